@@ -1,0 +1,1 @@
+"""The market: admission, its indexes, and the search for a model."""

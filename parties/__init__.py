@@ -1,0 +1,1 @@
+"""The parties that hold data: developers, users and peers."""

@@ -1,0 +1,1 @@
+"""Scenarios: their settings, their data, and the scorer that alone sees the truth."""

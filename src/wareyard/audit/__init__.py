@@ -1,0 +1,1 @@
+"""What a trace gave away, and to whom."""

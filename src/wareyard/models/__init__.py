@@ -1,0 +1,1 @@
+"""Models as data: training, export to ONNX, checking and evaluation."""

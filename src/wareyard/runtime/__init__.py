@@ -1,0 +1,1 @@
+"""The virtual clock, the links, and the hosts that run the parties."""
