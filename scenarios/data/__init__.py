@@ -1,0 +1,1 @@
+"""From users' files to arrays: `dataset.load` is the way in."""

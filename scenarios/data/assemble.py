@@ -1,0 +1,187 @@
+"""From a source to a data set: derive, select, partition, split and encode, in that order."""
+
+import hashlib
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from wareyard.base import Floats, Ints, stream
+from wareyard.errors import InputError
+from wareyard.scenarios.data.column import Column, find, match
+from wareyard.scenarios.data.derive import derive
+from wareyard.scenarios.data.encode import Features, encode_table
+from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.parties import make_parts, times_of, usable_rows
+from wareyard.scenarios.data.pixels import encode_images
+from wareyard.scenarios.data.rows import Dataset, Part, Rows
+from wareyard.scenarios.data.schema import FeatureSchema, default_gamma
+from wareyard.scenarios.data.settings import DataSettings, Users, listed
+from wareyard.scenarios.data.source import Source
+from wareyard.scenarios.data.split import Split, choose_unseen, draw_users, large_enough, split, stratified
+from wareyard.scenarios.data.target import read_target
+
+
+def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes: list[str]) -> Dataset:
+    if kind == "hmr" and settings.users != Users():
+        raise InputError("data.users describes a market's users, and HMR has none.")
+    source = _with_derived(source, settings)
+    name = _target_name(source, settings)
+    target = read_target(name, source.columns[name], settings, kind, notes)
+    candidates = _candidates(source, name, settings)
+
+    def encode(rows: Ints, train: Ints, notes: list[str]) -> Features:
+        if source.pixels is None:
+            return encode_table(candidates, settings, rows, train, notes)
+        return encode_images(source.pixels, source.white, settings.images, rows, train)
+
+    rows = usable_rows(source, name, settings, notes)
+    published = rows[source.is_test[rows]] if kind == "hmr" and source.is_test is not None else rows[:0]
+    rows = np.setdiff1d(rows, published, assume_unique=True)
+    if not len(rows):
+        raise InputError("Every row is marked as a test row, so there is nothing to train on.")
+    parts = make_parts(source, target, rows, settings, seed, lambda rows: encode(rows, rows, []).X)
+    if unheld := len(rows) - sum(map(len, parts.values())):
+        notes.append(f"Dropped {count(unheld, 'row')} of classes that no party holds.")
+    share = 0 if len(published) else settings.test_share
+    parts = large_enough(parts, settings, notes)
+    parts = {name: stream(seed, "split", name).permutation(rows) for name, rows in parts.items()}
+    if kind == "hmr":
+        if len(parts) < 2:
+            raise InputError(f"HMR needs at least two parties, and the data makes only {some(parts)}.")
+        # With few rows a class, a plain draw would leave some classes untested or untrained.
+        parts = {name: stratified(rows, target.values) for name, rows in parts.items()}
+    splits = _split_all(parts, share, times_of(source, settings), settings, notes)
+
+    unseen = {name: splits.pop(name) for name in choose_unseen(list(splits), settings.users, seed)}
+    if unseen:
+        notes.append(f"The users come from parts that no developer holds: {some(unseen)}.")
+    tests = {name: part.test for name, part in (unseen or splits).items()}
+    users = tests if settings.users == Users() else draw_users(tests, settings.users, seed)
+    train = np.concatenate([part.train for part in splits.values()])
+    test = np.concatenate([*(part.test for part in (splits | unseen).values())])
+    if len(published):
+        test = _of_known_classes(published, target, train, notes)
+
+    # Laid out so that every part is a view of one matrix, and no row is stored twice.
+    layout = np.concatenate([train, test, *(part.spare for part in splits.values())])
+    features = encode(layout, train, notes)
+    y, classes = _labels(name, target.take(layout), settings)
+    everything = Rows(features.X, y, layout)
+    place = np.zeros(len(source), np.int64)
+    place[layout] = np.arange(len(layout))
+
+    def view(ids: Ints) -> Rows:
+        at = place[ids]
+        in_a_run = len(at) and (np.diff(at) == 1).all()
+        return everything.take(slice(at[0], at[-1] + 1) if in_a_run else at)
+
+    schema = _schema(name, classes, features, settings)
+    return Dataset(
+        schema=schema,
+        parts=[Part(name, view(part.train), view(part.test)) for name, part in splits.items()],
+        spare={name: view(part.spare) for name, part in splits.items()},
+        users=[(name, view(ids)) for name, ids in users.items()] if kind == "market" else [],
+        test=view(test),
+        rows_read=len(source),
+        rows_used=len(train) + len(test),
+        notes=notes,
+        fingerprint=_fingerprint(schema, everything, splits, users),
+    )
+
+
+def _with_derived(source: Source, settings: DataSettings) -> Source:
+    columns = dict(source.columns)
+    for name, rule in settings.derive.items():
+        if match(name, columns):
+            raise InputError(f"data.derive.{name}: the data already has a column of that name.")
+        if rule.op in ("lag", "window"):
+            times_of(replace(source, columns=columns), settings)
+        columns[name] = derive(name, rule, columns, settings.time)
+    return replace(source, columns=columns)
+
+
+def _target_name(source: Source, settings: DataSettings) -> str:
+    name = settings.target or source.target
+    if name is None:
+        raise InputError(f"Set data.target to the column to predict. There are {some(source.columns, 30)}.")
+    return find(name, source.columns, "data.target")
+
+
+def _candidates(source: Source, target: str, settings: DataSettings) -> dict[str, Column]:
+    """The columns that the scenario allows as features."""
+    if source.pixels is not None and (settings.features or settings.schema):
+        raise InputError(
+            "The features of images are their pixels: data.features and data.schema do not apply."
+        )
+    chosen = [find(name, source.columns, "data.features") for name in listed(settings.features)]
+    if target in chosen:
+        raise InputError(f"data.features lists the target {quote(target)}, which would give the answer away.")
+    dropped = {target, *(find(name, source.columns, "data.drop") for name in listed(settings.drop))}
+    return {name: source.columns[name] for name in chosen or source.columns if name not in dropped}
+
+
+def _split_all(
+    parts: dict[str, Ints], share: float, times: Floats | None, settings: DataSettings, notes: list[str]
+) -> dict[str, Split]:
+    splits = {name: split(name, rows, share, settings.max_rows, times) for name, rows in parts.items()}
+    if cut := sum(len(parts[name]) - len(part.train) - len(part.test) for name, part in splits.items()):
+        notes.append(
+            f"Left out {count(cut, 'row')} at random, to keep parts to {settings.max_rows:,} (data.max_rows)."
+        )
+    return splits
+
+
+def _of_known_classes(published: Ints, target: Column, train: Ints, notes: list[str]) -> Ints:
+    test = published[np.isin(target.values[published], target.values[train])]
+    if not len(test):
+        raise InputError("The data's own test set has no row of a class that a party holds.")
+    notes.append(f"The test set is the data's own: {count(len(test), 'row')}.")
+    if len(test) < len(published):
+        notes.append(
+            f"Dropped {count(len(published) - len(test), 'test row')} of classes that no party holds."
+        )
+    return test
+
+
+def _labels(name: str, target: Column, settings: DataSettings) -> tuple[Ints, tuple[str, ...]]:
+    if target.kind != "category" or settings.classes:
+        return target.values.astype(np.int64 if settings.classes else np.float64), target.labels
+    codes, y = np.unique(target.values, return_inverse=True)
+    if len(codes) < 2:
+        raise InputError(
+            f"The target {quote(name)} is {quote(target.labels[codes[0]])} in every row that is used."
+        )
+    return y, tuple(target.labels[code] for code in codes)
+
+
+def _schema(
+    target: str, classes: tuple[str, ...], features: Features, settings: DataSettings
+) -> FeatureSchema:
+    groups, start = {}, 0
+    for name, encoded in features.groups.items():
+        groups[name] = tuple(range(start, start + len(encoded)))
+        start += len(encoded)
+    categorical = tuple(name for name, encoding in features.encodings.items() if encoding.categories)
+    class_names = (f"The classes of {quote(target)} that occur, without counts.",)
+    return FeatureSchema(
+        task="classification" if classes else "regression",
+        target=target,
+        classes=classes,
+        numeric=tuple(name for name in groups if name not in categorical),
+        categorical=categorical,
+        columns=tuple(column for encoded in features.groups.values() for column in encoded),
+        groups=groups,
+        encodings=features.encodings,
+        gamma=default_gamma(features.variance),
+        pooled=features.pooled + (class_names if classes and not settings.classes else ()),
+        image_shape=features.image_shape,
+    )
+
+
+def _fingerprint(schema: FeatureSchema, rows: Rows, splits: dict[str, Split], users: dict[str, Ints]) -> str:
+    sizes = [(name, len(part.train), len(part.test)) for name, part in splits.items()]
+    digest = hashlib.sha256(msgspec.json.encode((schema.columns, schema.classes, sizes, list(users))))
+    for array in (rows.X, rows.y, rows.ids, *users.values()):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

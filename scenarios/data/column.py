@@ -1,0 +1,69 @@
+"""A typed column, and the look-up of columns by the names that a scenario gives them."""
+
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wareyard.base import Ints
+from wareyard.errors import InputError, suggest
+
+MISSING = "(missing)"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers, or dates as days since 1970, with NaN for a gap; or indexes into `labels`, with −1."""
+
+    kind: Literal["number", "date", "category"]
+    values: NDArray[Any]
+    labels: tuple[str, ...] = ()
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return self.values >= 0 if self.kind == "category" else ~np.isnan(self.values)
+
+    def take(self, rows: Ints) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    def as_category(self) -> "Column":
+        if self.kind == "category":
+            return self
+        present = self.present
+        codes = np.full(len(present), -1, np.int32)
+        distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
+        if self.kind == "date":
+            labels = [str(moment).removesuffix("T00:00:00") for moment in moments(distinct)]
+        else:
+            labels = [repr(number + 0.0).removesuffix(".0") for number in distinct.tolist()]
+        return Column("category", codes, tuple(labels))
+
+
+def moments(days: NDArray[Any]) -> NDArray[np.datetime64]:
+    return np.round(days * 86400).astype(np.int64).astype("datetime64[s]")
+
+
+def tidy(name: str) -> str:
+    """A name without stray spaces, and with accents in one spelling."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+
+
+def match(name: str, known: Collection[str]) -> str | None:
+    """The known name that is meant: the same one, or else the only one that differs in case or spaces."""
+    if name in known:
+        return name
+    for spelling in (tidy, lambda text: tidy(text).casefold()):
+        near = [option for option in known if spelling(option) == spelling(name)]
+        if len(near) == 1:
+            return near[0]
+    return None
+
+
+def find(name: str, known: Collection[str], key: str, what: str = "column") -> str:
+    found = match(name, known)
+    if found is None:
+        raise InputError(f"{key}: there is no {what} {name!r}. {suggest(name, known)}")
+    return found

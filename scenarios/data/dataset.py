@@ -1,0 +1,32 @@
+"""The way in: `load` turns a scenario's `[data]` table into a `Dataset`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wareyard.scenarios.data.rows import Dataset, Part, Rows
+from wareyard.scenarios.data.schema import FeatureSchema
+from wareyard.scenarios.data.settings import DataSettings
+
+__all__ = ["Dataset", "FeatureSchema", "Part", "Rows", "load"]
+
+
+def load(
+    settings: DataSettings, folder: Path | Sequence[Path], seed: int, kind: str, table: Any = None
+) -> Dataset:
+    """Reads, partitions and encodes the data for a scenario of this `kind`, "market" or "hmr".
+
+    A relative `data.path` is sought in each folder in turn. `table` stands in for the files: a data frame,
+    a mapping of column names to arrays, or a mapping of party names to data frames.
+    """
+    # Imported here so that whoever needs only the types does not pay for Arrow.
+    from threadpoolctl import threadpool_limits
+
+    from wareyard.scenarios.data.assemble import assemble
+    from wareyard.scenarios.data.read import read_source
+
+    notes: list[str] = []
+    source = read_source(settings, [folder] if isinstance(folder, Path) else folder, seed, table, notes)
+    # Sums come out differently with more threads, and a run's digest must not.
+    with threadpool_limits(1):
+        return assemble(source, settings, seed, kind, notes)

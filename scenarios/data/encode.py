@@ -1,0 +1,155 @@
+"""Chooses a table's feature columns and encodes them: numbers standardised, categories one-hot."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wareyard.base import Floats, Ints
+from wareyard.errors import InputError
+from wareyard.scenarios.data.column import MISSING, Column, find, match
+from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS
+from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
+
+# A wild test value must not overflow float32, or float16 on the wire.
+MAX_DEVIATIONS = 1e4
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|key|index|idx)|no\.?|nr\.?|#|row|unnamed: \d+)|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Features:
+    """The encoded rows, and what the schema says about them."""
+
+    X: Floats
+    groups: dict[str, tuple[str, ...]]  # a source column -> the names of its encoded columns
+    encodings: dict[str, Encoding]
+    variance: float
+    pooled: tuple[str, ...] = ()
+    image_shape: tuple[int, ...] | None = None
+
+
+def encode_table(
+    columns: dict[str, Column], settings: DataSettings, rows: Ints, train: Ints, notes: list[str]
+) -> Features:
+    """Encodes `rows`, with statistics of the training rows alone. `columns` are the candidates."""
+    supplied = {find(name, columns, "data.schema"): given for name, given in settings.schema.items()}
+    encodings = {
+        name: supplied.get(name) or _fit(name, columns[name].take(train), settings.max_categories, notes)
+        for name in _useful(columns, settings, train, notes)
+    }
+    if not encodings:
+        raise InputError(
+            " ".join(["No feature column is left.", *(n for n in notes if n.startswith("Dropped"))])
+        )
+    groups = {
+        name: tuple(f"{name}={label}" for label in encoding.categories) or (name,)
+        for name, encoding in encodings.items()
+    }
+    X = allocate(len(rows), sum(map(len, groups.values())), "Drop columns, or lower data.max_categories")
+    start = 0
+    for name, encoding in encodings.items():
+        _fill(X[:, start : start + len(groups[name])], name, columns[name].take(rows), encoding, notes)
+        start += len(groups[name])
+    variance = sum(1 - 1 / len(e.categories) if e.categories else 1 for e in encodings.values())
+    fitted = {name: encoding for name, encoding in encodings.items() if name not in supplied}
+    return Features(X, groups, encodings, variance, tuple(_pooled(fitted)))
+
+
+def allocate(rows: int, width: int, advice: str) -> Floats:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"The features make {width:,} encoded columns; the limit is {MAX_COLUMNS:,}. {advice}."
+        )
+    if rows * width > MAX_CELLS:
+        raise InputError(
+            f"{rows:,} rows of {width:,} encoded columns pass the limit of {MAX_CELLS:,} cells. "
+            f"{advice}, or set data.max_rows."
+        )
+    return np.zeros((rows, width), np.float32)
+
+
+def _useful(
+    columns: dict[str, Column], settings: DataSettings, train: Ints, notes: list[str]
+) -> Iterator[str]:
+    asked = (
+        *listed(settings.features),
+        *listed(settings.numeric),
+        *listed(settings.categorical),
+        *settings.derive,
+    )
+    wanted = {match(name, columns) for name in asked}
+    supplied = {match(name, columns) for name in settings.schema}
+    for name, column in columns.items():
+        if name in supplied:
+            yield name
+        elif reason := uninformative(column.take(train)):
+            notes.append(f"Dropped column {quote(name)}: it is {reason} in the training rows.")
+        elif name not in wanted and is_identifier(name, column):
+            notes.append(
+                f"Dropped column {quote(name)}: it looks like an identifier. data.features keeps it."
+            )
+        else:
+            yield name
+
+
+def uninformative(column: Column) -> str | None:
+    if not column.present.any():
+        return "empty"
+    values = column.values if column.kind == "category" else column.values[column.present]
+    return "constant" if values.min() == values.max() else None
+
+
+def is_identifier(name: str, column: Column) -> bool:
+    """Text that hardly repeats, or whole numbers that count the rows or are many and named like a key."""
+    values = column.values[column.present]
+    if column.kind == "date" or len(values) < 20 or (values != np.round(values)).any():
+        return False
+    distinct = len(np.unique(values))
+    if column.kind == "category":
+        return distinct > 0.9 * len(values)
+    counts_rows = distinct == len(values) and np.ptp(values) < 1.1 * distinct
+    return bool(counts_rows or (distinct > 50 and IDENTIFIER.fullmatch(name)))
+
+
+def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
+    if column.kind != "category":
+        values = column.values[column.present]
+        unit = np.abs(values).max()  # so that squares neither overflow nor vanish
+        return Encoding(mean=float((values / unit).mean() * unit), scale=float((values / unit).std() * unit))
+    labels = (MISSING, *column.labels)
+    counts = np.bincount(column.values + 1)
+    seen = np.flatnonzero(counts)
+    kept = np.sort(seen[np.argsort(-counts[seen], kind="stable")[:most]])
+    if len(seen) > most:
+        notes.append(
+            f"Column {quote(name)} has {len(seen):,} categories. The {most} commonest (data.max_categories) "
+            f"cover {counts[kept].sum() / counts.sum():.0%} of the training rows; the rest become zeros."
+        )
+    return Encoding(categories=tuple(labels[code] for code in kept))
+
+
+def _fill(out: Floats, name: str, column: Column, encoding: Encoding, notes: list[str]) -> None:
+    if encoding.mean is None or encoding.scale is None:
+        column = column.as_category()
+        place = {str(label): i for i, label in enumerate(encoding.categories)}
+        hot = np.array([place.get(label, -1) for label in (MISSING, *column.labels)])[column.values + 1]
+        if (hot < 0).all():
+            raise InputError(f"data.schema: {quote(name)} holds {some(column.labels)}, and none is listed.")
+        out[np.flatnonzero(hot >= 0), hot[hot >= 0]] = 1
+        return
+    if column.kind == "category":
+        raise InputError(f"data.schema: {quote(name)} is read as categories, so it has no mean or scale.")
+    with np.errstate(over="ignore"):
+        standard = (column.values - encoding.mean) / encoding.scale
+    out[:, 0] = np.nan_to_num(np.clip(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS))
+    if gaps := int((~column.present).sum()):
+        notes.append(f"Column {quote(name)}: filled {count(gaps, 'missing value')} with the mean.")
+
+
+def _pooled(fitted: dict[str, Encoding]) -> Iterator[str]:
+    if numeric := [name for name, encoding in fitted.items() if not encoding.categories]:
+        yield f"The mean and standard deviation, over all training rows, of {some(numeric, 20)}."
+    if categorical := [name for name, encoding in fitted.items() if encoding.categories]:
+        yield f"The categories that occur in the training rows, without counts, of {some(categorical, 20)}."

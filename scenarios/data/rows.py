@@ -1,0 +1,45 @@
+"""Encoded rows, the part of them that one party holds, and the whole data set."""
+
+from dataclasses import dataclass
+
+from wareyard.base import Floats, Ints
+from wareyard.scenarios.data.schema import FeatureSchema
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`X` is float32, `y` a class index or a number, and `ids` the rows' places in the whole data."""
+
+    X: Floats
+    y: Ints | Floats
+    ids: Ints
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, index: Ints | slice) -> "Rows":
+        return Rows(self.X[index], self.y[index], self.ids[index])
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """What a developer or a peer trains on, and the rows of the same kind that are held out."""
+
+    name: str
+    train: Rows
+    test: Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The truth of a run. Only the driver holds it whole; a party gets its own rows."""
+
+    schema: FeatureSchema
+    parts: list[Part]
+    spare: dict[str, Rows]  # by part: up to `max_rows` more rows like its training rows, which nobody holds
+    users: list[tuple[str, Rows]]
+    test: Rows  # the data's own test set in HMR if it has one, or else all the held-out rows
+    rows_read: int
+    rows_used: int
+    notes: list[str]  # what was inferred or dropped, and why
+    fingerprint: str

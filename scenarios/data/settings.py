@@ -1,0 +1,145 @@
+"""The `[data]` table of a scenario. docs/data.md describes every key."""
+
+import math
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from wareyard.base import Settings
+from wareyard.errors import InputError
+from wareyard.scenarios.data.limits import MAX_PARTIES, MAX_ROWS
+
+Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
+Parties = Annotated[int, Meta(ge=1, le=MAX_PARTIES)]
+Names = str | tuple[str, ...]
+Label = str | int
+Task = Literal["classification", "regression"]
+
+
+def listed(names: Names) -> tuple[str, ...]:
+    """One name may be written without brackets."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+class Reading(Settings, frozen=True):
+    """Overrides of what is inferred about a file."""
+
+    separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header: Annotated[int, Meta(ge=0, le=100)] | None = None
+    sheet: str | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    missing: tuple[str, ...] | None = None
+
+
+class Derived(Settings, frozen=True):
+    """A column computed from another."""
+
+    op: Literal["year", "half-year", "season", "month", "weekday", "hour", "block", "lag", "window"]
+    column: str | None = None
+    rows: Count | None = None
+    series: Names = ()
+
+    def __post_init__(self) -> None:
+        history = self.op in ("lag", "window")
+        for key, given, needed in (
+            ("column", self.column is not None, self.op != "block"),
+            ("rows", self.rows is not None, history or self.op == "block"),
+            ("series", bool(self.series), history and bool(self.series)),
+        ):
+            if given != needed:
+                raise InputError(f"op = {self.op!r} {'needs' if needed else 'takes no'} `{key}`.")
+
+
+class Partition(Settings, frozen=True):
+    """How to make parties when no column or file names them."""
+
+    by: Literal["classes", "dirichlet", "clusters", "time"]
+    parties: Parties | None = None
+    alpha: Annotated[float, Meta(ge=1e-3, le=1e6)] = 0.5
+    classes: tuple[tuple[Label, ...], ...] = ()
+    shares: tuple[tuple[Annotated[float, Meta(gt=0, le=1e9)], ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.by != "classes":
+            if self.parties is None:
+                raise InputError(f"A partition by {self.by} needs `parties`, their number.")
+            if self.classes or self.shares:
+                raise InputError("`classes` and `shares` belong to a partition by classes.")
+        elif not self.classes or not all(self.classes):
+            raise InputError("A partition by classes needs `classes`: one list of classes for each party.")
+        elif self.parties not in (None, len(self.classes)):
+            raise InputError(f"`parties` is {self.parties}, but `classes` has {len(self.classes)} lists.")
+        elif self.shares and list(map(len, self.shares)) != list(map(len, self.classes)):
+            raise InputError(
+                "`shares` needs one number for each entry of `classes`, in lists of the same lengths."
+            )
+
+
+class Users(Settings, frozen=True):
+    """Users who are harder to serve than the test rows of one developer's part."""
+
+    mix: Parties = 1
+    unseen: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    rows: Count | None = None
+    count: Parties | None = None
+
+
+class Images(Settings, frozen=True):
+    """How images become feature columns."""
+
+    size: Annotated[int, Meta(ge=2, le=256)] | None = None
+    invert: bool = False
+    components: Annotated[int, Meta(ge=1, le=4096)] | None = None
+
+
+class Encoding(Settings, frozen=True):
+    """How one column is encoded: a number as (x − mean) / scale, a category as one column for each."""
+
+    mean: float | None = None
+    scale: Annotated[float, Meta(gt=0)] | None = None
+    categories: tuple[Label, ...] = ()
+
+    def __post_init__(self) -> None:
+        numbers = [x for x in (self.mean, self.scale) if x is not None]
+        if len(numbers) != (0 if self.categories else 2) or not all(map(math.isfinite, numbers)):
+            raise InputError(
+                "A column of the schema needs a finite `mean` and `scale`, or else `categories`."
+            )
+
+
+class DataSettings(Settings, frozen=True):
+    """Where the rows come from, what to predict, and who holds which rows."""
+
+    path: Names = ()
+    source: Literal["digits", "hmr-toy"] | None = None
+    target: str | None = None
+    task: Task | None = None
+    party: Names = ()
+    partition: Partition | None = None
+    features: Names = ()
+    drop: Names = ()
+    numeric: Names = ()
+    categorical: Names = ()
+    keep: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    derive: dict[str, Derived] = field(default_factory=dict)
+    time: str | None = None
+    min_rows: Annotated[int, Meta(ge=2)] = 150
+    max_rows: Annotated[int, Meta(ge=2)] | None = None
+    test_share: Annotated[float, Meta(gt=0, lt=1)] = 0.2
+    max_categories: Annotated[int, Meta(ge=2)] = 50
+    classes: tuple[Label, ...] = ()
+    schema: dict[str, Encoding] = field(default_factory=dict)
+    read: Reading = Reading()
+    images: Images = Images()
+    users: Users = Users()
+
+    def __post_init__(self) -> None:
+        if self.path and self.source:
+            raise InputError("Give data.path or data.source, not both.")
+        if self.party and self.partition:
+            raise InputError("Give data.party or data.partition, not both.")
+        looks_back = any(derived.op in ("lag", "window") for derived in self.derive.values())
+        if self.time is None and (looks_back or (self.partition and self.partition.by == "time")):
+            raise InputError("Lags, windows and a partition by time need data.time, the column of times.")

@@ -1,0 +1,102 @@
+"""Who gets which rows: the parts, their training and test rows, and the market's users. Row numbers only."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wareyard.base import Floats, Ints, stream
+from wareyard.errors import InputError
+from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.settings import DataSettings, Users
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Ints
+    test: Ints
+    spare: Ints
+
+
+def large_enough(parts: dict[str, Ints], settings: DataSettings, notes: list[str]) -> dict[str, Ints]:
+    """Leaves out the parts that are too small to protect, unless the scenario asked for each of them."""
+    small = {name: len(rows) for name, rows in parts.items() if len(rows) < settings.min_rows}
+    if not small:
+        return parts
+    if settings.partition:
+        raise InputError(
+            f"data.partition asks for {len(parts)} parties, but {some(small)} would have fewer than "
+            f"{settings.min_rows} rows (as few as {min(small.values())}). Ask for fewer, "
+            "or lower data.min_rows."
+        )
+    if len(small) == len(parts):
+        raise InputError(
+            f"No party has {settings.min_rows} rows: the largest has {max(small.values())}. "
+            "Choose a coarser data.party, or lower data.min_rows."
+        )
+    sizes = ", ".join(f"{quote(name)} ({size})" for name, size in small.items())
+    notes.append(
+        f"Left out {count(len(small), 'part')} with fewer than {settings.min_rows} rows (data.min_rows), "
+        f"{count(sum(small.values()), 'row')} in all: {sizes}."
+    )
+    return {name: rows for name, rows in parts.items() if name not in small}
+
+
+def stratified(shuffled: Ints, classes: Ints) -> Ints:
+    """Reorders rows so that every stretch of them holds the classes in proportion."""
+    codes = classes[shuffled]
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    rank = np.empty(len(codes))
+    rank[order] = np.arange(len(codes)) - (np.cumsum(sizes) - sizes)[codes[order]]
+    return shuffled[np.argsort((rank + 0.5) / sizes[codes], kind="stable")]
+
+
+def split(name: str, shuffled: Ints, share: float, most: int | None, times: Floats | None) -> Split:
+    """Holds out `share` of a part, its first rows or else its latest, and cuts it to `most` rows."""
+    held = np.arange(len(shuffled)) < _test_size(len(shuffled), share)
+    if times is not None and share:
+        when = times[shuffled]
+        later = when[when > when.min()]
+        if not len(later):
+            raise InputError(f"All rows of {quote(name)} have the same time, so data.time cannot split them.")
+        held = when >= max(np.sort(when)[-held.sum()], later.min())
+    train, test = shuffled[~held], shuffled[held]
+    if most is None or len(shuffled) <= most:
+        return Split(train, test, train[:0])
+    tests = _test_size(most, share)
+    return Split(train[: most - tests], test[:tests], train[most - tests :][:most])
+
+
+def _test_size(rows: int, share: float) -> int:
+    return min(max(round(rows * share), 1), rows - 1) if share else 0
+
+
+def choose_unseen(names: list[str], users: Users, seed: int) -> list[str]:
+    """The parts that get no developer."""
+    if not users.unseen:
+        return []
+    if len(names) < 2:
+        raise InputError("data.users.unseen needs at least two parts: one that is seen, and one that is not.")
+    chosen = stream(seed, "unseen").permutation(len(names))[: _test_size(len(names), users.unseen)]
+    return [names[i] for i in sorted(chosen)]
+
+
+def draw_users(tests: dict[str, Ints], users: Users, seed: int) -> dict[str, Ints]:
+    """Each user's rows: the test rows of one part, or equally many from each of `mix` parts."""
+    names = list(tests)
+    if users.mix > len(names):
+        raise InputError(f"data.users.mix is {users.mix}, but users can draw on {count(len(names), 'part')}.")
+    if users.rows is not None and users.rows < users.mix:
+        raise InputError(f"A user with {count(users.rows, 'row')} cannot mix {users.mix} parts.")
+    total = users.count or len(names)
+    firsts = np.sort(np.resize(stream(seed, "users").permutation(len(names)), total))
+    drawn: dict[str, Ints] = {}
+    for number, first in enumerate(firsts.tolist()):
+        rng = stream(seed, "user", number)
+        others = (first + 1 + rng.choice(len(names) - 1, users.mix - 1, replace=False)) % len(names)
+        sources = [names[first], *(names[other] for other in others)]
+        each = min(len(tests[source]) for source in sources)
+        # Interleaved, so that any first few rows are as evenly mixed as they can be.
+        rows = np.stack([rng.permutation(tests[source])[:each] for source in sources], axis=1).ravel()
+        name = " + ".join(sources)
+        drawn[f"{name} #{number + 1}" if name in drawn else name] = rows[: users.rows]
+    return drawn
