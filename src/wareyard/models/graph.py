@@ -9,7 +9,7 @@ from onnx import AttributeProto, ModelProto, helper, numpy_helper
 from wareyard.base import Floats, Ints
 from wareyard.models.check import GRAPH_NAME, IR_VERSION, rows_of
 from wareyard.models.model import Model
-from wareyard.models.operators import DOMAINS
+from wareyard.models.operators import DOMAINS, ML
 
 Layer = tuple[Floats, Floats]  # weights (inputs, outputs) and biases (outputs,)
 
@@ -21,7 +21,7 @@ class Graph:
 
     def __init__(self, inputs: int) -> None:
         self.inputs = inputs
-        self.versions = {"": 18, "ai.onnx.ml": 5}
+        self.version = 18  # of the standard operators
         self._proto = ModelProto(ir_version=IR_VERSION)
         self._values = 0
 
@@ -81,8 +81,10 @@ class Graph:
         graph.name = GRAPH_NAME
         graph.input.append(rows_of(self.INPUT, self.inputs))
         graph.output.append(rows_of(value, outputs))
-        for domain in sorted({"", *(node.domain for node in graph.node)}):
-            self._proto.opset_import.add(domain=domain, version=self.versions[domain])
+        self._proto.opset_import.add(domain="", version=self.version)
+        if classical := {node.op_type for node in graph.node if node.domain}:
+            # Version 5 brought TreeEnsemble, and withdrew the tree operators that converters still write.
+            self._proto.opset_import.add(domain=ML, version=5 if "TreeEnsemble" in classical else 3)
         return Model.from_bytes(self._proto.SerializeToString())
 
 

@@ -1,0 +1,158 @@
+"""Turns a user's fitted estimator, PyTorch module or ONNX file into a `Model` that predicts the same."""
+
+import io
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from wareyard.base import Floats
+from wareyard.models import trees
+from wareyard.models.adopt import Source, adopt
+from wareyard.models.check import parse
+from wareyard.models.graph import Graph
+from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
+from wareyard.models.model import Model
+
+CHECKED_ROWS = 200
+TOLERANCE = 1e-3  # of the spread of the original's scores
+# In float32, a row that lies on a tree's threshold may fall to the other side.
+STRAY_SHARE = 0.01
+
+_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
+
+
+def export(estimator: Any, sample: Floats) -> Model:
+    """Exports, then compares with the original on rows of `sample`, and raises `ModelError` if they differ.
+
+    `estimator` is a fitted scikit-learn estimator or pipeline, a LightGBM model, a PyTorch module that
+    takes (n, d), or an ONNX file's path or bytes. A classifier's columns follow its `classes_`.
+    """
+    sample = np.asarray(sample, np.float32)
+    require(
+        sample.ndim == 2 and sample.size, f"the sample must be rows of numbers; its shape is {sample.shape}"
+    )
+    rows = sample[:: -(-len(sample) // CHECKED_ROWS)].copy()
+    require(np.isfinite(rows).all(), "the sample has missing or infinite values")
+    name = Path(estimator).name if isinstance(estimator, str | Path) else type(estimator).__name__
+    graph = Graph(rows.shape[1])
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The converters' notices are not the user's concern.
+            scores, expected = _convert(graph, estimator, rows)
+        if expected.ndim != 2:
+            scores = graph.op("Reshape", scores, graph.integers([-1, expected[0].size]))
+        model = graph.finish(graph.op("Cast", scores, to=TensorProto.FLOAT), expected[0].size)
+        _compare(model.scores(rows), expected.reshape(len(rows), -1))
+    except Exception as error:  # Converters, and the user's own `predict`, may raise anything.
+        raise ModelError(f"cannot export {name}: {first_line(error)}") from error
+    return model
+
+
+def _compare(scores: Floats, expected: Floats) -> None:
+    allowed = TOLERANCE * np.ptp(expected) + 1e-5 * np.abs(expected).max()
+    gaps = np.abs(scores - expected).max(axis=1)
+    strays = np.count_nonzero(~(gaps <= allowed))
+    require(
+        strays <= STRAY_SHARE * len(gaps),
+        f"the export differs from the original on {strays} of {len(gaps)} rows, by up to {gaps.max():.3g}",
+    )
+
+
+def _is_a(estimator: Any, module: str, *names: str) -> bool:
+    """`isinstance` without an import: an object of a library's class means that the library is loaded."""
+    return module in sys.modules and isinstance(
+        estimator, tuple(getattr(sys.modules[module], n) for n in names)
+    )
+
+
+def _convert(graph: Graph, estimator: Any, rows: Floats) -> tuple[str, Floats]:
+    """The name of the scores in the graph, and the original's scores for the rows."""
+    if isinstance(estimator, str | Path | bytes):
+        return _from_onnx(graph, estimator, rows)
+    if _is_a(estimator, "torch.nn", "Module"):
+        return _from_torch(graph, estimator, rows)
+    if _is_a(estimator, "lightgbm", "Booster"):
+        expected = estimator.predict(rows)
+        if estimator.dump_model(num_iteration=1).get("objective", "").startswith("binary"):
+            expected = np.column_stack([1 - expected, expected])
+        return trees.add_booster(graph, graph.INPUT, estimator), expected
+    require(hasattr(estimator, "predict"), "it is not an estimator, a PyTorch module or an ONNX file")
+    if hasattr(estimator, "predict_proba"):
+        expected = estimator.predict_proba(rows)
+        return _from_sklearn(graph, estimator, rows), expected
+    if not hasattr(estimator, "classes_"):
+        expected = estimator.predict(rows)
+        return _from_sklearn(graph, estimator, rows), expected
+
+    from scipy.special import softmax
+
+    margins = estimator.decision_function(rows)
+    margins = margins if margins.ndim == 2 else np.column_stack([-margins, margins])
+    require(margins.shape[1] == len(estimator.classes_), "it has no score for each class")
+    return graph.op("Softmax", _from_sklearn(graph, estimator, rows)), softmax(margins, axis=1)
+
+
+def _from_sklearn(graph: Graph, estimator: Any, rows: Floats) -> str:
+    if _is_a(estimator, "sklearn.neural_network", "MLPClassifier", "MLPRegressor"):
+        layers = list(zip(estimator.coefs_, estimator.intercepts_, strict=True))
+        scores = graph.dense(graph.INPUT, layers, _ACTIVATIONS[estimator.activation])
+        if estimator.out_activation_ == "logistic":
+            return graph.both_classes(scores)
+        return graph.op(
+            {"softmax": "Softmax", "exp": "Exp"}.get(estimator.out_activation_, "Identity"), scores
+        )
+    if _is_a(estimator, "lightgbm", "LGBMModel"):
+        return trees.add_booster(graph, graph.INPUT, estimator.booster_)
+    if _is_a(estimator, "sklearn.pipeline", "Pipeline") and _is_a(estimator[-1], "lightgbm", "LGBMModel"):
+        prepared = _from_sklearn(graph, estimator[:-1], rows) if len(estimator) > 1 else graph.INPUT
+        return trees.add_booster(graph, prepared, estimator[-1].booster_)
+
+    import skl2onnx
+
+    options = {"zipmap": False} if hasattr(estimator, "classes_") else None
+    converted = skl2onnx.to_onnx(estimator, rows[:1], target_opset={"": 18, "ai.onnx.ml": 3}, options=options)
+    return adopt(graph, graph.INPUT, converted)
+
+
+def _from_torch(graph: Graph, module: Any, rows: Floats) -> tuple[str, Floats]:
+    import torch
+
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            batch = torch.from_numpy(rows)
+            expected = module(batch).numpy()
+            # The tracing exporter takes milliseconds, where the newer one takes seconds.
+            file = io.BytesIO()
+            axes = {"x": {0: "n"}}
+            torch.onnx.export(
+                module,
+                (batch[:2],),
+                file,
+                dynamo=False,
+                input_names=["x"],
+                dynamic_axes=axes,
+                opset_version=18,
+            )
+    finally:
+        for part, training in modes:
+            part.training = training
+    return adopt(graph, graph.INPUT, ModelProto.FromString(file.getvalue())), expected
+
+
+def _from_onnx(graph: Graph, file: str | Path | bytes, rows: Floats) -> tuple[str, Floats]:
+    if not isinstance(file, bytes):
+        with Path(file).open("rb") as opened:
+            file = opened.read(MAX_BYTES + 1)
+    require(len(file) <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES:,} bytes")
+    model = parse(file)
+    scores = adopt(graph, graph.INPUT, model)
+    source = Source(model)
+    size = source.batch or len(rows)  # A graph saved for a fixed number of rows is given just that many.
+    padded = np.resize(rows, (-(-len(rows) // size), size, rows.shape[1]))
+    expected = np.concatenate([values[0] for values in source.evaluate([source.output], list(padded))])
+    return scores, expected[: len(rows)]
