@@ -1,0 +1,111 @@
+"""The two rules that keep single rows out of a specification.
+
+A point's cell is the set of rows to which it is the nearest point. Every cell must hold enough rows, and
+no point may be a near copy of a row. Callers pass distinct rows: ten copies of a record hide nobody.
+"""
+
+import numpy as np
+
+from wareyard.base import Floats, Ints
+from wareyard.methods.kernel import KernelRows, squared_distances
+
+# The share of the gap between a row and its nearest neighbour that points stay out of. Below one half,
+# these balls are disjoint, so leaving one never means entering another.
+_KEEP_OUT = 1 / 3
+# A row counts for a point only if it is nearer by this share, so no way of rounding can take it away.
+_CLEAR_LEAD = 1e-4
+_FEEDING_STEPS = 6
+_NUDGE = 0.3
+
+
+def cell_means(rows: Floats, owners: Ints, points: Floats) -> Floats:
+    """The mean of each point's rows. A point that owns none stays where it is."""
+    counts = np.bincount(owners, minlength=len(points))
+    owning = counts > 0
+    starts = (np.cumsum(counts) - counts)[owning]
+    means = points.astype(np.float64)
+    means[owning] = np.add.reduceat(rows[np.argsort(owners, kind="stable")], starts) / counts[owning, None]
+    return means
+
+
+def feed_starved(points: Floats, rows: Floats, prepared: KernelRows, min_rows: int) -> Floats:
+    """The points, with those whose cells are too small nudged towards the rows that they most nearly own."""
+    points = points.copy()
+    closeness = prepared.exponents(points)
+    for _ in range(_FEEDING_STEPS):
+        owners = closeness.argmax(axis=1)
+        starved = np.flatnonzero(np.bincount(owners, minlength=len(points)) < min_rows)
+        if not len(starved) or len(points) == 1:
+            break
+        shortfall = closeness[np.arange(len(rows)), owners] - closeness[:, starved].T
+        wanted = np.argpartition(shortfall, min_rows, axis=1)[:, : min_rows + 1]
+        points[starved] += _NUDGE * (rows[wanted].mean(axis=1) - points[starved])
+        closeness[:, starved] = prepared.exponents(points[starved])
+    return points
+
+
+def well_fed(distances: Floats, min_rows: int) -> Ints:
+    """The points left by dropping the smallest cell until all have `min_rows` rows, or one remains.
+
+    `distances` is (rows, points).
+    """
+    size = distances.shape[1]
+    alive = np.ones(size, bool)
+    owners = distances.argmin(axis=1)
+    for _ in range(size - 1):
+        counts = np.where(alive, np.bincount(owners, minlength=size), len(owners) + 1)
+        poorest = counts.argmin()
+        if counts[poorest] >= min_rows:
+            break
+        alive[poorest] = False
+        orphans = np.flatnonzero(owners == poorest)
+        owners[orphans] = np.where(alive, distances[orphans], np.inf).argmin(axis=1)
+    return np.flatnonzero(alive)
+
+
+def drop_starved(points: Floats, rows: Floats, min_rows: int) -> Floats:
+    """The points that are clearly the nearest of at least `min_rows` rows, once the others are gone."""
+    distances = squared_distances(rows, points)
+    kept = well_fed(distances, min_rows)
+    while len(kept) > 1:
+        among = distances[:, kept]
+        everyone, owners = np.arange(len(rows)), among.argmin(axis=1)
+        nearest = among[everyone, owners]
+        among[everyone, owners] = np.inf
+        clear = nearest < (1 - _CLEAR_LEAD) * among.min(axis=1)
+        counts = np.bincount(owners[clear], minlength=len(kept))
+        if counts.min() >= min_rows:
+            break
+        kept = np.delete(kept, counts.argmin())
+    return points[kept]
+
+
+def keep_off_rows(points: Floats, rows: Floats) -> Floats:
+    """The points, with each near copy of a row sent back to the mean of its cell.
+
+    With few columns the mean itself can fall beside a row by chance. It is then pushed just clear of it.
+    """
+    if len(rows) == 1:
+        return points
+    distances = squared_distances(points, rows)
+    copies, _, _ = _near_copies(distances, rows)
+    if not copies.any():
+        return points
+    points = points.copy()
+    means = cell_means(rows, distances.argmin(axis=0), points)[copies]
+    still, nearest, radius = _near_copies(squared_distances(means, rows), rows)
+    away = means[still] - rows[nearest[still]]
+    away[~away.any(axis=1)] = 1
+    away *= (radius[still] / np.linalg.norm(away, axis=1))[:, None]
+    means[still] = rows[nearest[still]] + away
+    points[copies] = means
+    return points
+
+
+def _near_copies(distances: Floats, rows: Floats) -> tuple[np.ndarray, Ints, Floats]:
+    """For (points, rows) squared distances: which points intrude, each one's nearest row, and its radius."""
+    everyone, nearest = np.arange(len(distances)), distances.argmin(axis=1)
+    gaps = squared_distances(rows[nearest], rows)
+    gaps[everyone, nearest] = np.inf
+    radius = _KEEP_OUT * np.sqrt(gaps.min(axis=1))
+    return distances[everyone, nearest] < radius**2, nearest, radius

@@ -1,0 +1,52 @@
+"""A user's task as a mixture of anchors (ELSI, Eq. 11)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.methods.rkhs import inner_product
+from wareyard.methods.simplex import simplex_objective, solve_simplex
+from wareyard.methods.specification import Specification
+
+
+class Mixture:
+    """The weights w over the anchors so far that bring Σ wᵢμᵢ nearest to the user's μ, and that distance ζ.
+
+    It sees the user only through ‖μ‖² and each ⟨μ, μᵢ⟩, so noise added to those protects all that it gives.
+    """
+
+    def __init__(self, squared_norm: float) -> None:
+        self.anchors: list[Specification] = []
+        self.weights: Floats = np.zeros(0)
+        self.gram: Floats = np.zeros((0, 0))
+        self.products: Floats = np.zeros(0)
+        self.squared_norm = squared_norm
+        self._objective = np.inf
+
+    @property
+    def zeta(self) -> float:
+        """ζ = ‖μ − Σ wᵢμᵢ‖."""
+        return float(np.sqrt(max(self.squared_norm + self._objective, 0.0)))
+
+    def add(self, anchors: Sequence[Specification], products: Floats) -> None:
+        """Take in more anchors, each with its ⟨μ, μᵢ⟩, and solve again."""
+        if not anchors:
+            return
+        known = len(self.anchors)
+        self.anchors.extend(anchors)
+        self.products = np.append(self.products, products)
+        gram = np.empty((len(self.anchors), len(self.anchors)))
+        gram[:known, :known] = self.gram
+        for row, anchor in enumerate(anchors, known):
+            gram[row, : row + 1] = gram[: row + 1, row] = [
+                inner_product(anchor, other) for other in self.anchors[: row + 1]
+            ]
+        self.gram = gram
+        weights = solve_simplex(gram, self.products)
+        objective = simplex_objective(gram, self.products, weights)
+        if objective < self._objective:
+            self.weights, self._objective = weights, objective
+        else:
+            # The old answer is still feasible, so ζ never rises, not even by the solver's rounding.
+            self.weights = np.append(self.weights, np.zeros(len(anchors)))

@@ -1,0 +1,39 @@
+"""The quadratic programme over the simplex that weights both points (ELSI, Eq. 1) and anchors (Eq. 11)."""
+
+import daqp
+import numpy as np
+
+from wareyard.base import Floats
+
+_EQUALITY = 5  # daqp's mark for a constraint that always holds with equality
+_RIDGES = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
+
+
+def solve_simplex(gram: Floats, target: Floats) -> Floats:
+    """The w ≥ 0 with Σw = 1 that minimises wᵀ·gram·w − 2·targetᵀw. Unused weights are exactly zero.
+
+    Repeated embeddings make `gram` singular and rounding can make it indefinite, so the smallest ridge
+    that the solver accepts is added.
+    """
+    size = len(target)
+    scale = float(np.max(np.diag(gram))) or 1.0
+    hessian = (gram + gram.T).astype(np.float64) / (2 * scale)
+    linear = -np.asarray(target, np.float64) / scale
+    # The first `size` bounds are on the weights themselves, and the last is on their sum.
+    upper = np.append(np.full(size, 1e30), 1.0)
+    lower = np.append(np.zeros(size), 1.0)
+    sense = np.append(np.zeros(size), _EQUALITY).astype(np.intc)
+    for ridge in _RIDGES:
+        ridged = hessian + ridge * np.eye(size)
+        weights, _, status, info = daqp.solve(
+            ridged, linear, np.ones((1, size)), upper, lower, sense, primal_tol=1e-9, eps_prox=0
+        )
+        if status > 0 and abs(weights.sum() - 1) < 1e-6:
+            weights[(info["lam"][:size] != 0) | (weights < 1e-9)] = 0
+            return weights / weights.sum()
+    raise ArithmeticError("The Gram matrix is far from positive semi-definite.")
+
+
+def simplex_objective(gram: Floats, target: Floats, weights: Floats) -> float:
+    """What `solve_simplex` minimises. Add the target's own squared norm to get a squared distance."""
+    return float(weights @ gram @ weights - 2 * target @ weights)
