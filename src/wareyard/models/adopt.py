@@ -107,7 +107,7 @@ def adopt(graph: Graph, value: str, model: ModelProto) -> str:
     if len(source.row_shape) != 1:
         value = graph.op("Reshape", value, graph.integers([-1, *source.row_shape]))
     if source.dtype != np.float32:
-        value = graph.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(source.dtype))
+        value = graph.cast(value, source.dtype)
 
     live, fixed = _split(source, graph.inputs)
     names = {"": "", source.input: value}

@@ -16,28 +16,38 @@ def measure(graph: GraphProto, versions: dict[str, int], inputs: int, outputs: i
     """The flops for one row, and how many rows one call may be given."""
     walk = _Walk(graph, versions)
     one = walk.shapes(1, inputs)
-    values = inputs + sum(prod(one[name]) for node in graph.node for name in node.output)
-    require(values <= MAX_VALUES, f"the model computes {values:,} values a row; the limit is {MAX_VALUES:,}")
-    flops = sum(walk.flops(node, one) for node in graph.node)
-    require(
-        flops <= MAX_FLOPS_A_ROW, f"the model takes {flops:,} flops a row; the limit is {MAX_FLOPS_A_ROW:,}"
-    )
+    fed = _fed_by_input(graph)
+    values = inputs + sum(prod(one[name]) for node in fed for name in node.output)
+    _limit(values, MAX_VALUES, "values a row")
+    # The rest is computed once, when the model is loaded: restoring rounded weights, for example.
+    _limit(sum(prod(one[name]) for node in graph.node for name in node.output), 4 * MAX_VALUES, "values")
+    _limit(sum(walk.flops(node, one) for node in graph.node), MAX_FLOPS_A_ROW, "flops a row")
 
     rows_a_call = min(MAX_VALUES // values, MAX_ROWS_A_CALL)
     rows = max(rows_a_call, 2)
     many = walk.shapes(rows, inputs)
-    fed = {"x"}
-    for node in graph.node:
-        if fed.intersection(node.input):
-            fed.update(node.output)
-            in_step = all(prod(many[name]) == rows * prod(one[name]) for name in node.output)
-            require(in_step, f"the model's {node.op_type} operator mixes rows: each must be scored alone")
+    for node in fed:
+        in_step = all(prod(many[name]) == rows * prod(one[name]) for name in node.output)
+        require(in_step, f"the model's {node.op_type} operator mixes rows: each must be scored alone")
     result = graph.output[0].name
     require(
         (one[result], many[result]) == ((1, outputs), (rows, outputs)),
         "the model's output has not the declared shape",
     )
-    return flops, rows_a_call
+    return sum(walk.flops(node, one) for node in fed), rows_a_call
+
+
+def _limit(count: int, limit: int, what: str) -> None:
+    require(count <= limit, f"the model computes {count:,} {what}; the limit is {limit:,}")
+
+
+def _fed_by_input(graph: GraphProto) -> list[NodeProto]:
+    fed, values = [], {"x"}
+    for node in graph.node:
+        if values.intersection(node.input):
+            fed.append(node)
+            values.update(node.output)
+    return fed
 
 
 class _Walk:

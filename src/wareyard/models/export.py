@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto
 
 from wareyard.base import Floats
 from wareyard.models import trees
@@ -44,7 +44,7 @@ def export(estimator: Any, sample: Floats) -> Model:
             scores, expected = _convert(graph, estimator, rows)
         if expected.ndim != 2:
             scores = graph.op("Reshape", scores, graph.integers([-1, expected[0].size]))
-        model = graph.finish(graph.op("Cast", scores, to=TensorProto.FLOAT), expected[0].size)
+        model = graph.finish(graph.cast(scores), expected[0].size)
         _compare(model.scores(rows), expected.reshape(len(rows), -1))
     except Exception as error:  # Converters, and the user's own `predict`, may raise anything.
         raise ModelError(f"cannot export {name}: {first_line(error)}") from error

@@ -49,6 +49,9 @@ class Graph:
             node.domain = DOMAINS[kind]
         return names
 
+    def cast(self, value: str, dtype: Any = np.float32) -> str:
+        return self.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
     def affine(self, value: str, weights: Floats, biases: Floats) -> str:
         return self.op("Gemm", value, self.constant(weights), self.constant(biases))
 

@@ -11,7 +11,7 @@ VERSIONS = {"": range(11, 23), ML: range(1, 6)}
 
 _STANDARD = """
     Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Celu Clip Concat Conv Cos
-    DequantizeLinear Div Elu Equal Erf Exp Flatten Floor Gather GatherElements Gelu Gemm GlobalAveragePool
+    Div Elu Equal Erf Exp Flatten Floor Gather GatherElements Gelu Gemm GlobalAveragePool
     GlobalMaxPool Greater GreaterOrEqual HardSigmoid HardSwish Identity InstanceNormalization IsNaN
     LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization MatMul Max MaxPool Mean Min
     Mish Mul Neg Not Or Pad Pow PRelu Reciprocal ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean
