@@ -114,7 +114,9 @@ def _network(
     graph: Graph, settings: Network, X: Floats, y: Labels, classes: int | None, rng: np.random.Generator
 ) -> str:
     rows, centre, scale = _tame(X)
-    first, *rest = network.fit_layers(settings, rows, _targets(y, classes), classes is not None, rng)
+    examples = rows.astype(np.float32), _targets(y, classes).astype(np.float32)
+    start = network.initial_layers([graph.inputs, *settings.hidden, classes or 1], rng)
+    first, *rest = network.train_layers(start, settings, lambda: examples, classes is not None, rng)
     scores = graph.dense(graph.INPUT, [_on_raw_columns(*first, centre, scale), *rest])
     return scores if classes is None else graph.op("Softmax", scores)
 

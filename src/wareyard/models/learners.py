@@ -14,26 +14,28 @@ from wareyard.models.model import Model
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
 
-class _Learner(Settings, frozen=True, tag_field="kind", tag=str.lower):
+class Kind(Settings, frozen=True, tag_field="kind", tag=str.lower):
+    """A learner's settings. In a scenario, `kind` is the class's name in lower case."""
+
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
 
-class Linear(_Learner, frozen=True):
+class Linear(Kind, frozen=True):
     """Logistic or ridge regression."""
 
     penalty: Positive = 1.0
 
 
-class LightGBM(_Learner, frozen=True):
+class LightGBM(Kind, frozen=True):
     trees: Annotated[int, Meta(ge=1, le=10_000)] = 50
     leaves: Annotated[int, Meta(ge=2, le=512)] = 15
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.15
     min_rows_per_leaf: Annotated[int, Meta(ge=1, le=10**9)] = 10
 
 
-class Network(_Learner, frozen=True):
+class Network(Kind, frozen=True):
     """A ReLU network trained by Adam."""
 
     hidden: Annotated[tuple[Annotated[int, Meta(ge=1, le=2048)], ...], Meta(min_length=1, max_length=8)] = (
@@ -44,20 +46,20 @@ class Network(_Learner, frozen=True):
     decay: Annotated[float, Meta(ge=0, le=1)] = 0.1
 
 
-class SVM(_Learner, frozen=True):
+class SVM(Kind, frozen=True):
     """An RBF machine. Its support vectors are training rows."""
 
     c: Positive = 1.0
     gamma: Positive | None = None
 
 
-class Neighbours(_Learner, frozen=True):
+class Neighbours(Kind, frozen=True):
     """The mean label of the nearest rows. The model holds every training row."""
 
     k: Annotated[int, Meta(ge=1, le=1000)] = 5
 
 
-class Estimator(_Learner, frozen=True):
+class Estimator(Kind, frozen=True):
     """A class or function, by import path, that makes an object with `fit` which `export` can handle."""
 
     path: str
@@ -68,7 +70,7 @@ class Estimator(_Learner, frozen=True):
 
     def build(self, seed: int) -> Any:
         """A fresh estimator, in which every `random_state` that was left open is the seed."""
-        make = _imported(self.path)
+        make = imported(self.path)
         try:
             estimator = make(**self.params)
         except Exception as error:
@@ -115,7 +117,8 @@ def train(
     return fit(resolve(learner), X, y, classes, rng)
 
 
-def _imported(path: str) -> Any:
+def imported(path: str) -> Any:
+    """The class or function that a dotted path names."""
     module_name, _, name = path.rpartition(".")
     try:
         module = importlib.import_module(module_name)

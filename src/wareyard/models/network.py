@@ -4,6 +4,7 @@ A market trains thousands of tiny networks, and at that size a library's overhea
 of the cost. Here all the weights are views of one vector, so an update is a handful of array operations.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -17,27 +18,40 @@ MIN_BATCHES = 8  # an epoch, so that a small party's network still gets enough s
 MOMENTUM, MEMORY = 0.9, 0.99
 
 
-def fit_layers(
-    settings: Network, X: Floats, targets: Floats, softmax: bool, rng: np.random.Generator
-) -> list[Layer]:
-    """Minimises cross-entropy on one-hot targets if `softmax`, and otherwise the squared error."""
-    X, targets = X.astype(np.float32), targets.astype(np.float32)
-    sizes = [X.shape[1], *settings.hidden, targets.shape[1]]
-    count = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
-    values, gradient, mean, square = np.zeros((4, count), np.float32)
-    layers, slopes = _views(values, sizes), _views(gradient, sizes)
-    for weights, _ in layers:
-        weights[:] = rng.normal(0, (2 / sum(weights.shape)) ** 0.5, weights.shape)
+def initial_layers(sizes: list[int], rng: np.random.Generator) -> list[Layer]:
+    """Glorot's start, for a network whose layers have these widths, from the input to the output."""
+    return [
+        (rng.normal(0, (2 / sum(shape)) ** 0.5, shape).astype(np.float32), np.zeros(shape[1], np.float32))
+        for shape in pairwise(sizes)
+    ]
 
-    batches = min(max(-(-len(X) // BATCH), MIN_BATCHES), len(X))
-    edges = np.linspace(0, len(X), batches + 1).astype(int).tolist()
-    step, steps = 0, settings.epochs * batches
-    for _ in range(settings.epochs):
+
+def train_layers(
+    start: list[Layer],
+    settings: Network,
+    draw: Callable[[], tuple[Floats, Floats]],
+    softmax: bool,
+    rng: np.random.Generator,
+) -> list[Layer]:
+    """Trains a copy of `start`. `draw` gives each epoch's rows and targets, in float32.
+
+    The loss is cross-entropy on one-hot targets if `softmax`, and otherwise the squared error.
+    """
+    sizes = [len(start[0][0]), *(len(biases) for _, biases in start)]
+    values = np.concatenate([part.ravel() for layer in start for part in layer], dtype=np.float32)
+    gradient, mean, square = np.zeros((3, len(values)), np.float32)
+    layers, slopes = _views(values, sizes), _views(gradient, sizes)
+    step = 0
+    for epoch in range(settings.epochs):
+        X, targets = draw()
         order = rng.permutation(len(X))
-        rows, wanted = X[order], targets[order]
-        for start, end in pairwise(edges):
-            backpropagate(layers, slopes, rows[start:end], wanted[start:end], softmax)
-            rate = settings.rate * (1 - step / steps)
+        X, targets = X[order], targets[order]
+        batches = min(max(-(-len(X) // BATCH), MIN_BATCHES), len(X))
+        for index in range(batches):
+            batch = slice(index * len(X) // batches, (index + 1) * len(X) // batches)
+            backpropagate(layers, slopes, X[batch], targets[batch], softmax)
+            gradient += 1e-15  # A dead unit's moments would decay into denormals, which are very slow.
+            rate = settings.rate * (1 - (epoch + index / batches) / settings.epochs)
             step += 1
             mean += (1 - MOMENTUM) * (gradient - mean)
             square += (1 - MEMORY) * (gradient * gradient - square)
@@ -56,7 +70,7 @@ def backpropagate(
         inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
     scores = inputs[-1] @ layers[-1][0] + layers[-1][1]
     if softmax:
-        scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+        scores = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))  # No denormals.
         scores /= scores.sum(axis=1, keepdims=True)
     error = (scores - targets) / len(X)
     for depth in reversed(range(len(layers))):
