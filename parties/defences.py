@@ -1,0 +1,99 @@
+"""What a party may do to give away less: the `[privacy]` table, and the one object that applies it."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from wareyard.base import Floats, Ints, Settings
+from wareyard.methods.privacy import Accountant
+from wareyard.methods.privacy_copies import RowFinder, isolation
+from wareyard.methods.privacy_specification import embed, fit_points
+from wareyard.methods.privacy_weights import NoisyVisit, Visit
+from wareyard.methods.specification import Specification
+from wareyard.models.model import Model
+
+Epsilon = Annotated[float, Meta(ge=0.001, le=1000)]
+
+
+class PrivacySettings(Settings, frozen=True):
+    """The `[privacy]` table. Every defence is off unless it is set."""
+
+    specification_epsilon: Epsilon | None = None
+    weights_epsilon: Epsilon | None = None
+    delta: Annotated[float, Meta(ge=1e-30, le=0.1)] = 1e-5
+    visits: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    max_anchors: Annotated[int, Meta(ge=1)] | None = None
+    refuse_rows_in_models: bool = False
+    withhold_rows: tuple[Annotated[int, Meta(ge=0, le=2**62)], ...] = ()
+    withhold_outliers: Annotated[float, Meta(ge=0, le=1)] = 0.0
+
+
+class Defences:
+    """One party's defences. It holds the party's budgets, so it must live as long as the party does."""
+
+    def __init__(self, settings: PrivacySettings) -> None:
+        self._settings = settings
+        self._specification_budget = _budget(settings.specification_epsilon, settings.delta)
+        self._weights_budget = _budget(settings.weights_epsilon, settings.delta)
+        self._anchors_answered = 0
+
+    @property
+    def private_specifications(self) -> bool:
+        """Whether this party's specifications must come from `specifications`."""
+        return self._specification_budget is not None
+
+    def specifications(
+        self,
+        groups: Sequence[Floats],
+        size: int,
+        gamma: float,
+        rng: np.random.Generator,
+        columns: Sequence[str] | None = None,
+    ) -> list[Specification]:
+        """A private specification for each group of rows, for the whole budget.
+
+        No row may be in two groups. Replacing a row then changes one group, so they share one cost.
+        """
+        if self._specification_budget is None:
+            raise ValueError("privacy.specification_epsilon is not set.")
+        mu = self._specification_budget.spend(1.0)
+        return [
+            Specification(*fit_points(embed(X, gamma, mu, rng), size, rng), gamma, columns) for X in groups
+        ]
+
+    def visit(self, rows: int, gamma: float, rng: np.random.Generator) -> Visit:
+        """The noise for one query. Raises `BudgetSpent` after `privacy.visits` of them."""
+        if self._weights_budget is None:
+            return Visit()
+        return NoisyVisit(rows, gamma, self._weights_budget.spend(1 / self._settings.visits), rng)
+
+    def allow_anchors(self, offered: int) -> int:
+        """How many of these new anchors the user answers. They count against the cap from now on."""
+        cap = self._settings.max_anchors
+        allowed = offered if cap is None else min(offered, cap - self._anchors_answered)
+        self._anchors_answered += allowed
+        return allowed
+
+    def may_send(self, model: Model, X: Floats) -> bool:
+        """Whether the model may leave a party that has seen the rows `X`."""
+        return not (self._settings.refuse_rows_in_models and len(RowFinder(X).inside(model.tensors())))
+
+    def shareable(self, X: Floats, ids: Ints) -> NDArray[np.bool_]:
+        """Which of a peer's rows may go in a triple."""
+        withheld = np.isin(ids, self._settings.withhold_rows)
+        if outliers := math.ceil(round(self._settings.withhold_outliers * len(X), 9)):
+            loneliest = np.argsort(-isolation(X, X, np.arange(len(X))), kind="stable")
+            withheld[loneliest[:outliers]] = True
+        if withheld.any():
+            # A row's twin would give it away just as well.
+            _, twins = np.unique(X + 0.0, axis=0, return_inverse=True)
+            withheld = np.isin(twins, twins[withheld])
+        return ~withheld
+
+
+def _budget(epsilon: float | None, delta: float) -> Accountant | None:
+    return None if epsilon is None else Accountant(epsilon, delta)

@@ -1,0 +1,92 @@
+import copy
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from wareyard.methods.privacy import BudgetSpent
+from wareyard.methods.privacy_copies import RowFinder
+from wareyard.models.export import export
+from wareyard.parties.defences import Defences, PrivacySettings
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def X(rng):
+    return rng.normal(3, 2, size=(120, 5)).astype(np.float32)
+
+
+def test_by_default_nothing_is_changed_or_refused(X, rng):
+    defences = Defences(PrivacySettings())
+    before = rng.bit_generator.state
+    assert [defences.visit(len(X), 0.1, rng).norm_noise for _ in range(3)] == [0, 0, 0]
+    assert rng.bit_generator.state == before
+    assert defences.allow_anchors(10**6) == 10**6
+    assert defences.shareable(X, np.arange(len(X))).all()
+
+
+def test_specifications_are_made_once(X, rng):
+    defences = Defences(PrivacySettings(specification_epsilon=2))
+    made = defences.specifications([X[:1], X[1:]], 4, 0.1, rng)
+    assert [len(each.points) for each in made] == [1, 4]
+    with pytest.raises(BudgetSpent):
+        defences.specifications([X], 4, 0.1, rng)
+
+
+def test_the_budget_and_the_cap_last_across_visits_and_forks(rng):
+    defences = Defences(PrivacySettings(weights_epsilon=1, visits=2, max_anchors=7))
+    defences.visit(50, 0.1, rng)
+    assert defences.allow_anchors(4) == 4
+    for lane in (copy.deepcopy(defences), defences):
+        lane.visit(50, 0.1, rng)
+        assert [lane.allow_anchors(4), lane.allow_anchors(4)] == [3, 0]
+        with pytest.raises(BudgetSpent):
+            lane.visit(50, 0.1, rng)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "embeds"),
+    [
+        (SVC(probability=True), True),
+        (make_pipeline(StandardScaler(), SVC(probability=True)), True),
+        (make_pipeline(StandardScaler(), LogisticRegression()), False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_model_that_embeds_rows_is_held_back(X, estimator, embeds):
+    model = export(estimator.fit(X, X[:, 0] > 3), X)
+    assert Defences(PrivacySettings(refuse_rows_in_models=True)).may_send(model, X) != embeds
+    assert Defences(PrivacySettings()).may_send(model, X)
+
+
+def test_chosen_rows_outliers_and_their_twins_are_withheld(X):
+    X[7] = 100
+    X[9] = X[3]
+    defences = Defences(PrivacySettings(withhold_rows=(1003, 5), withhold_outliers=0.005))
+    assert np.flatnonzero(~defences.shareable(X, 1000 + np.arange(len(X)))).tolist() == [3, 7, 9]
+
+
+def test_exact_and_near_copies_are_told_apart(X):
+    X[50] = X[2]
+    copies = RowFinder(X).among(np.array([X[50], X[8] + 0.01, X.mean(axis=0) + 40]))
+    assert (copies.exact.tolist(), copies.near.tolist(), copies.copying) == ([2], [8], 2)
+
+
+def test_rows_are_found_in_any_layout_and_when_rounded(X):
+    finder = RowFinder(X)
+    for tensor in (X[:9].ravel(), X[:9].T, X[:9].astype(np.float16), X[:9] + 0.01):
+        assert finder.inside([tensor]).tolist() == list(range(9))
+
+
+def test_weights_that_fall_among_two_dimensional_rows_are_not_copies(rng):
+    finder = RowFinder(rng.normal(size=(1000, 2)))
+    weights = rng.normal(size=(2000, 2))
+    assert len(finder.among(weights).near) > 20
+    assert len(finder.inside([weights])) == 0
