@@ -57,7 +57,9 @@ def margins(parties: Sequence[LocalScores], y: Ints, classes: int) -> Margins:
     return Margins(margin, positive, holder[rows, rival], rival)
 
 
-def additive_update(weights: Floats, x: Floats, raised: int | None, lowered: int | None, step: float) -> Floats:
+def additive_update(
+    weights: Floats, x: Floats, raised: int | None, lowered: int | None, step: float
+) -> Floats:
     """A linear scorer's weights (inputs, classes) after a triple: i⁺ adds η·x to y, i⁻ takes η·x from y⁻.
 
     By the supplement's Theorem 1, the margin on x then rises by at least η‖x‖².

@@ -1,0 +1,73 @@
+"""A party's heavy work at home, done once in a process however many runs ask for it.
+
+Each result depends on its recipe alone, so a sweep over protocol settings trains each model once, and
+still gives the digests of separate runs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from wareyard.base import Floats, Ints, stream
+from wareyard.methods.memo import Memo, digest_of
+from wareyard.methods.specification import Specification, SpecificationSettings
+from wareyard.models.learners import Learner, train
+from wareyard.models.model import Model
+
+TRAINED: Memo[Model] = Memo(256 * 2**20, lambda model: len(model.onnx) + 512)
+_FITTED: Memo[Specification] = Memo(64 * 2**20, lambda fitted: fitted.points.nbytes + 2048)
+
+# The model of computing time: passes over the rows, in units of one prediction or one kernel matrix.
+_TRAINING_PASSES = 100
+_FITTING_PASSES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class ModelRecipe:
+    """All that a trained model depends on. `classes` is None for regression."""
+
+    learner: Learner
+    X: Floats
+    y: Floats | Ints
+    classes: int | None
+    seed: int
+
+    @cached_property
+    def key(self) -> bytes:
+        return digest_of(self.learner, self.X, self.y, self.classes, self.seed)
+
+    def model(self) -> Model:
+        return TRAINED.get(
+            self.key, lambda: train(self.learner, self.X, self.y, self.classes, stream(self.seed, "training"))
+        )
+
+    def flops(self, model: Model) -> int:
+        """What training is charged in virtual time."""
+        return _TRAINING_PASSES * len(self.X) * model.flops
+
+
+@dataclass(frozen=True, eq=False)
+class SpecificationRecipe:
+    """All that a fitted specification depends on."""
+
+    X: Floats
+    settings: SpecificationSettings
+    gamma: float
+    seed: int
+
+    def specification(self) -> Specification:
+        """Raises `InputError` if there are too few rows to hide behind one point."""
+        size, min_rows = self.settings.size, self.settings.min_rows_per_point
+        return _FITTED.get(
+            digest_of(self.X, size, self.gamma, min_rows, self.seed),
+            lambda: Specification.fit(self.X, size, self.gamma, min_rows, self.seed),
+        )
+
+    @property
+    def flops(self) -> int:
+        """What fitting is charged in virtual time."""
+        return _FITTING_PASSES * 2 * self.X.size * self.settings.size
+
+
+def seed_for(seed: int, *names: str | int) -> int:
+    """A recipe's seed. It comes from the scenario's, not from a port, whose stream other work would advance."""
+    return int(stream(seed, *names).integers(2**62))
