@@ -1,0 +1,86 @@
+"""Each party's secret, the keys derived from it, and the file that keeps the secrets."""
+
+import hmac
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from wareyard.protocol.errors import TraceError
+
+KEYS_FORMAT = 1
+Secret = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+
+
+class Identity:
+    """Everything here follows from one secret, so a party that is replayed sends the same bytes."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._signer = Ed25519PrivateKey.from_private_bytes(self.derive(b"sign"))
+        self._opener = X25519PrivateKey.from_private_bytes(self.derive(b"seal"))
+        self.signing_key = self._signer.public_key().public_bytes_raw()
+        self.sealing_key = self._opener.public_key().public_bytes_raw()
+        self._pair_keys: dict[bytes, bytes] = {}
+
+    def derive(self, purpose: bytes, context: bytes = b"") -> bytes:
+        return hmac.digest(self._secret, purpose + b"\0" + context, "sha256")
+
+    def sign(self, data: bytes) -> bytes:
+        return self._signer.sign(data)
+
+    def pair_key(self, sealing_key: bytes) -> bytes:
+        """The key that this party shares with the owner of `sealing_key` and with nobody else."""
+        if sealing_key not in self._pair_keys:
+            shared = self._opener.exchange(X25519PublicKey.from_public_bytes(sealing_key))
+            pair = b"".join(sorted([self.sealing_key, sealing_key]))
+            self._pair_keys[sealing_key] = HKDF(SHA256(), 32, None, b"wareyard pair" + pair).derive(shared)
+        return self._pair_keys[sealing_key]
+
+
+def is_signed(signing_key: bytes, signature: bytes, data: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(signing_key).verify(signature, data)
+    except InvalidSignature:
+        return False
+    return True
+
+
+class Secrets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The recorder's secret, and the parties' in the roster's order."""
+
+    format: int
+    recorder: Secret
+    parties: Sequence[Secret]
+
+    @classmethod
+    def draw(cls, parties: int) -> "Secrets":
+        """From the operating system: knowing the scenario's seed must not open a trace."""
+        return cls(KEYS_FORMAT, secrets.token_bytes(32), [secrets.token_bytes(32) for _ in range(parties)])
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(msgspec.msgpack.encode(self))
+            file.flush()
+            os.fsync(file.fileno())
+
+    @classmethod
+    def load(cls, path: Path) -> "Secrets":
+        try:
+            loaded = msgspec.msgpack.decode(path.read_bytes(), type=cls)
+        except OSError as error:
+            raise TraceError(f"Cannot read the keys in {path}: {error.strerror}.") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise TraceError(f"The keys in {path} are damaged: {error}.") from None
+        if loaded.format != KEYS_FORMAT:
+            raise TraceError(f"The keys in {path} have format {loaded.format}, which this wareyard cannot read.")
+        return loaded

@@ -1,0 +1,101 @@
+"""The trace's format: a chain of records in one file, and each distinct ciphertext once in another.
+
+`records` is the magic bytes, the format's version, a byte that is 1 if the trace is redacted, and then frames.
+A frame is two lengths, the record, the chain's hash so far, and a tail. The tail is what redaction removes:
+the chain covers it only through the record's `seal`.
+"""
+
+import hashlib
+import struct
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import msgspec
+
+from wareyard.protocol.envelope import Hash, Header, Signature
+from wareyard.protocol.errors import Reason
+from wareyard.protocol.party import Cause
+from wareyard.protocol.roster import Opening
+from wareyard.protocol.schema import Index, NonNegative, Record
+
+TRACE_FORMAT = 1
+MAGIC = b"WAREYARD"
+PREAMBLE = struct.Struct("<8sHB")
+LENGTHS = struct.Struct("<II")
+RECORDS_FILE, PAYLOADS_FILE = "records", "payloads"
+CHAIN_START = hashlib.sha256(MAGIC + TRACE_FORMAT.to_bytes(2, "little")).digest()
+
+
+class Sent(Record, frozen=True, tag=1):
+    """An envelope that `origin` handed to the network. Messages are numbered from 0, in this record's order."""
+
+    lane: Index
+    origin: Index
+    header: Header
+    commitment: Hash
+    signature: Signature
+    size: Index
+    seal: Hash
+
+
+class Transmitted(Record, frozen=True, tag=2):
+    """One attempt to carry a message. Traffic is the sum of these."""
+
+    message: Index
+    left: NonNegative
+    arrived: NonNegative | None
+
+
+class Abandoned(Record, frozen=True, tag=3):
+    message: Index
+    time: NonNegative
+    cause: Cause
+
+
+class Refused(Record, frozen=True, tag=4):
+    """`party` refused a message that it received, or, if `message` is None, one of its own was not let out."""
+
+    lane: Index
+    party: Index
+    time: NonNegative
+    message: Index | None
+    reason: Reason
+    seal: Hash
+
+
+class Closing(Record, frozen=True, tag=5):
+    """The recorder's signature over the chain. Without it, a trace is incomplete."""
+
+    signature: Signature
+
+
+AnyRecord: TypeAlias = Opening | Sent | Transmitted | Abandoned | Refused | Closing
+
+
+class SentTail(Record, frozen=True):
+    """The wrapped keys, and the offset and length of each ciphertext in the payloads file."""
+
+    wrapped: bytes
+    parts: tuple[tuple[int, Index], ...]
+
+
+class RefusedTail(Record, frozen=True):
+    """The detail can quote a payload, so it is salted, and redacted with the payloads."""
+
+    salt: bytes
+    detail: str
+
+
+def link(chain: bytes, record: bytes) -> bytes:
+    return hashlib.sha256(chain + record).digest()
+
+
+def seal_of(tail: bytes, part_digests: Iterable[bytes] = ()) -> bytes:
+    return hashlib.sha256(tail + b"".join(part_digests)).digest()
+
+
+def frame(record: bytes, chain: bytes, tail: bytes = b"") -> bytes:
+    return LENGTHS.pack(len(record), len(tail)) + record + chain + tail
+
+
+encode = msgspec.msgpack.Encoder().encode

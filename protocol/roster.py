@@ -1,0 +1,63 @@
+"""Who takes part in a run. Every party knows the roster, and it opens the trace."""
+
+import hashlib
+from typing import Annotated
+
+import msgspec
+
+from wareyard.protocol.errors import Violation
+from wareyard.protocol.schema import Record, Role
+
+PublicKey = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+
+SETUP = "setup"
+
+
+class Member(Record, frozen=True):
+    name: str
+    role: Role
+    signing_key: PublicKey
+    sealing_key: PublicKey
+
+
+class Opening(Record, frozen=True, tag=0):
+    """The trace's first record. `lanes` starts with the set-up, and has one more for each method."""
+
+    members: tuple[Member, ...]
+    lanes: tuple[str, ...]
+    recorder_key: PublicKey
+
+
+class Roster:
+    """On the wire, a party is its position in `members`."""
+
+    def __init__(self, opening: Opening) -> None:
+        self.opening = opening
+        self.members = opening.members
+        self.lanes = opening.lanes
+        # Every signature covers this, so a message cannot be moved to another run or another recorder.
+        self.run_id = hashlib.sha256(msgspec.msgpack.encode(opening)).digest()
+        self._ids = {member.name: number for number, member in enumerate(self.members)}
+        self._names: dict[Role, tuple[str, ...]] = {
+            role: tuple(member.name for member in self.members if member.role == role)
+            for role in {member.role for member in self.members}
+        }
+
+    def id(self, name: str) -> int:
+        try:
+            return self._ids[name]
+        except KeyError:
+            raise Violation("address", f"there is no party named {name!r}") from None
+
+    def name(self, number: int) -> str:
+        return self.members[number].name
+
+    def role(self, name: str) -> Role:
+        return self.members[self.id(name)].role
+
+    def names(self, role: Role) -> tuple[str, ...]:
+        return self._names.get(role, ())
+
+    @property
+    def market(self) -> str:
+        return self._names["market"][0]

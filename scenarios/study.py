@@ -1,0 +1,28 @@
+"""What the market and HMR each give to a run: who takes part, and how the result is scored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from wareyard.protocol.party import Party
+from wareyard.protocol.reader import Trace
+
+
+class Scores(NamedTuple):
+    """`summary` joins summary.json; `details` is for the report. Both hold only what JSON can."""
+
+    summary: dict[str, Any]
+    details: dict[str, Any]
+
+
+class Study(Protocol):
+    """Made from a scenario, its data and whether to compare. It refuses bad input when made, before Ray starts."""
+
+    @property
+    def parties(self) -> Sequence[Party]: ...
+
+    @property
+    def lanes(self) -> Sequence[str]:
+        """One for each method, the scenario's own first. The set-up runs before them, and is not listed."""
+
+    def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
+        """`outcomes[lane][name]` is what that party's `outcome` returned; the set-up is a lane too."""

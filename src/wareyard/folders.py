@@ -1,0 +1,76 @@
+"""The run folder: where each file lives, and how to write one without leaving it half done."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wareyard.errors import InputError
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def details(self) -> Path:
+        """What the report draws, beyond the summary and the trace."""
+        return self.path / "details.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def trace(self) -> Path:
+        return self.path / "trace"
+
+    @property
+    def private(self) -> Path:
+        """What opens the trace or regenerates the run. Only its owner can read it."""
+        return self.path / "private"
+
+    @property
+    def keys(self) -> Path:
+        return self.private / "keys"
+
+    @property
+    def scenario(self) -> Path:
+        """The scenario with every setting resolved, and where its data was found."""
+        return self.private / "scenario.json"
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file in one step, so that a reader finds the old content or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write strict JSON: a number that is not finite becomes null."""
+    encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+    write_whole(path, msgspec.json.format(encoded, indent=1) + b"\n")
+
+
+def read_json(path: Path, newest: int) -> dict[str, Any]:
+    """Read one of our JSON files, whose `format` must be one that this release knows."""
+    try:
+        content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+    if content.get("format") not in range(1, newest + 1):
+        raise InputError(
+            f"{path} has format {content.get('format')!r}, and this wareyard reads formats up to {newest}."
+        )
+    return content
