@@ -142,9 +142,10 @@ def _split(source: Source, columns: int) -> tuple[list[NodeProto], dict[str, lis
 
 def _constant(graph: Graph, source: Source, reader: NodeProto, probed: list[Array]) -> str:
     value, other = probed[0].copy(), probed[-1]
-    if value.shape != other.shape:  # Such as a zero for each row: one row of it will broadcast.
-        value = value[:1]
-    elif reader.op_type == "Reshape" and (value[0] != other[0] or 0 < source.batch == value[0]):
+    if value.shape != other.shape:  # Such as a column of ones, as long as the batch.
+        repeated = graph.op("Reshape", graph.fixed(value[0].ravel()), graph.integers([-1, *value.shape[1:]]))
+        return graph.cast(repeated, value.dtype)
+    if reader.op_type == "Reshape" and (value[0] != other[0] or 0 < source.batch == value[0]):
         value[0] = 0  # "As many as came in", in place of the number of rows.
     require(value.dtype.kind in "biuf", f"the model's {reader.op_type} operator reads text")
     return graph.constant(_finite(value), value.dtype)

@@ -65,6 +65,12 @@ class _Walk:
         for node in self._graph.node:
             if node.op_type in classical.RULES:
                 types |= self._infer_classical(node, shapes[node.input[0]])
+            elif node.op_type == "ArrayFeatureExtractor":  # ONNX gives up on indices that are not a list.
+                table, indices = node.input
+                picked = (*(shapes[table][:-1] or (1,)), prod(shapes[indices]))
+                types[node.output[0]] = helper.make_tensor_type_proto(
+                    types[table].tensor_type.elem_type, picked
+                )
             else:
                 types |= self._infer(node, types)
             for name in node.output:

@@ -3,6 +3,7 @@
 import io
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,21 @@ from wareyard.models.check import parse
 from wareyard.models.graph import Graph
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 from wareyard.models.model import Model
+from wareyard.models.operators import ML
 
 CHECKED_ROWS = 200
 TOLERANCE = 1e-3  # of the spread of the original's scores
 # In float32, a row that lies on a tree's threshold may fall to the other side.
 STRAY_SHARE = 0.01
 
-_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
+_ACTIVATIONS = {
+    "relu": "Relu",
+    "tanh": "Tanh",
+    "logistic": "Sigmoid",
+    "identity": "Identity",
+    "softmax": "Softmax",
+    "exp": "Exp",
+}
 
 
 def export(estimator: Any, sample: Floats) -> Model:
@@ -96,25 +105,57 @@ def _convert(graph: Graph, estimator: Any, rows: Floats) -> tuple[str, Floats]:
 
 
 def _from_sklearn(graph: Graph, estimator: Any, rows: Floats) -> str:
-    if _is_a(estimator, "sklearn.neural_network", "MLPClassifier", "MLPRegressor"):
-        layers = list(zip(estimator.coefs_, estimator.intercepts_, strict=True))
-        scores = graph.dense(graph.INPUT, layers, _ACTIVATIONS[estimator.activation])
-        if estimator.out_activation_ == "logistic":
-            return graph.both_classes(scores)
-        return graph.op(
-            {"softmax": "Softmax", "exp": "Exp"}.get(estimator.out_activation_, "Identity"), scores
-        )
-    if _is_a(estimator, "lightgbm", "LGBMModel"):
-        return trees.add_booster(graph, graph.INPUT, estimator.booster_)
-    if _is_a(estimator, "sklearn.pipeline", "Pipeline") and _is_a(estimator[-1], "lightgbm", "LGBMModel"):
-        prepared = _from_sklearn(graph, estimator[:-1], rows) if len(estimator) > 1 else graph.INPUT
-        return trees.add_booster(graph, prepared, estimator[-1].booster_)
+    """Probabilities if the estimator has them, and otherwise its margins or its prediction."""
+    piped = _is_a(estimator, "sklearn.pipeline", "Pipeline")
+    last = estimator[-1] if piped else estimator
+    write = _writer(last)
+    if write is None:
+        scores = _converted(graph, estimator, rows)
+        bare_pair = _is_a(last, "sklearn.svm", "SVC", "NuSVC") and not hasattr(last, "predict_proba")
+        # ONNX's SVM, like libsvm, counts a positive margin for the first of two classes.
+        return graph.op("Neg", scores) if bare_pair and len(last.classes_) == 2 else scores
+    value = (
+        graph.cast(_converted(graph, estimator[:-1], rows)) if piped and len(estimator) > 1 else graph.INPUT
+    )
+    return write(graph, value, last)
 
+
+def _converted(graph: Graph, estimator: Any, rows: Floats) -> str:
     import skl2onnx
 
-    options = {"zipmap": False} if hasattr(estimator, "classes_") else None
-    converted = skl2onnx.to_onnx(estimator, rows[:1], target_opset={"": 18, "ai.onnx.ml": 3}, options=options)
-    return adopt(graph, graph.INPUT, converted)
+    return adopt(graph, graph.INPUT, skl2onnx.to_onnx(estimator, rows[:1], target_opset={"": 18, ML: 3}))
+
+
+def _writer(estimator: Any) -> Callable[[Graph, str, Any], str] | None:
+    """How to write it without the converter, which is slow for these or wrong for two classes."""
+    if _is_a(estimator, "sklearn.neural_network", "MLPClassifier", "MLPRegressor"):
+        return _add_perceptron
+    if _is_a(estimator, "lightgbm", "LGBMModel"):
+        return lambda graph, value, fitted: trees.add_booster(graph, value, fitted.booster_)
+    if (
+        _is_a(estimator, "sklearn.linear_model", "LogisticRegression", "RidgeClassifier", "RidgeClassifierCV")
+        or _is_a(estimator, "sklearn.discriminant_analysis", "LinearDiscriminantAnalysis")
+        or _is_a(estimator, "sklearn.svm", "LinearSVC")
+    ):
+        return _add_linear_classifier
+    return None
+
+
+def _add_perceptron(graph: Graph, value: str, fitted: Any) -> str:
+    layers = list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
+    scores = graph.dense(value, layers, _ACTIVATIONS[fitted.activation])
+    if fitted.out_activation_ == "logistic":
+        return graph.both_classes(scores)
+    return graph.op(_ACTIVATIONS[fitted.out_activation_], scores)
+
+
+def _add_linear_classifier(graph: Graph, value: str, fitted: Any) -> str:
+    weights = np.atleast_2d(fitted.coef_).T
+    margins = graph.affine(value, weights, np.broadcast_to(fitted.intercept_, weights.shape[1]))
+    pair = len(fitted.classes_) == 2
+    if hasattr(fitted, "predict_proba"):
+        return graph.both_classes(margins) if pair else graph.op("Softmax", margins)
+    return graph.op("Mul", margins, graph.constant([-1, 1])) if pair else margins
 
 
 def _from_torch(graph: Graph, module: Any, rows: Floats) -> tuple[str, Floats]:

@@ -21,6 +21,8 @@ from wareyard.models.model import Model
 
 Labels = NDArray[Any]
 
+ODDS = 4  # the log-odds that an SVM's margin of 1 stands for; its scores are not calibrated further
+
 
 def fit(learner: Learner, X: Floats, y: Labels, classes: int | None, rng: np.random.Generator) -> Model:
     graph = Graph(X.shape[1])
@@ -144,7 +146,7 @@ def _svm(graph: Graph, settings: SVM, X: Floats, y: Labels, classes: int | None)
     if classes is None:
         return graph.affine(kernel, fitted.dual_coef_.T, fitted.intercept_)
     if classes == 2:
-        return graph.both_classes(graph.affine(kernel, 2 * fitted.dual_coef_.T, 2 * fitted.intercept_))
+        return graph.both_classes(graph.affine(kernel, ODDS * fitted.dual_coef_.T, ODDS * fitted.intercept_))
 
     # One machine for each pair of classes. A class scores the chance that it wins all of its pairs.
     owner = np.repeat(np.arange(classes), fitted.n_support_)
@@ -153,7 +155,7 @@ def _svm(graph: Graph, settings: SVM, X: Floats, y: Labels, classes: int | None)
     for machine, (first, second) in enumerate(pairs):
         weights[owner == first, machine] = fitted.dual_coef_[second - 1, owner == first]
         weights[owner == second, machine] = fitted.dual_coef_[first, owner == second]
-    odds = graph.affine(kernel, 2 * weights, 2 * fitted.intercept_)
+    odds = graph.affine(kernel, ODDS * weights, ODDS * fitted.intercept_)
     surprise = graph.op("Softplus", graph.op("Concat", graph.op("Neg", odds), odds, axis=1))
     charged = graph.constant(-_targets(pairs.T.ravel(), classes))
     return graph.op("Softmax", graph.op("MatMul", surprise, charged))

@@ -4,45 +4,21 @@ ONNX and its runtime are imported on first use, so a process that only carries m
 """
 
 import hashlib
-import threading
-from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import Floats
+from wareyard.methods.memo import Memo
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 
 __all__ = ["Model", "ModelError"]
 
-T = TypeVar("T")
-
-
-class _Recent(Generic[T]):
-    """What was used last, by digest, up to a total weight."""
-
-    def __init__(self, capacity: int) -> None:
-        self._room = capacity
-        self._items: OrderedDict[bytes, tuple[T, int]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, digest: bytes, make: Callable[[], T], weight: int = 1) -> T:
-        with self._lock:
-            if digest not in self._items:
-                self._items[digest] = (make(), weight)
-                self._room -= weight
-            self._items.move_to_end(digest)
-            while self._room < 0 and len(self._items) > 1:
-                self._room += self._items.popitem(last=False)[1][1]
-            return self._items[digest][0]
-
-
-_checked: _Recent[tuple[int, int, int, int]] = _Recent(100_000)
-_sessions: _Recent[Any] = _Recent(128 * 2**20)
-_SESSION_OVERHEAD = 2**18
+_checked: Memo[tuple[int, int, int, int]] = Memo(100_000)
+# Each session with an estimate of its memory. About 3,000 small models fit.
+_sessions: Memo[tuple[Any, int]] = Memo(512 * 2**20, weigh=lambda entry: entry[1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,15 +70,15 @@ class Model:
 
     def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         try:
-            session = _sessions.get(self.digest, self._load, len(self.onnx) + _SESSION_OVERHEAD)
+            session, _ = _sessions.get(self.digest, self._load)
             (scores,) = session.run(None, {"x": rows})
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise ModelError(f"the model does not run: {first_line(error)}") from error
         require(scores.shape == (len(rows), self.outputs), "the model's output has not the declared shape")
         return scores
 
-    def _load(self) -> Any:
-        return open_session(self.onnx)
+    def _load(self) -> tuple[Any, int]:
+        return open_session(self.onnx), 2**17 + 3 * len(self.onnx)
 
 
 def open_session(data: bytes) -> Any:

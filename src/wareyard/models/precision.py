@@ -1,4 +1,4 @@
-"""Stores a model's weights in fewer bits. The result is an ordinary model, which still computes in float32."""
+"""Stores a model's weights in fewer bits. The result is an ordinary model that computes in float32."""
 
 from typing import Literal
 
