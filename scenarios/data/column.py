@@ -1,5 +1,6 @@
 """A typed column, and the look-up of columns by the names that a scenario gives them."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -51,11 +52,15 @@ def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
+def _folded(name: str) -> str:
+    return re.sub(r"(?<=\w)[ _-](?=[^\W\d])", "", tidy(unicodedata.normalize("NFKC", name))).casefold()
+
+
 def match(name: str, known: Collection[str]) -> str | None:
     """The known name that is meant: the same one, or else the only one that differs in case or spaces."""
     if name in known:
         return name
-    for spelling in (tidy, lambda text: tidy(text).casefold()):
+    for spelling in (tidy, _folded):
         near = [option for option in known if spelling(option) == spelling(name)]
         if len(near) == 1:
             return near[0]
@@ -65,5 +70,8 @@ def match(name: str, known: Collection[str]) -> str | None:
 def find(name: str, known: Collection[str], key: str, what: str = "column") -> str:
     found = match(name, known)
     if found is None:
-        raise InputError(f"{key}: there is no {what} {name!r}. {suggest(name, known)}")
+        advice = suggest(name, known)
+        if "column1" in known:
+            advice += " No header was found; if there is one, set data.read.header to its line."
+        raise InputError(f"{key}: there is no {what} {name!r}. {advice}")
     return found

@@ -15,7 +15,9 @@ from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
 
 # A wild test value must not overflow float32, or float16 on the wire.
 MAX_DEVIATIONS = 1e4
-IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|key|index|idx)|no\.?|nr\.?|#|row|unnamed: \d+)|.*[a-z]I[dD]")
+IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|key|index|idx)|no\.?|nr\.?|#|row|unnamed:? ?\d+|__index_\w+)|.*[a-z]I[dD]"
+)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from wareyard.errors import InputError, suggest
 from wareyard.scenarios.data.notes import quote, some
+from wareyard.scenarios.data.unpack import PACKED
 
-PACKED = (".gz", ".bz2", ".xz", ".zip")
 LEVELS_BELOW = 3
 # Sought last, and not below: the data that ships with wareyard, and Debian's data set packages.
 INSTALLED = (Path(__file__).parent.parent / "bundled", Path("/usr/share/datasets/fashion-mnist"))

@@ -1,6 +1,6 @@
 """Wording shared by the notes and errors about data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -16,3 +16,7 @@ def some(names: Iterable[str], most: int = 8) -> str:
     everything = list(names)
     more = f" and {len(everything) - most:,} more" if len(everything) > most else ""
     return ", ".join(map(quote, everything[:most])) + more
+
+
+def first_few(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers[:5])) + (", ..." if len(numbers) > 5 else "")

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError
 from wareyard.scenarios.data import partition
 from wareyard.scenarios.data.column import Column, find
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import count, first_few, quote, some
 from wareyard.scenarios.data.settings import DataSettings, listed
 from wareyard.scenarios.data.source import Source
 
@@ -20,12 +21,12 @@ def usable_rows(source: Source, target: str, settings: DataSettings, notes: list
     """The rows that `data.keep` selects and that have a target, a party and a time."""
     usable = np.ones(len(source), bool)
 
-    def require(condition: np.typing.NDArray[np.bool_], otherwise: str) -> None:
+    def require(condition: NDArray[np.bool_], otherwise: str) -> None:
         lost = np.flatnonzero(usable & ~condition)
         usable[lost] = False
         if len(lost):
-            first = ", ".join(str(row + 1) for row in lost[:5]) + (", ..." if len(lost) > 5 else "")
-            notes.append(f"Dropped {count(len(lost), 'row')} {otherwise} (number {first}).")
+            numbers = first_few((lost[:6] + 1).tolist())
+            notes.append(f"Dropped {count(len(lost), 'row')} {otherwise} (number {numbers}).")
         if not usable.any():
             raise InputError(f"No row is left after dropping those {otherwise}.")
 

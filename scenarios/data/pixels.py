@@ -50,11 +50,12 @@ def encode_images(
 def _resampling(before: int, after: int) -> Floats:
     """Pillow's resize along one axis as a matrix, so that a batch is one product."""
     identity = Image.fromarray(np.eye(before, dtype=np.float32))
-    return np.asarray(
-        identity.resize(
-            (after, before), Image.Resampling.BOX if after < before else Image.Resampling.BILINEAR
-        )
-    )
+    return np.asarray(identity.resize((after, before), resampling_filter(before, after)))
+
+
+def resampling_filter(before: int, after: int) -> Image.Resampling:
+    """Shrinking averages areas, so that thin strokes survive."""
+    return Image.Resampling.BOX if after < before else Image.Resampling.BILINEAR
 
 
 def _principal_axes(centred: Floats, components: int) -> Floats:

@@ -27,7 +27,7 @@ def read_target(name: str, column: Column, settings: DataSettings, kind: str, no
     if not column.present.any():
         raise InputError(f"data.target: the column {quote(name)} is empty.")
     task = settings.task or ("classification" if kind == "hmr" or settings.classes else infer_task(column))
-    if settings.task is None and column.kind != "category":
+    if settings.task is None and kind != "hmr" and column.kind != "category":
         distinct = count(len(np.unique(column.values[column.present])), "distinct number")
         notes.append(f"Inferred {task}: the target {quote(name)} has {distinct}. data.task overrides this.")
     if task == "classification":

@@ -1,0 +1,110 @@
+"""Joins the tables of several files into one set of typed columns."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wareyard.errors import InputError
+from wareyard.scenarios.data.column import Column, find, match
+from wareyard.scenarios.data.infer import Context, Role, UnclearDecimalError, infer
+from wareyard.scenarios.data.limits import check_table
+from wareyard.scenarios.data.notes import quote
+from wareyard.scenarios.data.settings import DataSettings, listed
+from wareyard.scenarios.data.table import Cells, Table
+
+
+def combine(tables: list[Table], settings: DataSettings, notes: list[str]) -> dict[str, Column]:
+    """Types the columns that the scenario uses. The others stay empty, so their flaws stop no run."""
+    pieces = _align(tables)
+    ends = np.cumsum([len(table) for table in tables])
+    check_table("The data", int(ends[-1]), len(pieces))
+
+    def where(row: int) -> str:
+        place = int(np.searchsorted(ends, row, side="right"))
+        table = tables[place]
+        row -= ends[place] - len(table)
+        position = f"row {row + 1}" if table.lines is None else f"line {table.lines[row]}"
+        return f"{position} of {quote(table.name)}"
+
+    context = Context(settings.read, where, notes, any(table.semicolons for table in tables))
+    roles = _roles(list(pieces), settings)
+    columns = dict.fromkeys(pieces, Column("number", np.broadcast_to(np.nan, ends[-1])))
+
+    def type_column(name: str) -> None:
+        _check_complete(name, pieces[name], tables)
+        cells = list(pieces[name].values())
+        exact = all(pa.types.is_floating(piece.type) or pa.types.is_decimal(piece.type) for piece in cells)
+        columns[name] = infer(name, _texts(name, cells), roles[name], context, "." if exact else None)
+        del roles[name]
+
+    for name in list(roles):
+        with suppress(UnclearDecimalError):
+            type_column(name)
+    context.settled = True
+    for name in list(roles):
+        type_column(name)
+    return columns
+
+
+def _align(tables: list[Table]) -> dict[str, dict[int, Cells]]:
+    """Each column's cells by table. Files may order and capitalise their columns differently."""
+    pieces = {name: {0: cells} for name, cells in tables[0].columns.items()}
+    for place, table in enumerate(tables[1:], 1):
+        for name, cells in table.columns.items():
+            known = match(name, pieces)
+            pieces.setdefault(name if known is None or known in table.columns else known, {})[place] = cells
+    return pieces
+
+
+def _check_complete(name: str, pieces: dict[int, Cells], tables: list[Table]) -> None:
+    if len(pieces) < len(tables):
+        lacking = next(table for place, table in enumerate(tables) if place not in pieces)
+        raise InputError(
+            f"{quote(tables[min(pieces)].name)} has a column {quote(name)} that {quote(lacking.name)} lacks. "
+            "Narrow data.path to the files that belong together, or list the column in data.drop."
+        )
+
+
+def _roles(names: list[str], settings: DataSettings) -> dict[str, Role]:
+    known = [*names, *settings.derive]
+
+    def named(key: str, *wanted: str | None) -> list[str]:
+        return [find(name, known, f"data.{key}") for name in wanted if name is not None]
+
+    numeric, categorical = (
+        named("numeric", *listed(settings.numeric)),
+        named("categorical", *listed(settings.categorical)),
+    )
+    if both := [name for name in numeric if name in categorical]:
+        raise InputError(f"{quote(both[0])} is in both data.numeric and data.categorical.")
+    target, dropped = named("target", settings.target), named("drop", *listed(settings.drop))
+    used = [name for name in named("features", *listed(settings.features)) or names if name not in dropped]
+    used += named("time", settings.time) + named("keep", *settings.keep)
+    for name, rule in settings.derive.items():
+        used += named(f"derive.{name}", rule.column, *listed(rule.series))
+    roles: dict[str, Role] = dict.fromkeys(used, "feature")
+    roles |= dict.fromkeys(target, "target")
+    roles |= dict.fromkeys(named("party", *listed(settings.party)), "party")
+    roles |= dict.fromkeys(numeric + (target if settings.task == "regression" else []), "numeric")
+    roles |= dict.fromkeys(categorical, "categorical")
+    return {name: roles[name] for name in names if name in roles}
+
+
+def _texts(name: str, pieces: list[Cells]) -> Cells:
+    chunks = []
+    for cells in pieces:
+        if pa.types.is_floating(cells.type):
+            cells = cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+            cells = pc.if_else(pc.is_nan(cells), None, cells)
+        elif pa.types.is_timestamp(cells.type):
+            cells = cells.cast(pa.timestamp(cells.type.unit))  # in UTC
+        try:
+            text = cells.cast(pa.large_string())
+        except pa.ArrowException:
+            raise InputError(
+                f"Column {quote(name)} holds {cells.type} values. List it in data.drop."
+            ) from None
+        chunks += text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    return pc.utf8_trim_whitespace(pc.fill_null(pa.concat_arrays(chunks), ""))

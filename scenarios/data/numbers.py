@@ -1,0 +1,74 @@
+"""Reads numbers as people write them: 1,234.5 and 1.234,5, (12) and 12-, $12 and 12 kg."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wareyard.base import Floats
+from wareyard.scenarios.data.table import Cells
+
+DECORATED = (
+    r"^(?P<sign>[-+(]?) ?(?P<currency>[$€£¥₹]?) ?(?P<inner>-?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
+    r" ?(?P<unit>[%‰$€£¥₹]|[°\pL][\pL/]{0,5})?(?P<end>[-)]?)$"
+)
+# By decimal mark. Thousands come in threes, after a first group that does not start with 0.
+SPELLINGS = {
+    ".": r"^(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$",
+    ",": r"^(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?$",
+}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Texts read with a decimal point and with a decimal comma; NaN where that reading fails."""
+
+    point: Floats
+    comma: Floats
+    numberlike: NDArray[np.bool_]  # also true where units differ, so that the values cannot be compared
+    unit: str
+
+    @property
+    def ambiguous(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.point) & ~np.isnan(self.comma) & (self.point != self.comma)
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some value proves to be in use."""
+        point, comma = np.isnan(self.point), np.isnan(self.comma)
+        return {mark for mark, proof in ((".", ~point & comma), (",", point & ~comma)) if proof.any()}
+
+    def values(self, decimal: str) -> Floats:
+        first, second = (self.point, self.comma) if decimal == "." else (self.comma, self.point)
+        return np.where(np.isnan(first), second, first)
+
+
+def read_numbers(texts: Cells) -> Numbers:
+    plain = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+    found = pc.extract_regex(pc.replace_substring(plain, "’", "'"), DECORATED)
+    sign, currency, inner, digits, unit, end = (pc.fill_null(part, "") for part in found.flatten())
+    bracketed, closed = _is(sign, "("), _is(end, ")")
+    numberlike = ~_is(digits, "") & (bracketed == closed)
+    negative = bracketed | _is(sign, "-") | _is(inner, "-") | _is(end, "-")
+    readings = [np.where(negative, -1, 1) * _read(digits, numberlike, mark) for mark in SPELLINGS]
+    numberlike &= ~np.isnan(readings).all(axis=0)
+    units = pc.binary_join_element_wise(currency, unit, pa.scalar("", unit.type))
+    in_use = [name for name in pc.unique(units.filter(numberlike)).to_pylist() if name]
+    comparable = _is(units, "") | (len(in_use) == 1)
+    point, comma = (np.where(comparable, reading, np.nan) for reading in readings)
+    return Numbers(point, comma, numberlike, in_use[0] if len(in_use) == 1 else "")
+
+
+def _is(texts: Cells, text: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.equal(texts, text))
+
+
+def _read(digits: Cells, candidates: NDArray[np.bool_], decimal: str) -> Floats:
+    fits = candidates & np.asarray(pc.match_substring_regex(digits, SPELLINGS[decimal]))
+    bare = pc.replace_substring_regex(digits.filter(fits), "[,' ]" if decimal == "." else "[.' ]", "")
+    values = np.full(len(fits), np.nan)
+    values[fits] = np.asarray(pc.replace_substring(bare, ",", ".").cast(pa.float64()))
+    return values

@@ -1,0 +1,153 @@
+"""Opens files, folders and archives, within limits that stop a decompression bomb early."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from wareyard.errors import InputError
+from wareyard.scenarios.data.limits import FREE_BYTES, MAX_BYTES, MAX_EXPANSION, MAX_FILES
+from wareyard.scenarios.data.notes import quote
+
+CHUNK = 2**22
+MAX_NESTING = 3
+PACKED = (".gz", ".bz2", ".xz", ".zip")
+ZIP = b"PK\x03\x04"
+STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+
+
+@contextmanager
+def readable(name: str, form: str) -> Iterator[None]:
+    """Turns a library's failure on a damaged file, whose type no library documents, into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"{quote(name)} cannot be read as {form}: {cause}") from error
+
+
+class Allowance:
+    """Counts the bytes that one load reads from disk and unpacks."""
+
+    def __init__(self) -> None:
+        self._on_disk = 0
+        self._unpacked = 0
+
+    def read(self, path: Path) -> bytes:
+        with readable(path.name, "a file"):
+            if not path.is_file():
+                raise InputError(f"{quote(path.name)} is not a regular file.")
+            self._on_disk += path.stat().st_size
+            self.spend(path.name, 0)
+            return path.read_bytes()
+
+    def spend(self, name: str, size: int) -> None:
+        self._unpacked += size
+        if max(self._on_disk, self._unpacked) > MAX_BYTES:
+            raise InputError(f"With {quote(name)}, the data passes the limit of {MAX_BYTES >> 30} GiB.")
+        if self._unpacked > FREE_BYTES + MAX_EXPANSION * self._on_disk:
+            raise InputError(
+                f"{quote(name)} unpacks to over {MAX_EXPANSION} times its size, like a decompression bomb. "
+                "If you trust it, save it without compression."
+            )
+
+    def open_zip(self, name: str, data: bytes) -> zipfile.ZipFile:
+        """Charges the declared sizes at once. `zipfile` never yields more than they say."""
+        with readable(name, "a zip archive"):
+            archive = zipfile.ZipFile(io.BytesIO(data))
+        self.spend(name, sum(member.file_size for member in archive.infolist()))
+        return archive
+
+    def decompress(self, name: str, data: bytes) -> bytes:
+        opener = next((opener for magic, opener in STREAMS.items() if re.match(magic, data)), None)
+        if opener is None:
+            return data
+        out = io.BytesIO()
+        with readable(name, "a compressed file"), opener(io.BytesIO(data)) as packed:
+            while chunk := packed.read(CHUNK):
+                self.spend(name, len(chunk))
+                out.write(chunk)
+        return out.getvalue()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, on disk or in an archive."""
+
+    path: PurePosixPath  # within its folder or archive
+    origin: str  # the name of that folder or archive; empty for a file that was named itself
+    allowance: Allowance = field(repr=False)
+    fetch: Callable[[], bytes] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def bare(self) -> PurePosixPath:
+        """The path without the suffix of a compressed file."""
+        return self.path.with_suffix("") if self.path.suffix.lower() in PACKED else self.path
+
+    def read(self) -> bytes:
+        return self.allowance.decompress(self.name, self.fetch())
+
+
+def entries(path: Path, allowance: Allowance) -> list[Entry]:
+    """The file itself, or every visible file in a folder, with zip archives opened."""
+    if not path.is_dir():
+        place = PurePosixPath(*path.absolute().parts[1:])
+        return list(_opened(Entry(place, "", allowance, partial(allowance.read, path))))
+    found: list[Entry] = []
+    for home, folders, files in os.walk(path):
+        folders[:] = sorted(filter(_visible, folders))
+        for file in (Path(home, name) for name in sorted(filter(_visible, files))):
+            place = PurePosixPath(*file.relative_to(path).parts)
+            found += _opened(Entry(place, path.resolve().name, allowance, partial(allowance.read, file)))
+        if len(found) > MAX_FILES:
+            raise InputError(f"{quote(path.name)} holds more than {MAX_FILES:,} files, which is the limit.")
+    return found
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith((".", "~$", "__MACOSX"))
+
+
+def _opened(entry: Entry, depth: int = 0) -> Iterator[Entry]:
+    if entry.path.suffix.lower() != ".zip":
+        yield entry
+        return
+    if depth == MAX_NESTING:
+        raise InputError(f"{quote(entry.name)} lies inside {depth} other archives. Unpack them first.")
+    archive = entry.allowance.open_zip(entry.name, entry.read())
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
+        parts = [part for part in member.filename.replace("\\", "/").split("/") if part not in ("", ".")]
+        if parts and not member.is_dir() and all(map(_visible, parts)):
+            # Zipping a folder puts its name in front of every path.
+            place = PurePosixPath(*(parts[1:] if parts[1:] and parts[0] == entry.path.stem else parts))
+            fetch = partial(read_member, archive, member)
+            yield from _opened(Entry(place, entry.path.stem, entry.allowance, fetch), depth + 1)
+
+
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    # zipfile bounds what it inflates only for these two methods, and only when it is given a size.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(
+            f"{quote(member.filename)} is zipped by a method other than deflate. Unpack it first."
+        )
+    with readable(member.filename, "a member of a zip archive"), archive.open(member) as file:
+        return file.read(member.file_size + 1)
