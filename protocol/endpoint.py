@@ -45,7 +45,14 @@ class Endpoint:
     """Implements `Port`. What the party does is left in `outbox`, for the runtime to collect."""
 
     def __init__(
-        self, identity: Identity, roster: Roster, number: int, lane: str, meter: Meter, seed: int, speed: float
+        self,
+        identity: Identity,
+        roster: Roster,
+        number: int,
+        lane: str,
+        meter: Meter,
+        seed: int,
+        speed: float,
     ) -> None:
         self.identity = identity
         self.roster = roster
@@ -92,9 +99,9 @@ class Endpoint:
         envelope.check_signature(self.roster, header, sealed.commitment, sealed.signature)
         fresh = header.lane == self._lane and header.sequence > self._last_seen.get(header.sender, -1)
         require(fresh, "the message has been sent before", "replay")
+        self._last_seen[header.sender] = header.sequence
         rule = self._allowed(header)
         message = codec.decode(header.kind, envelope.unseal(self.identity, self.roster, sealed))
-        self._last_seen[header.sender] = header.sequence
         self._apply(header, rule, len(data))
         return Received(self.roster.name(header.sender), header.exchange, message)
 

@@ -55,7 +55,9 @@ def seal(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plai
     salt = sender.derive(b"salt", head)[:_SALT]
     commitment = _commit(salt, plains)
     keys = [sender.derive(b"part", plain.digest) for plain in plains]
-    parts = [AESGCM(key).encrypt(_PART_NONCE, plain.data, None) for key, plain in zip(keys, plains, strict=True)]
+    parts = [
+        AESGCM(key).encrypt(_PART_NONCE, plain.data, None) for key, plain in zip(keys, plains, strict=True)
+    ]
     # The commitment differs for each header and content, so it serves as the wrapping's nonce.
     pair = AESGCM(sender.pair_key(roster.members[header.recipient].sealing_key))
     wrapped = pair.encrypt(commitment[:12], salt + b"".join(keys), head)
@@ -88,7 +90,9 @@ def parse(data: bytes, roster: Roster) -> Envelope:
 
 
 def check_size(size: int) -> None:
-    require(size <= MAX_ENVELOPE_BYTES, f"{size:,} bytes is past the limit of {MAX_ENVELOPE_BYTES:,}", "limit")
+    require(
+        size <= MAX_ENVELOPE_BYTES, f"{size:,} bytes is past the limit of {MAX_ENVELOPE_BYTES:,}", "limit"
+    )
 
 
 def check_address(header: Header, roster: Roster) -> None:
@@ -116,8 +120,12 @@ def unseal(recipient: Identity, roster: Roster, envelope: Envelope) -> list[Plai
         ]
     except InvalidTag:
         raise Violation("seal", "the payload does not open with the recipient's key") from None
-    require(_commit(opened[:_SALT], plains) == envelope.commitment, "the payload is not the signed one", "seal")
-    require(sum(len(plain.data) for plain in plains) == header.payload, "the payload's length is wrong", "seal")
+    require(
+        _commit(opened[:_SALT], plains) == envelope.commitment, "the payload is not the signed one", "seal"
+    )
+    require(
+        sum(len(plain.data) for plain in plains) == header.payload, "the payload's length is wrong", "seal"
+    )
     return plains
 
 

@@ -4,7 +4,9 @@ from typing import Literal, TypeAlias
 
 from wareyard.errors import WareyardError
 
-Reason: TypeAlias = Literal["address", "signature", "replay", "role", "state", "seal", "schema", "limit", "model"]
+Reason: TypeAlias = Literal[
+    "address", "signature", "replay", "role", "state", "seal", "schema", "limit", "model"
+]
 
 
 class Violation(WareyardError):

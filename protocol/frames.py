@@ -40,7 +40,9 @@ class Frame(NamedTuple):
 
 
 def _damage(position: int, offset: int, what: str) -> TraceError:
-    return TraceError(f"The trace fails at record {position} (byte {offset} of {records.RECORDS_FILE}): {what}.")
+    return TraceError(
+        f"The trace fails at record {position} (byte {offset} of {records.RECORDS_FILE}): {what}."
+    )
 
 
 def is_redacted(path: Path) -> bool:
@@ -109,5 +111,7 @@ def find_trace(folder: Path) -> Path:
             return candidate
     if (folder / "trace").is_dir():
         return folder / "trace"
-    problem = "holds no trace" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
+    problem = (
+        "holds no trace" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
+    )
     raise InputError(f"{folder} {problem}. Give the folder that a run wrote.")

@@ -82,5 +82,7 @@ class Secrets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise TraceError(f"The keys in {path} are damaged: {error}.") from None
         if loaded.format != KEYS_FORMAT:
-            raise TraceError(f"The keys in {path} have format {loaded.format}, which this wareyard cannot read.")
+            raise TraceError(
+                f"The keys in {path} have format {loaded.format}, which this wareyard cannot read."
+            )
         return loaded

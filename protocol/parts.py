@@ -97,7 +97,9 @@ class SpecPart(Part):
         """As the recipient sees it: rounded, and with `columns` in place of the names."""
         packed = self._packed
         require(len(packed.points.shape) == 2, "a specification's points must be a matrix")
-        require(packed.points.shape[0] <= MAX_POINTS, f"a specification has over {MAX_POINTS} points", "limit")
+        require(
+            packed.points.shape[0] <= MAX_POINTS, f"a specification has over {MAX_POINTS} points", "limit"
+        )
         weights = Array(packed.weights).values.astype(np.float64)
         require(abs(weights.sum() - 1) <= _WEIGHT_SLACK, "a specification's weights must sum to 1")
         try:

@@ -1,4 +1,4 @@
-"""A party is a state machine without I/O: an event comes in, and messages and timers go out through its port."""
+"""A party is a state machine without I/O: an event comes in, and messages and timers go out."""
 
 import copy
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class Port(Protocol):
         """The bytes that sending it now would take."""
 
     def room(self, to: str, exchange: int = 0, phase: Phase = "search") -> Room:
-        """What the budgets leave for messages to `to`, as far as this party knows: it does not see retries."""
+        """What the budgets leave for messages to `to`, not counting retries, which a party does not see."""
 
     def set_timer(self, delay: float, token: int = 0) -> None:
         """Have `wake` called after `delay`, or after the shortest link delay if that is longer."""

@@ -33,7 +33,9 @@ class Recorder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
         with self._files:
             if error is None:
                 self._payloads.flush()
@@ -53,10 +55,14 @@ class Recorder:
                 self._payloads.write(part)
         tail = encode(SentTail(envelope.wrapped, tuple(self._stored[digest] for digest in digests)))
         seal = records.seal_of(tail, digests)
-        self.write(Sent(lane, origin, envelope.header, envelope.commitment, envelope.signature, size, seal), tail)
+        self.write(
+            Sent(lane, origin, envelope.header, envelope.commitment, envelope.signature, size, seal), tail
+        )
         self._messages += 1
         return self._messages - 1
 
     def refused(self, lane: int, party: int, refusal: Refusal) -> None:
         tail = encode(RefusedTail(self._identity.derive(b"salt", self._chain)[:16], refusal.detail[:500]))
-        self.write(Refused(lane, party, refusal.time, refusal.message, refusal.reason, records.seal_of(tail)), tail)
+        self.write(
+            Refused(lane, party, refusal.time, refusal.message, refusal.reason, records.seal_of(tail)), tail
+        )

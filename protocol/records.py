@@ -1,6 +1,6 @@
 """The trace's format: a chain of records in one file, and each distinct ciphertext once in another.
 
-`records` is the magic bytes, the format's version, a byte that is 1 if the trace is redacted, and then frames.
+`records` is the magic bytes, the format's version, a byte that is 1 if the trace is redacted, then frames.
 A frame is two lengths, the record, the chain's hash so far, and a tail. The tail is what redaction removes:
 the chain covers it only through the record's `seal`.
 """
@@ -27,7 +27,7 @@ CHAIN_START = hashlib.sha256(MAGIC + TRACE_FORMAT.to_bytes(2, "little")).digest(
 
 
 class Sent(Record, frozen=True, tag=1):
-    """An envelope that `origin` handed to the network. Messages are numbered from 0, in this record's order."""
+    """An envelope that `origin` handed to the network. These records number the messages, from 0."""
 
     lane: Index
     origin: Index
@@ -53,7 +53,7 @@ class Abandoned(Record, frozen=True, tag=3):
 
 
 class Refused(Record, frozen=True, tag=4):
-    """`party` refused a message that it received, or, if `message` is None, one of its own was not let out."""
+    """`party` refused a message, or, if `message` is None, one of its own was not let out."""
 
     lane: Index
     party: Index

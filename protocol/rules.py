@@ -30,7 +30,9 @@ class Exchanges:
 
     def check(self, rule: Rule, sender: int, recipient: int, exchange: int) -> None:
         state = self._states.get(_key(sender, recipient, exchange), IDLE)
-        require(state in rule.before, f"{rule.message.kind!r} may not be sent in the state {state!r}", "state")
+        require(
+            state in rule.before, f"{rule.message.kind!r} may not be sent in the state {state!r}", "state"
+        )
 
     def advance(self, rule: Rule, sender: int, recipient: int, exchange: int) -> None:
         self._states[_key(sender, recipient, exchange)] = rule.after

@@ -56,7 +56,9 @@ def run_digest(trace: Trace) -> str:
     return digest.hex()
 
 
-def _check_rules(trace: Trace, entry: Entry, exchanges: Exchanges, last: dict[tuple[str, int, int], int]) -> None:
+def _check_rules(
+    trace: Trace, entry: Entry, exchanges: Exchanges, last: dict[tuple[str, int, int], int]
+) -> None:
     sent, header, members = entry.sent, entry.sent.header, trace.roster.members
     envelope.check_signature(trace.roster, header, sent.commitment, sent.signature)
     link = (entry.lane, header.sender, header.recipient)
