@@ -17,6 +17,7 @@ from wareyard.methods.specification import Specification
 from wareyard.models.model import Model
 
 Epsilon = Annotated[float, Meta(ge=0.001, le=1000)]
+_REFERENCE_ROWS = 2000
 
 
 class PrivacySettings(Settings, frozen=True):
@@ -86,7 +87,8 @@ class Defences:
         """Which of a peer's rows may go in a triple."""
         withheld = np.isin(ids, self._settings.withhold_rows)
         if outliers := math.ceil(round(self._settings.withhold_outliers * len(X), 9)):
-            loneliest = np.argsort(-isolation(X, X, np.arange(len(X))), kind="stable")
+            reference = np.arange(0, len(X), math.ceil(len(X) / _REFERENCE_ROWS))
+            loneliest = np.argsort(-isolation(X, reference), kind="stable")
             withheld[loneliest[:outliers]] = True
         if withheld.any():
             # A row's twin would give it away just as well.

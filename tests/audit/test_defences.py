@@ -75,8 +75,8 @@ def test_chosen_rows_outliers_and_their_twins_are_withheld(X):
 
 def test_exact_and_near_copies_are_told_apart(X):
     X[50] = X[2]
-    copies = RowFinder(X).among(np.array([X[50], X[8] + 0.01, X.mean(axis=0) + 40]))
-    assert (copies.exact.tolist(), copies.near.tolist(), copies.copying) == ([2], [8], 2)
+    copies = RowFinder(X).match(np.array([X[50], X[8] + 0.01, X.mean(axis=0) + 40]))
+    assert (copies.exact.tolist(), copies.near.tolist()) == ([2], [8])
 
 
 def test_rows_are_found_in_any_layout_and_when_rounded(X):
@@ -88,5 +88,5 @@ def test_rows_are_found_in_any_layout_and_when_rounded(X):
 def test_weights_that_fall_among_two_dimensional_rows_are_not_copies(rng):
     finder = RowFinder(rng.normal(size=(1000, 2)))
     weights = rng.normal(size=(2000, 2))
-    assert len(finder.among(weights).near) > 20
+    assert len(finder.match(weights).near) > 20
     assert len(finder.inside([weights])) == 0

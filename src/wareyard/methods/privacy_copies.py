@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
 from wareyard.methods.kernel import squared_distances
@@ -16,60 +16,61 @@ NEAR = 0.25
 _ROUNDING = 2e-6
 # Fewer near copies than this could be chance, even when they are most of a tensor.
 _TABLE_ROWS = 6
+_SAMPLE = 12
 _BLOCK_CELLS = 2_000_000
 
 
-def _blocks(A: Floats, B: Floats) -> Iterator[tuple[slice, Floats]]:
-    """The squared distances from A's rows to B's, a few rows at a time to bound the memory."""
-    step = max(1, _BLOCK_CELLS // len(B))
-    for start in range(0, len(A), step):
-        rows = slice(start, start + step)
-        yield rows, squared_distances(A[rows], B)
-
-
-def nearest(A: Floats, B: Floats) -> tuple[Ints, Floats]:
-    """For each row of A, the nearest row of B and the distance to it."""
-    index = np.zeros(len(A), np.intp)
-    for rows, squares in _blocks(A, B):
-        index[rows] = squares.argmin(axis=1)
-    # Expanding the square cancels badly near zero, which is where copies are.
-    return index, np.linalg.norm(np.asarray(A, np.float64) - B[index], axis=1)
+def _blocks(count: int, against: int) -> Iterator[slice]:
+    """A few rows at a time, so that their distances to `against` others fit in little memory."""
+    step = max(1, _BLOCK_CELLS // against)
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 @dataclass(frozen=True)
-class Copies:
-    """The rows that some vector copies, as positions in the matrix searched. `near` leaves out `exact`."""
+class Matches:
+    """For each vector searched: its nearest row, and how near that is."""
 
-    exact: Ints
-    near: Ints
-    copying: int
-    """How many of the vectors copy a row, exactly or nearly."""
+    row: Ints
+    ratio: Floats
+    """The distance to the row, over the row's distance to its nearest different neighbour. 0 if exact."""
+
+    @property
+    def exact(self) -> Ints:
+        """The distinct rows that are copied exactly."""
+        return np.unique(self.row[self.ratio == 0])
+
+    @property
+    def near(self) -> Ints:
+        """The distinct rows that are nearly copied, and not exactly."""
+        return np.setdiff1d(self.row[self.ratio < NEAR], self.exact)
 
 
 class RowFinder:
     """Rows, ready to be looked for. Equal rows count as one, at the position of the first."""
 
     def __init__(self, X: Floats) -> None:
-        self._rows, self._positions = np.unique(np.asarray(X, np.float64) + 0.0, axis=0, return_index=True)
+        rows = np.ascontiguousarray(X + 0.0)  # −0 becomes 0
+        _, first = np.unique(rows.view(f"V{rows.strides[0]}"), return_index=True)
+        self._positions = np.sort(first)
+        self._rows = rows[self._positions].astype(np.float64)
+        self._centre = self._rows.mean(axis=0)
+        self._centred = self._rows - self._centre
+        self._norms = np.einsum("ij,ij->i", self._centred, self._centred)
+        # Exact copies are found by binary search along one direction, without a scan of the rows.
+        self._direction = np.sqrt(np.arange(2, rows.shape[1] + 2)) % 1 + 0.5
+        along = self._rows @ self._direction
+        self._order = np.argsort(along)
+        self._along = along[self._order]
 
-    @cached_property
-    def _radius(self) -> Floats:
-        if len(self._rows) < 2:
-            return np.zeros(len(self._rows))
-        gaps = np.empty(len(self._rows))
-        for rows, squares in _blocks(self._rows, self._rows):
-            np.fill_diagonal(squares[:, rows], np.inf)
-            gaps[rows] = squares.min(axis=1)
-        return NEAR * np.sqrt(gaps)
-
-    def among(self, vectors: Floats) -> Copies:
-        """The rows that these vectors copy."""
-        index, distance = nearest(vectors, self._rows)
+    def match(self, vectors: Floats) -> Matches:
+        vectors = np.asarray(vectors, np.float64)
+        index = self._nearest(vectors)
         found = self._rows[index]
-        exact = (np.abs(vectors - found) <= _ROUNDING * (1 + np.abs(found))).all(axis=1)
-        near = distance < self._radius[index]
-        copied = np.unique(self._positions[index[exact]])
-        return Copies(copied, np.setdiff1d(self._positions[index[near]], copied), int((exact | near).sum()))
+        gap = np.linalg.norm(found - self._rows[self._nearest(found, index)], axis=1)
+        distance = np.linalg.norm(vectors - found, axis=1)
+        ratio = np.divide(distance, gap, out=np.full(len(gap), np.inf), where=gap > 0)
+        ratio[_equal(vectors, found)] = 0
+        return Matches(self._positions[index], ratio)
 
     def inside(self, tensors: Iterable[Floats]) -> Ints:
         """The rows that a model with these constants embeds.
@@ -79,10 +80,39 @@ class RowFinder:
         """
         found = [np.zeros(0, np.intp)]
         for table in _tables(list(tensors), self._rows.shape[1]):
-            copies = self.among(table)
-            most = len(copies.exact) + len(copies.near) >= _TABLE_ROWS and 2 * copies.copying > len(table)
-            found += [copies.exact, copies.near] if most else [copies.exact]
+            found.append(self._exact(table))
+            sample = table[:: max(1, len(table) // _SAMPLE)]
+            if len(table) >= _TABLE_ROWS and (self.match(sample).ratio < NEAR).mean() > 0.25:
+                matches = self.match(table)
+                copied = np.unique(matches.row[matches.ratio < NEAR])
+                if len(copied) >= _TABLE_ROWS and (matches.ratio < NEAR).mean() > 0.5:
+                    found.append(copied)
         return np.unique(np.concatenate(found))
+
+    def _nearest(self, vectors: Floats, leave_out: Ints | None = None) -> Ints:
+        index = np.zeros(len(vectors), np.intp)
+        for block in _blocks(len(vectors), len(self._rows)):
+            squares = (2 * (self._centre - vectors[block])) @ self._centred.T
+            squares += self._norms
+            if leave_out is not None:
+                squares[np.arange(len(squares)), leave_out[block]] = np.inf
+            index[block] = squares.argmin(axis=1)
+        return index
+
+    def _exact(self, vectors: Floats) -> Ints:
+        along, slack = vectors @ self._direction, 2 * _ROUNDING * (1 + np.abs(vectors)) @ self._direction
+        starts, ends = np.searchsorted(self._along, [along - slack, along + slack])
+        found = []
+        for at in np.flatnonzero(ends > starts):
+            close = self._order[starts[at] : ends[at]]
+            equal = close[_equal(vectors[at], self._rows[close])]
+            if len(equal):
+                found.append(equal[np.abs(self._rows[equal] - vectors[at]).sum(axis=1).argmin()])
+        return self._positions[np.array(found, np.intp)]
+
+
+def _equal(vectors: Floats, rows: Floats) -> NDArray[np.bool_]:
+    return np.asarray((np.abs(vectors - rows) <= _ROUNDING * (1 + np.abs(rows))).all(axis=1))
 
 
 def _tables(tensors: list[Floats], columns: int) -> Iterator[Floats]:
@@ -112,19 +142,17 @@ def _unscaled(table: Floats, vectors: list[Floats]) -> Iterator[Floats]:
             yield table / scale + offset
 
 
-def isolation(X: Floats, reference: Floats, own: Ints | None = None, neighbours: int = 10) -> Floats:
-    """Each row's mean distance to its nearest rows of `reference`.
-
-    `own` gives each row's own position in the reference, to be left out, or −1.
-    """
-    count = min(neighbours, len(reference) - (own is not None))
+def isolation(X: Floats, reference: Ints, neighbours: int = 10) -> Floats:
+    """Each row's mean distance to its nearest other rows, among those at the positions `reference`."""
+    count = min(neighbours, len(reference) - 1)
     result = np.ones(len(X))
     if count < 1:
         return result
-    for rows, squares in _blocks(X, reference):
-        if own is not None:
-            present = np.flatnonzero(own[rows] >= 0)
-            squares[present, own[rows][present]] = np.inf
-        closest = np.partition(squares, count - 1, axis=1)[:, :count]
-        result[rows] = np.sqrt(closest).mean(axis=1)
+    column = np.full(len(X), -1)
+    column[reference] = np.arange(len(reference))
+    for block in _blocks(len(X), len(reference)):
+        squares = squared_distances(X[block], X[reference])
+        present = np.flatnonzero(column[block] >= 0)
+        squares[present, column[block][present]] = np.inf
+        result[block] = np.sqrt(np.partition(squares, count - 1, axis=1)[:, :count]).mean(axis=1)
     return result
