@@ -1,0 +1,21 @@
+"""The environment in which Ray contacts nothing beyond loopback. It must be in place before Ray is imported."""
+
+import secrets
+
+from wareyard.runtime.threads import ONE_THREAD
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this is what keeps Ray on loopback, and from routing toward a public DNS server.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # A stray call must fail rather than start a Ray with the defaults.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+    # Under `uv run`, Ray would copy the working folder, data included.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+# Ray reads its token once in a process, so every start shares this one. Given none, it writes one under HOME.
+PRIVATE = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+WORKER = {**ONE_THREAD, "ORT_DISABLE_TELEMETRY": "1"}

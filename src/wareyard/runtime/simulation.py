@@ -1,0 +1,100 @@
+"""Runs parties through the set-up and then each method's lane, and leaves a trace."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+from wareyard.errors import InputError
+from wareyard.folders import RunFolder
+from wareyard.progress import SILENT, Progress
+from wareyard.protocol.budget import Budgets, Meter
+from wareyard.protocol.keys import Identity, Secrets
+from wareyard.protocol.limits import MAX_PARTIES
+from wareyard.protocol.party import Party
+from wareyard.protocol.recorder import Recorder
+from wareyard.protocol.roster import SETUP, Member, Opening, Roster
+from wareyard.runtime.backend import Backend, LocalBackend
+from wareyard.runtime.host import Guest, Terms
+from wareyard.runtime.hosts import Hosts, Isolation, check_isolation, place
+from wareyard.runtime.network import Network, NetworkSettings
+from wareyard.runtime.router import Router
+
+
+def check_cast(parties: Sequence[Party], network: NetworkSettings, isolation: Isolation) -> None:
+    """Raise `InputError` for what `simulate` cannot run."""
+    names = [party.name for party in parties]
+    if len(names) > MAX_PARTIES:
+        raise InputError(f"A run has at most {MAX_PARTIES:,} parties, and this one has {len(names):,}.")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{count} parties are named {name!r}. Each needs a name of its own.")
+    check_isolation(isolation, len(names))
+    network.check(names)
+
+
+def simulate(
+    parties: Sequence[Party],
+    lanes: Sequence[str],
+    folder: RunFolder,
+    *,
+    seed: int = 0,
+    network: NetworkSettings | None = None,
+    budgets: Budgets | None = None,
+    isolation: Isolation = "role",
+    backend: Backend | None = None,
+    progress: Progress = SILENT,
+) -> dict[str, dict[str, object]]:
+    """Write the folder's keys and trace, and return each party's outcome by lane and name.
+
+    Without a backend the parties run in this process, and the set-up changes the objects that were given.
+    """
+    network, budgets, backend = network or NetworkSettings(), budgets or Budgets(), backend or LocalBackend()
+    check_cast(parties, network, isolation)
+    secrets = Secrets.draw(len(parties))
+    secrets.save(folder.keys)
+    recorder_identity = Identity(secrets.recorder)
+    members = tuple(_member(party, secret) for party, secret in zip(parties, secrets.parties, strict=True))
+    roster = Roster(Opening(members, (SETUP, *lanes), recorder_identity.signing_key))
+
+    outcomes = {}
+    with (
+        closing(Hosts(backend, place(parties, backend, isolation), [party.name for party in parties])) as hosts,
+        Recorder(folder.trace, roster, recorder_identity) as recorder,
+    ):
+
+        def play(lane: str, meter: Meter) -> float:
+            router = Router(lane, roster, Network(network, roster, seed, lane), meter, recorder)
+            _run_lane(lane, router, hosts, progress)
+            outcomes[lane] = hosts.outcomes()
+            return router.now
+
+        guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
+        hosts.admit(Terms(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
+        meter = Meter(budgets, roster)
+        elapsed = play(SETUP, meter)
+        for lane in lanes:
+            hosts.fork(lane, elapsed)
+            play(lane, meter.fork(elapsed))
+    return outcomes
+
+
+def _member(party: Party, secret: bytes) -> Member:
+    identity = Identity(secret)
+    return Member(party.name, party.role, identity.signing_key, identity.sealing_key)
+
+
+def _run_lane(lane: str, router: Router, hosts: Hosts, progress: Progress) -> None:
+    def step() -> None:
+        for event, outputs in zip(events, hosts.step(events, progress.advance), strict=True):
+            router.collect(event.party, outputs)
+
+    events = router.window()
+    if lane == SETUP:
+        progress.stage("Parties are training", len(events))
+        step()
+        events = router.window()
+    if events:
+        progress.stage("Set-up messages" if lane == SETUP else f"Messages of {lane}")
+    while events:
+        step()
+        events = router.window()
