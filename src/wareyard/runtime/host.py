@@ -94,7 +94,9 @@ def _happen(party: Party, endpoint: Endpoint, event: Event) -> None:
             except Violation as violation:
                 # The link's own duplicates are in the trace already, and are nobody's fault.
                 if not what.duplicate:
-                    endpoint.outbox.append(Refusal(endpoint.now, what.message, violation.reason, str(violation)))
+                    endpoint.outbox.append(
+                        Refusal(endpoint.now, what.message, violation.reason, str(violation))
+                    )
             else:
                 party.receive(endpoint, got)
 

@@ -38,7 +38,9 @@ def place(parties: Sequence[Party], backend: Backend, isolation: Isolation) -> l
     for number, party in enumerate(parties):
         by_role[party.role].append(number)
     count = backend.workers
-    return [numbers[first::count] for numbers in by_role.values() for first in range(min(count, len(numbers)))]
+    return [
+        numbers[first::count] for numbers in by_role.values() for first in range(min(count, len(numbers)))
+    ]
 
 
 class Hosts:
@@ -55,7 +57,9 @@ class Hosts:
 
     def admit(self, terms: Terms, guests: Sequence[Guest]) -> None:
         """Each host is given its own parties and their secrets, and no others."""
-        seated = [(host, (terms, [guests[n] for n in parties])) for host, parties in enumerate(self._placement)]
+        seated = [
+            (host, (terms, [guests[n] for n in parties])) for host, parties in enumerate(self._placement)
+        ]
         self._gather("admit", seated)
 
     def fork(self, lane: str, elapsed: float) -> None:
@@ -71,7 +75,9 @@ class Hosts:
         by_host = defaultdict(list)
         for position, event in enumerate(events):
             by_host[self._host_of[event.party]].append(position)
-        batches = [(host, batch) for host, positions in by_host.items() for batch in _batches(positions, events)]
+        batches = [
+            (host, batch) for host, positions in by_host.items() for batch in _batches(positions, events)
+        ]
         calls = [(host, ([events[position] for position in batch],)) for host, batch in batches]
         outputs: list[list[Output]] = [[] for _ in events]
         for index, results in self._each("step", calls):
@@ -96,7 +102,9 @@ class Hosts:
             try:
                 yield index, backend.result(ticket)
             except WorkerDiedError as error:
-                raise WorkerDiedError(f"The host of {self._describe(calls[index][0])} is gone. {error}") from error
+                raise WorkerDiedError(
+                    f"The host of {self._describe(calls[index][0])} is gone. {error}"
+                ) from error
 
     def _describe(self, host: int) -> str:
         first, *others = self._placement[host]

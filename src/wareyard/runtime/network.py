@@ -73,10 +73,14 @@ class NetworkSettings(Settings, frozen=True):
         windows += [("presence", stay.parties, stay.joins, stay.leaves) for stay in self.presence]
         for key, patterns, start, end in windows:
             if end is not None and end <= start:
-                raise InputError(f"network.{key} ends at {end:g} s, which is not after its start, {start:g} s.")
+                raise InputError(
+                    f"network.{key} ends at {end:g} s, which is not after its start, {start:g} s."
+                )
             for pattern in patterns:
                 if not _matching([pattern], names):
-                    raise InputError(f"network.{key}: no party matches {pattern!r}. {suggest(pattern, names)}")
+                    raise InputError(
+                        f"network.{key}: no party matches {pattern!r}. {suggest(pattern, names)}"
+                    )
 
 
 def _matching(patterns: Sequence[str], names: Sequence[str]) -> frozenset[int]:

@@ -5,7 +5,6 @@ lost message waits for its retry, later ones to the same party wait behind it.
 """
 
 import heapq
-import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -62,7 +61,8 @@ class Router:
     """One lane. `window` hands out events that cannot affect each other, and `collect` takes what they led to."""
 
     def __init__(self, lane: str, roster: Roster, network: Network, meter: Meter, recorder: Recorder) -> None:
-        self.now = 0.0
+        self.elapsed = 0.0
+        self._now = 0.0
         self._lane = roster.lanes.index(lane)
         self._roster = roster
         self._network = network
@@ -80,15 +80,15 @@ class Router:
         """The next events, all within one link delay of the first. Empty when the lane is over."""
         # Parties act no earlier than the next event, so the network can safely catch up to it.
         while self._jobs and (not self._events or self._jobs[0][0] < self._events[0].time):
-            self.now, _, _, job = heapq.heappop(self._jobs)
+            self._now, _, _, job = heapq.heappop(self._jobs)
             job()
         if not self._events:
             return []
-        self.now = self._events[0].time
-        horizon = max(self.now + self._network.latency, math.nextafter(self.now, math.inf))
-        events = []
+        events = [heapq.heappop(self._events)]
+        horizon = events[0].time + self._network.latency
         while self._events and self._events[0].time < horizon:
             events.append(heapq.heappop(self._events))
+        self.elapsed = events[-1].time
         return events
 
     def collect(self, party: int, outputs: Iterable[Output]) -> None:
@@ -97,7 +97,9 @@ class Router:
                 case Outgoing():
                     self._later(output.time, party, partial(self._post, party, output.data))
                 case Refusal():
-                    self._later(output.time, party, partial(self._recorder.refused, self._lane, party, output))
+                    self._later(
+                        output.time, party, partial(self._recorder.refused, self._lane, party, output)
+                    )
                 case Timer():
                     delay = max(self._network.latency, output.delay)
                     self._tell(output.time + delay, party, party, Wake(output.token))
@@ -106,7 +108,9 @@ class Router:
         try:
             sealed = envelope.parse(data, self._roster)
         except Violation as violation:
-            self._recorder.refused(self._lane, origin, Refusal(self.now, None, violation.reason, str(violation)))
+            self._recorder.refused(
+                self._lane, origin, Refusal(self._now, None, violation.reason, str(violation))
+            )
             return
         header, members = sealed.header, self._roster.members
         rule = find_rule(header.kind, members[origin].role, members[header.recipient].role)
@@ -141,18 +145,20 @@ class Router:
         network, route, size = self._network, flight.route, len(flight.data)
         sender, recipient = route.sender, route.recipient
         luck = network.luck(sender, recipient, link.transmissions)
-        uploaded = self.now + network.upload_seconds(sender, size)
+        uploaded = self._now + network.upload_seconds(sender, size)
         line = self._lines[recipient]
-        downloaded = max(self.now + luck.delay, line.downlink_free) + network.download_seconds(recipient, size)
+        downloaded = max(self._now + luck.delay, line.downlink_free) + network.download_seconds(
+            recipient, size
+        )
         arrival = max(uploaded + luck.delay, downloaded, link.clear)
 
-        cost = cost_of(flight.rule, size, first=not flight.attempts, seconds=arrival - self.now)
-        if not self._meter.room(route, self.now).covers(cost):
+        cost = cost_of(flight.rule, size, first=not flight.attempts, seconds=arrival - self._now)
+        if not self._meter.room(route, self._now).covers(cost):
             self._abandon(flight, "budget")
             return None
-        self._meter.charge(route, self.now, cost)
-        arrives = not luck.lost and network.connects(sender, recipient, self.now, arrival)
-        self._recorder.write(Transmitted(flight.number, self.now, arrival if arrives else None))
+        self._meter.charge(route, self._now, cost)
+        arrives = not luck.lost and network.connects(sender, recipient, self._now, arrival)
+        self._recorder.write(Transmitted(flight.number, self._now, arrival if arrives else None))
         timeout = uploaded + network.timeout(flight.attempts)
         flight.attempts += 1
         link.transmissions += 1
@@ -180,9 +186,9 @@ class Router:
         if flight.duplicate:
             return
         sender, recipient, exchange, _ = flight.route
-        self._recorder.write(Abandoned(flight.number, self.now, cause))
+        self._recorder.write(Abandoned(flight.number, self._now, cause))
         link = self._links[sender, recipient]
-        link.clear = max(link.clear, self.now + self._network.latency)
+        link.clear = max(link.clear, self._now + self._network.latency)
         notice = Lost(self._roster.name(sender), self._roster.name(recipient), exchange, flight.kind, cause)
         for party in (sender, recipient):
             self._tell(max(link.clear, self._network.joins(party)), sender, party, notice)

@@ -58,7 +58,9 @@ def simulate(
 
     outcomes = {}
     with (
-        closing(Hosts(backend, place(parties, backend, isolation), [party.name for party in parties])) as hosts,
+        closing(
+            Hosts(backend, place(parties, backend, isolation), [party.name for party in parties])
+        ) as hosts,
         Recorder(folder.trace, roster, recorder_identity) as recorder,
     ):
 
@@ -66,7 +68,7 @@ def simulate(
             router = Router(lane, roster, Network(network, roster, seed, lane), meter, recorder)
             _run_lane(lane, router, hosts, progress)
             outcomes[lane] = hosts.outcomes()
-            return router.now
+            return router.elapsed
 
         guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
         hosts.admit(Terms(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
