@@ -32,12 +32,16 @@ def test_margins_match_brute_force(seed, count, classes):
     found, predicted = margins(parties, y, classes), predict(parties, 20, classes)
 
     for row, label in enumerate(y):
-        h = {(i, c): part.scores[row, k] for i, part in enumerate(parties) for k, c in enumerate(part.classes)}
+        h = {
+            (i, c): part.scores[row, k] for i, part in enumerate(parties) for k, c in enumerate(part.classes)
+        }
         right = [score for (_, c), score in h.items() if c == label]
         wrong = [score for (_, c), score in h.items() if c != label]
         assert found.margin[row] == (max(right) - max(wrong, default=-np.inf) if right else -np.inf)
         assert h[found.positive[row], label] == max(right) if right else found.positive[row] == NOBODY
-        assert h[found.negative[row], found.rival[row]] == max(wrong) if wrong else found.negative[row] == NOBODY
+        assert (
+            h[found.negative[row], found.rival[row]] == max(wrong) if wrong else found.negative[row] == NOBODY
+        )
         if found.margin[row] != 0:
             assert (predicted[row] == label) == (found.margin[row] > 0)
 
@@ -59,4 +63,6 @@ def test_theorem_1_the_additive_update_raises_the_margin_by_the_step(seed, class
         weights[negative] = additive_update(weights[negative], x, None, rival, step)
         after = measure(weights, y)[0]
         assert before + step - 1e-9 <= after <= before + 2 * step + 1e-9
-        assert x @ weights[negative][:, rival] == pytest.approx(x @ weights[positive][:, y] - before - 2 * step)
+        assert x @ weights[negative][:, rival] == pytest.approx(
+            x @ weights[positive][:, y] - before - 2 * step
+        )
