@@ -107,7 +107,8 @@ def train(
     """
     from wareyard.models.fitting import fit
 
-    X, y = np.asarray(X, np.float32), np.asarray(y)
+    X = np.asarray(X, np.float32)
+    y = np.asarray(y)
     if X.ndim != 2 or X.size == 0 or y.shape != X.shape[:1]:
         raise InputError(f"cannot train on rows of shape {X.shape} with labels of shape {y.shape}")
     if not (np.isfinite(X).all() and np.isfinite(y).all()):

@@ -1,0 +1,68 @@
+"""Packs every message's header into the page, so that it can draw any exchange without the trace."""
+
+import base64
+import zlib
+
+import msgspec
+
+from wareyard.protocol.reader import Entry
+from wareyard.report.blocks import Block, Exchanges, Section
+from wareyard.report.text import printable
+
+MAX_MESSAGES = 1_000_000
+
+
+class Collector:
+    """An exchange is one party's conversation with the market, or all that peers send under one number."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, int] = {}
+        self._kinds: dict[str, int] = {}
+        self._fates = {"": 0}
+        self._lanes: dict[str, dict[tuple[int | None, int], list[int]]] = {}
+        self._kept = self._left_out = 0
+
+    def add(self, entry: Entry) -> None:
+        sender, recipient = _code(self._names, entry.sender), _code(self._names, entry.recipient)
+        client = {entry.sender_role: recipient, entry.recipient_role: sender}.get("market")
+        lane, key = self._lanes.setdefault(entry.lane, {}), (client, entry.exchange)
+        if self._kept >= MAX_MESSAGES and key not in lane:  # An exchange is shown whole or not at all.
+            self._left_out += 1
+            return
+        self._kept += 1
+        kind, fate = _code(self._kinds, entry.kind), _code(self._fates, _failure(entry))
+        fields = sender, recipient, kind, round(entry.time * 1e6), entry.size, entry.fate.transmissions, fate
+        lane.setdefault(key, []).extend(fields)
+
+    def section(self) -> Section:
+        if not self._kept:
+            return Section("Exchanges", [])
+        data = {
+            "names": [printable(name) for name in self._names],
+            "kinds": list(self._kinds),
+            "fates": list(self._fates),
+            "lanes": [
+                (name, [(*key, flat) for key, flat in lane.items()])
+                for name, lane in self._lanes.items()
+                if lane
+            ],
+        }
+        blocks: list[Block] = [
+            "Each arrow is one message, with the virtual time at which it was sent and its size on the link.",
+            Exchanges(base64.b64encode(zlib.compress(msgspec.json.encode(data), 4)).decode()),
+        ]
+        if self._left_out:
+            blocks.append(f"The last {self._left_out:,} messages are not in this page: use wareyard trace.")
+        return Section("Exchanges", blocks)
+
+
+def _code(codes: dict[str, int], name: str) -> int:
+    return codes.setdefault(name, len(codes))
+
+
+def _failure(entry: Entry) -> str:
+    if entry.fate.refused:
+        return f"refused: {entry.fate.refused}"
+    if entry.accepted:
+        return ""
+    return f"not delivered: {entry.fate.abandoned}" if entry.fate.abandoned else "not delivered"

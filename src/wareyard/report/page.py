@@ -1,0 +1,50 @@
+"""A run's report.html, made from its folder alone, so that it can be written again after an audit."""
+
+from pathlib import Path
+from typing import Any
+
+from wareyard.folders import RunFolder, read_json
+from wareyard.protocol.reader import Trace
+from wareyard.report import market, traffic
+from wareyard.report.blocks import Block, Section, Table
+from wareyard.report.document import write_document
+from wareyard.report.run import Run
+
+_NEWEST = 1  # of the formats of summary.json, details.json and audit.json
+
+
+def write_report(folder: Path) -> Path:
+    """Writes report.html, and the figures as SVG with their numbers as CSV. Returns the page's path."""
+    files = RunFolder(folder)
+    audited = folder / "audit.json"
+    run = Run(
+        folder,
+        read_json(files.summary, _NEWEST),
+        read_json(files.details, _NEWEST),
+        read_json(audited, _NEWEST) if audited.exists() else None,
+        Trace(folder),
+    )
+    is_market = run.summary["kind"] == "market"
+    sections = [
+        *(market.sections(run) if is_market else []),
+        *traffic.sections(run.trace),
+        _data(run.summary),
+    ]
+    counts = [f"{count:,} {role}" for role, count in run.summary["parties"].items() if count]
+    subtitle = " · ".join([*counts, f"digest {run.summary['digest'][:16]}"])
+    title = "A model market" if is_market else "Heterogeneous model reuse"
+    name = run.summary.get("scenario")
+    return write_document(folder, f"{title}: {name}" if name else title, subtitle, sections)
+
+
+def _data(summary: dict[str, Any]) -> Section:
+    data = summary["data"]
+    columns = [(name, kind) for kind in ("numeric", "categorical") for name in data[kind]]
+    blocks: list[Block] = [
+        f"The run read {data['rows_read']:,} rows and used {data['rows_used']:,}, with "
+        f"{len(data['numeric']):,} numeric and {len(data['categorical']):,} categorical columns.",
+        *([list(data["notes"])] if data.get("notes") else []),
+        Table("columns", "Feature columns", ("column", "type"), columns, folded=True),
+        f"The run's digest is {summary['digest']}.",
+    ]
+    return Section("Data", blocks)
