@@ -11,6 +11,7 @@ from wareyard.methods.loss_codes import (
     loss_vector,
     query_vector,
     sign_code,
+    survey,
 )
 from wareyard.methods.multi_index import MultiIndex
 from wareyard.methods.rkhs import mmd_squared
@@ -26,6 +27,11 @@ def grow(count, seed=0, branching=3):
 
 def below(node):
     return [node.anchor] + [anchor for child in node.children for anchor in below(child)]
+
+
+def encode(losses, projections, thresholds):
+    (measured,) = survey(lambda _, anchor: losses[[anchor]], np.arange(1), projections.tree, thresholds)
+    return LossCode(measured, projections, thresholds)
 
 
 def dense_losses(tree, losses):
@@ -91,7 +97,7 @@ def test_eq_9_turns_the_least_loss_into_the_greatest_cosine(seed):
 def test_algorithm_2_and_its_refinements_equal_hashing_the_dense_vector(count, seed):
     rng, tree = np.random.default_rng(seed), grow(count, seed)
     projections, losses = Projections(tree, 150, rng), rng.uniform(0, 2.4, count)
-    entry, dense = LossCode(losses.__getitem__, projections, THRESHOLDS), dense_losses(tree, losses)
+    entry, dense = encode(losses, projections, THRESHOLDS), dense_losses(tree, losses)
     for anchor in [*rng.permutation(count), 0]:
         assert [entry.loss(each) for each in range(count)] == dense.tolist()
         assert entry.code == sign_code(loss_vector(dense, 2.0) @ projections.a)
@@ -100,20 +106,17 @@ def test_algorithm_2_and_its_refinements_equal_hashing_the_dense_vector(count, s
 
 
 def test_algorithm_2_does_not_measure_below_a_poor_anchor():
-    tree, measured = grow(40), []
-    LossCode(
-        lambda anchor: measured.append(anchor) or 9.0,
-        Projections(tree, 8, np.random.default_rng(0)),
-        THRESHOLDS,
-    )
-    assert measured == [node.anchor for node in tree.top]
+    tree = grow(40)
+    good, poor = survey(lambda models, _: 9.0 * models, np.arange(2), tree, THRESHOLDS)
+    assert sorted(good) == list(range(40))
+    assert list(poor) == [node.anchor for node in tree.top]
 
 
 @pytest.mark.parametrize("typical", [0.1, 1.0, 1.9])
 def test_bits_agree_as_often_as_eq_10_says(typical):
     rng, tree, bits = np.random.default_rng(0), grow(6), 40_000
     projections, losses = Projections(tree, bits, rng), typical + rng.uniform(-0.1, 0.1, 6)
-    weights, entry = rng.dirichlet(np.ones(6)), LossCode(losses.__getitem__, projections, Thresholds(2, 2, 0))
+    weights, entry = rng.dirichlet(np.ones(6)), encode(losses, projections, Thresholds(2, 2, 0))
     agreement = 1 - (entry.code ^ projections.query_code(dict(enumerate(weights)))).bit_count() / bits
     assert agreement == pytest.approx(
         1 - np.arccos(query_vector(weights) @ loss_vector(losses, 2)) / np.pi, abs=0.01

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 from wareyard.methods.tree import IndexTree, Node
 
 
@@ -21,6 +21,25 @@ class Thresholds:
     def at(self, depth: int) -> float:
         """Line 7: the loss above which a subtree at this depth is not entered."""
         return max(self.floor, self.ceiling - (depth - 1) * self.step)
+
+
+def survey(
+    losses_on: Callable[[Ints, int], Floats], models: Ints, tree: IndexTree, thresholds: Thresholds
+) -> list[dict[int, float]]:
+    """Algorithm 2's walk, for a batch of models: each one's loss on the anchors that it reaches.
+
+    `losses_on` gives Eq. 5 for some models and one anchor.
+    """
+    measured: list[dict[int, float]] = [{} for _ in models]
+    pending = deque((node, np.arange(len(models))) for node in tree.top)
+    while pending:
+        node, arrived = pending.popleft()
+        losses = losses_on(models[arrived], node.anchor)
+        for place, loss in zip(arrived.tolist(), losses.tolist(), strict=True):
+            measured[place][node.anchor] = loss
+        if len(going_on := arrived[losses <= thresholds.at(node.depth)]):
+            pending.extend((child, going_on) for child in node.children)
+    return measured
 
 
 def query_vector(weights: Floats) -> Floats:
@@ -60,25 +79,15 @@ class Projections:
 class LossCode:
     """One model's L̂_f, which is exact where it was measured and elsewhere borrowed from an ancestor."""
 
-    def __init__(
-        self, loss_on: Callable[[int], float], projections: Projections, thresholds: Thresholds
-    ) -> None:
-        """Algorithm 2. `loss_on` gives Eq. 5 for an anchor."""
+    def __init__(self, measured: Mapping[int, float], projections: Projections, thresholds: Thresholds) -> None:
+        """The sums that Algorithm 2 keeps, from the losses that `survey` measured."""
         self._projections, self._ceiling = projections, thresholds.ceiling
-        self._measured: dict[int, float] = {}
-        self._stops: set[int] = set()
-        pending = deque(projections.tree.top)
-        while pending:
-            node = pending.popleft()
-            loss = loss_on(node.anchor)
-            self._measured[node.anchor] = min(loss, self._ceiling)
-            if loss <= thresholds.at(node.depth):
-                pending.extend(node.children)
-            else:
-                self._stops.add(node.anchor)
+        nodes = projections.tree.nodes
+        self._measured = {anchor: min(loss, self._ceiling) for anchor, loss in measured.items()}
+        self._stops = {anchor for anchor, loss in measured.items() if loss > thresholds.at(nodes[anchor].depth)}
         anchors, losses = list(self._measured), np.fromiter(self._measured.values(), float)
         stopped = np.array([anchor in self._stops for anchor in anchors])
-        sizes = np.where(stopped, [projections.tree.nodes[anchor].size for anchor in anchors], 1)
+        sizes = np.where(stopped, [nodes[anchor].size for anchor in anchors], 1)
         self._sum = losses @ np.where(stopped[:, None], projections.b[anchors], projections.a[anchors])
         # U_r·o₁ − o₂, summed term by term so that nothing cancels.
         self._slack = float(sizes @ (losses * (self._ceiling - losses)))
