@@ -12,6 +12,8 @@ from wareyard.methods.memo import Memo, digest_of
 from wareyard.methods.specification import Specification, SpecificationSettings
 from wareyard.models.learners import Learner, train
 from wareyard.models.model import Model
+from wareyard.parties.defences import Defences
+from wareyard.protocol.party import Port
 
 TRAINED: Memo[Model] = Memo(256 * 2**20, lambda model: len(model.onnx) + 512)
 _FITTED: Memo[Specification] = Memo(64 * 2**20, lambda fitted: fitted.points.nbytes + 2048)
@@ -54,18 +56,20 @@ class SpecificationRecipe:
     gamma: float
     seed: int
 
-    def specification(self) -> Specification:
-        """Raises `InputError` if there are too few rows to hide behind one point."""
+    def publish(self, defences: Defences, port: Port) -> Specification:
+        """The specification to send. A private one spends the whole budget, so keep what this returns."""
         size, min_rows = self.settings.size, self.settings.min_rows_per_point
+        port.work(_FITTING_PASSES * 2 * self.X.size * size)
+        if defences.private_specifications:
+            return defences.specifications([self.X], size, self.gamma, port.rng)[0]
         return _FITTED.get(
             digest_of(self.X, size, self.gamma, min_rows, self.seed),
             lambda: Specification.fit(self.X, size, self.gamma, min_rows, self.seed),
         )
 
-    @property
-    def flops(self) -> int:
-        """What fitting is charged in virtual time."""
-        return _FITTING_PASSES * 2 * self.X.size * self.settings.size
+    def has_enough_rows(self, defences: Defences) -> bool:
+        """Whether there are rows enough for one point to stand for."""
+        return defences.private_specifications or len(self.X) >= self.settings.min_rows_per_point
 
 
 def seed_for(seed: int, *names: str | int) -> int:

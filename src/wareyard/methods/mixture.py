@@ -29,6 +29,17 @@ class Mixture:
         """ζ = ‖μ − Σ wᵢμᵢ‖."""
         return float(np.sqrt(max(self.squared_norm + self._objective, 0.0)))
 
+    def by_place(self) -> dict[int, float]:
+        """The weights that are not zero."""
+        return {place: weight for place, weight in enumerate(self.weights.tolist()) if weight}
+
+    def flops_to_add(self, anchors: Sequence[Specification]) -> int:
+        """What `add` is charged in virtual time: the new part of the Gram matrix, and one solve."""
+        points = sum(len(anchor.points) for anchor in self.anchors)
+        new = sum(len(anchor.points) for anchor in anchors)
+        size = sum(anchor.points.size for anchor in anchors)
+        return size * (2 * points + new) + (len(self.anchors) + len(anchors)) ** 3
+
     def add(self, anchors: Sequence[Specification], products: Floats) -> None:
         """Take in more anchors, each with its ⟨μ, μᵢ⟩, and solve again."""
         if not anchors:

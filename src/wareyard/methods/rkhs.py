@@ -79,8 +79,12 @@ def rkhs_distances(products: Floats, left_norms: Floats, right_norms: Floats) ->
 
 def mmd_squared(one: Specification, other: Specification) -> float:
     """Eq. 7 for one pair. With `empirical` rows on one side, it is what Eq. 1 minimises."""
-    products = gram([one, other])
-    return max(float(products[0, 0] + products[1, 1] - 2 * products[0, 1]), 0.0)
+    return max(inner_product(one, one) + inner_product(other, other) - 2 * inner_product(one, other), 0.0)
+
+
+def product_flops(one: Specification, other: Specification) -> int:
+    """What one inner product is charged in virtual time."""
+    return 2 * one.points.size * len(other.points)
 
 
 def densities(X: Floats, specifications: Sequence[Specification]) -> Floats:

@@ -1,0 +1,27 @@
+"""The `[market]` table."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta
+
+from wareyard.base import Settings
+from wareyard.protocol.market_terms import WirePrecision
+
+MethodName: TypeAlias = Literal["default", "elsi-hash", "elsi-traverse", "rkme-task", "a-distance", "random"]
+
+
+class MarketSettings(Settings, frozen=True):
+    """The comments give the symbols in the ELSI paper."""
+
+    method: MethodName = "default"
+    ratio: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    branching: Annotated[int, Meta(ge=2, le=32)] = 4  # s and s′
+    rounds: Annotated[int, Meta(ge=1, le=100)] = 5  # T_u
+    tolerance: Annotated[float, Meta(ge=0, le=2)] = 0.01  # ε
+    bits: Annotated[int, Meta(ge=1, le=4096)] = 150  # r
+    candidates: Annotated[int, Meta(ge=1, le=10**9)] = 50  # K
+    upload: bool = False
+    precision: WirePrecision = "float32"
+    model_precision: WirePrecision = "float32"
+    compress: bool = False
+    sparse_weights: bool = False

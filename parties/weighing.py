@@ -1,0 +1,38 @@
+"""The user's side of a descent: it weighs anchors against its own rows, at home (ELSI, Eq. 11)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wareyard.methods.mixture import Mixture
+from wareyard.methods.privacy_weights import Visit
+from wareyard.methods.rkhs import inner_product, product_flops
+from wareyard.methods.specification import Specification
+from wareyard.protocol.arrays import Array, Precision
+from wareyard.protocol.market_messages import Weights
+from wareyard.protocol.market_terms import Terms
+
+
+class Weighing:
+    """One query's mixture. The rows reach it only through inner products, with the visit's noise added."""
+
+    def __init__(self, rows: Specification, noise: Visit) -> None:
+        self._rows, self._noise = rows, noise
+        self.mixture = Mixture(inner_product(rows, rows) + noise.norm_noise)
+
+    def add(self, anchors: Sequence[Specification]) -> int:
+        """Solve again with these anchors too. Returns the operations to charge."""
+        flops = sum(product_flops(self._rows, anchor) for anchor in anchors) + self.mixture.flops_to_add(anchors)
+        if not self.mixture.anchors:
+            flops += product_flops(self._rows, self._rows)
+        products = np.array([inner_product(self._rows, anchor) for anchor in anchors])
+        self.mixture.add(anchors, products + self._noise.noise(anchors))
+        return flops
+
+    def reply(self, terms: Terms) -> Weights:
+        # Eight bits would round small weights to zero, and their sum away from 1.
+        precision: Precision = "float32" if terms.precision == "float32" else "float16"
+        weights, places = self.mixture.weights, None
+        if terms.sparse_weights:
+            weights, places = weights[weights > 0], tuple(self.mixture.by_place())
+        return Weights(Array.pack(weights, precision, terms.compress), self.mixture.zeta, places)

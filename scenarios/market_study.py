@@ -1,0 +1,91 @@
+"""A market's cast: one market, a developer for each part, and the users. Each gets its own rows only."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wareyard.base import stream
+from wareyard.errors import InputError
+from wareyard.market.market import METHODS, Market
+from wareyard.models.learners import resolve
+from wareyard.parties.defences import Defences
+from wareyard.parties.developer import Developer
+from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
+from wareyard.parties.user import User
+from wareyard.protocol.market_terms import Terms
+from wareyard.protocol.party import Party
+from wareyard.protocol.reader import Trace
+from wareyard.scenarios.data.dataset import Dataset, Part, Rows
+from wareyard.scenarios.market_scores import score_market
+from wareyard.scenarios.study import Scores
+
+if TYPE_CHECKING:
+    from wareyard.scenarios.schema import Scenario
+
+
+def developer_name(part: str) -> str:
+    return f"developer:{part}"
+
+
+def user_name(user: str) -> str:
+    return f"user:{user}"
+
+
+class MarketStudy:
+    """Runs the scenario's method and `random`, or with `compare` every method, each in a lane of its own."""
+
+    def __init__(self, scenario: "Scenario", dataset: Dataset, compare: bool) -> None:
+        self._scenario, self._dataset = scenario, dataset
+        market, schema = scenario.market, dataset.schema
+        self.lanes = list(dict.fromkeys([market.method, *(METHODS if compare else ["random"])]))
+        self.terms = Terms(
+            schema.columns,
+            len(schema.classes) if schema.task == "classification" else None,
+            scenario.specification.gamma or schema.gamma,
+            scenario.specification,
+            market.precision,
+            market.compress,
+            market.sparse_weights,
+        )
+        kept = self._kept()
+        self.developers = [self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)]
+        users = [self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)]
+        self.parties: list[Party] = [Market(self.terms, market, scenario.seed), *self.developers, *users]
+
+    def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
+        users = {user_name(name): rows for name, rows in self._dataset.users}
+        return score_market(outcomes, trace, users, self.terms.classifying)
+
+    def _kept(self) -> NDArray[np.bool_]:
+        """`market.ratio`, by part and learner. A smaller market lies within every larger one of its seed."""
+        scenario = self._scenario
+        shape = len(self._dataset.parts), len(scenario.developers.learners)
+        order = stream(scenario.seed, "ratio").permutation(shape[0] * shape[1])
+        return order.reshape(shape) < max(1, round(scenario.market.ratio * len(order)))
+
+    def _developer(self, place: int, part: Part, kept: NDArray[np.bool_]) -> Developer:
+        scenario, rows = self._scenario, part.train
+        recipes = [
+            ModelRecipe(resolve(learner), rows.X, rows.y, self.terms.classes, seed_for(scenario.seed, "learner", place, nth))
+            for nth, learner in enumerate(scenario.developers.learners)
+            if kept[nth]
+        ]
+        description, defences = self._description("developer", place, rows), Defences(scenario.privacy)
+        if not description.has_enough_rows(defences):
+            raise InputError(
+                f"Part {part.name!r} has {len(rows)} training rows, fewer than specification.min_rows_per_point "
+                f"({scenario.specification.min_rows_per_point}). Raise data.min_rows to leave such parts out."
+            )
+        return Developer(developer_name(part.name), recipes, description, self.terms, defences)
+
+    def _user(self, place: int, name: str, rows: Rows) -> User:
+        scenario = self._scenario
+        uploads_in = [lane for lane, method in METHODS.items() if method.uploads(scenario.market)]
+        description, defences = self._description("user", place, rows), Defences(scenario.privacy)
+        return User(user_name(name), description, self.terms, scenario.users, defences, uploads_in)
+
+    def _description(self, role: str, place: int, rows: Rows) -> SpecificationRecipe:
+        seed = seed_for(self._scenario.seed, "specification", role, place)
+        return SpecificationRecipe(rows.X, self._scenario.specification, self.terms.gamma, seed)
