@@ -69,7 +69,9 @@ class _Nearest(Search):
 
     def pick(self) -> Pick:
         catalogue = self.stock.catalogue
-        distances, flops = zip(*(self._distance(self._user, each) for each in catalogue.specifications), strict=True)
+        distances, flops = zip(
+            *(self._distance(self._user, each) for each in catalogue.specifications), strict=True
+        )
         self.meter.add(sum(flops))
         # The specification cannot tell its models apart, so every learnware at the least distance is tied.
         learnware = self.least(np.array(distances)[[each.specification for each in catalogue.learnwares]])

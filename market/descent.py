@@ -42,4 +42,6 @@ class Descent:
 
     def _promise(self, node: Node) -> tuple[float, float]:
         """Most weights are zero, so the parent's weight breaks ties."""
-        return self.weights.get(node.anchor, 0.0), self.weights.get(node.parent.anchor, 0.0) if node.parent else 0.0
+        return self.weights.get(node.anchor, 0.0), self.weights.get(
+            node.parent.anchor, 0.0
+        ) if node.parent else 0.0

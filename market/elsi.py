@@ -80,7 +80,7 @@ class ElsiHash(ElsiTraverse):
 
 
 class ElsiSearch(Search):
-    """The user weighs each round's anchors at home, unless it uploads a specification for the market to use."""
+    """The user weighs each round's anchors at home, or uploads a specification for the market to use."""
 
     def __init__(self, method: ElsiTraverse, rng: np.random.Generator) -> None:
         super().__init__(method.stock, method.meter, rng)
@@ -120,6 +120,8 @@ class ElsiSearch(Search):
         mixture = Mixture(inner_product(user, user))
         while ids := self._descent.advance():
             anchors = [self.stock.catalogue.specifications[anchor] for anchor in ids]
-            self.meter.add(sum(product_flops(user, anchor) for anchor in anchors) + mixture.flops_to_add(anchors))
+            self.meter.add(
+                sum(product_flops(user, anchor) for anchor in anchors) + mixture.flops_to_add(anchors)
+            )
             mixture.add(anchors, np.array([inner_product(user, anchor) for anchor in anchors]))
             self._descent.learn(mixture.by_place(), mixture.zeta)

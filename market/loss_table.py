@@ -64,7 +64,12 @@ class LossTable:
         catalogue = self._catalogue
         specification = catalogue.specifications[column]
         predicted, truths = (
-            np.array([predictions(catalogue.learnwares[f].model, specification, catalogue.classifying) for f in ids])
+            np.array(
+                [
+                    predictions(catalogue.learnwares[f].model, specification, catalogue.classifying)
+                    for f in ids
+                ]
+            )
             for ids in (learnwares.tolist(), catalogue.described_by[column])
         )
         self._meter.add(len(specification.points) * int(self._flops[learnwares].sum()))

@@ -1,4 +1,4 @@
-"""The market's state machine. It admits learnwares in the set-up, and answers queries in each method's lane."""
+"""The market's state machine. It admits learnwares in the set-up, and then answers queries."""
 
 import copy
 from functools import cached_property

@@ -51,11 +51,11 @@ class Search(ABC):
         return Delivery(learnware, self.stock.model(learnware), estimate, zeta, fits, cut_short)
 
     def least(self, values: Floats) -> int:
-        """The place of the least value. Ties are common, and fall at random so that no developer is favoured."""
+        """The place of the least value. Ties fall at random, so that no developer is favoured."""
         return int(self.rng.choice(np.flatnonzero(values == values.min())))
 
     def resembles(self, weights: Mapping[int, float], zeta: float) -> bool:
-        """Whether ζ ≤ ‖Σ wμ‖. A user who shares nothing with the mixture is always farther from it than that."""
+        """Whether ζ ≤ ‖Σ wμ‖. A user who shares nothing with the mixture is always farther than that."""
         known = self.stock.catalogue.specifications
         return zeta**2 <= sum(
             weights[i] * weights[j] * inner_product(known[i], known[j]) for i in weights for j in weights

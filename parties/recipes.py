@@ -73,5 +73,5 @@ class SpecificationRecipe:
 
 
 def seed_for(seed: int, *names: str | int) -> int:
-    """A recipe's seed. It comes from the scenario's, not from a port, whose stream other work would advance."""
+    """A recipe's seed. It does not come from a port, whose stream other work would advance."""
     return int(stream(seed, *names).integers(2**62))

@@ -134,7 +134,9 @@ class User(Party):
             return Decline()
         try:
             if self._weighing is None:
-                self._weighing = Weighing(self._rows, self._defences.visit(len(self._X), self._terms.gamma, port.rng))
+                self._weighing = Weighing(
+                    self._rows, self._defences.visit(len(self._X), self._terms.gamma, port.rng)
+                )
         except BudgetSpent:
             return Decline()
         allowed = self._defences.allow_anchors(len(anchors))
@@ -146,7 +148,7 @@ class User(Party):
         return self._weighing.reply(self._terms)
 
     def _open(self, anchor: int, part: SpecPart | None) -> Specification | None:
-        """An anchor's specification, unless it is neither sent nor cached, or is not on the market's terms."""
+        """An anchor's specification, unless it is neither sent nor cached, or breaks the terms."""
         if part is None:
             return self._cache.get(anchor)
         if self._terms.objection(part):
@@ -157,10 +159,21 @@ class User(Party):
 
     def _use(self, port: Port, delivery: Delivery) -> None:
         answer, model = self._answers[-1], delivery.model.model
-        answer.learnwares, answer.estimate, answer.zeta = (delivery.learnware,), delivery.estimate, delivery.zeta
+        answer.learnwares, answer.estimate, answer.zeta = (
+            (delivery.learnware,),
+            delivery.estimate,
+            delivery.zeta,
+        )
         answer.fits, answer.cut_short = delivery.fits, delivery.cut_short
+        blind = delivery.cut_short and delivery.zeta is None
+        if blind and any(earlier.predictions is not None for earlier in self._answers):
+            answer.failure = "cut short before any answer, so the earlier model is kept"
+            return
         port.work(len(self._X) * model.flops)
         try:
-            answer.predictions, answer.failure = decisions(model.scores(self._X), self._terms.classifying), None
+            answer.predictions, answer.failure = (
+                decisions(model.scores(self._X), self._terms.classifying),
+                None,
+            )
         except ModelError:
             answer.failure = "the model fails on the user's rows"

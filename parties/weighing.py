@@ -22,7 +22,9 @@ class Weighing:
 
     def add(self, anchors: Sequence[Specification]) -> int:
         """Solve again with these anchors too. Returns the operations to charge."""
-        flops = sum(product_flops(self._rows, anchor) for anchor in anchors) + self.mixture.flops_to_add(anchors)
+        flops = sum(product_flops(self._rows, anchor) for anchor in anchors) + self.mixture.flops_to_add(
+            anchors
+        )
         if not self.mixture.anchors:
             flops += product_flops(self._rows, self._rows)
         products = np.array([inner_product(self._rows, anchor) for anchor in anchors])

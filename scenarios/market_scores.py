@@ -1,4 +1,4 @@
-"""Scores a market run. No method gains by refusing: a user left without a model is scored as by a blind pick."""
+"""Scores a market run. A user left without a model is scored as by a blind pick, so refusing gains nothing."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -29,7 +29,9 @@ def score_market(
     lanes = [lane for lane in outcomes if lane != SETUP]
     truth = true_losses([each.model for each in inventory.learnwares], list(users.values()), classifying)
     traffic = tally(trace.messages(), _query_and_phase)
-    user_rows = [_user_row(name, len(rows), truth[:, place]) for place, (name, rows) in enumerate(users.items())]
+    user_rows = [
+        _user_row(name, len(rows), truth[:, place]) for place, (name, rows) in enumerate(users.items())
+    ]
     queries: dict[str, list[Row]] = {lane: [] for lane in lanes}
     for lane in lanes:
         for user, (name, rows) in zip(user_rows, users.items(), strict=True):
@@ -39,7 +41,9 @@ def score_market(
                 if answer.predictions is not None:
                     loss = true_loss(answer.predictions, rows, classifying)
                 spent = {phase: traffic.get((lane, name, visit, phase), Traffic()) for phase in _PHASES}
-                queries[lane].append({"user": name, "visit": visit, "loss": loss, **_query_row(answer, spent)})
+                queries[lane].append(
+                    {"user": name, "visit": visit, "loss": loss, **_query_row(answer, spent)}
+                )
     by_visit = {lane: _loss_by_visit(queries[lane]) for lane in lanes}
     summary = {
         "learnwares": len(inventory.learnwares),
@@ -67,7 +71,13 @@ def _user_row(name: str, rows: int, losses: Floats) -> Row:
     if np.isnan(losses).all():
         return {"name": name, "rows": rows, "oracle": None, "best": None, "blind": None}
     best = int(np.nanargmin(losses))
-    return {"name": name, "rows": rows, "oracle": float(losses[best]), "best": best, "blind": float(np.nanmean(losses))}
+    return {
+        "name": name,
+        "rows": rows,
+        "oracle": float(losses[best]),
+        "best": best,
+        "blind": float(np.nanmean(losses)),
+    }
 
 
 def _query_row(answer: Answer, spent: Mapping[str, Traffic]) -> Row:
@@ -106,7 +116,7 @@ def _endings(queries: list[Row]) -> dict[str, int]:
 
 
 def _describe(inventory: Inventory, learners: Mapping[str, Mapping[bytes, str]]) -> Row:
-    """The market's contents. A learnware's id is its place in the list; a tree node's is its specification's."""
+    """A learnware's id is its place in the list, and a tree node's id is its specification's."""
     owners = {each.specification: each.developer for each in reversed(inventory.learnwares)}
     return {
         "learnwares": [
@@ -118,7 +128,10 @@ def _describe(inventory: Inventory, learners: Mapping[str, Mapping[bytes, str]])
             }
             for each in inventory.learnwares
         ],
-        "tree": [{"id": node, "parent": parent, "developer": owners[node]} for node, parent in inventory.parents.items()],
+        "tree": [
+            {"id": node, "parent": parent, "developer": owners[node]}
+            for node, parent in inventory.parents.items()
+        ],
         "refused": [
             {"developer": developer, "reason": REASONS[reason], "learnwares": count}
             for (developer, reason), count in Counter(inventory.refusals).items()

@@ -50,7 +50,9 @@ class MarketStudy:
             market.sparse_weights,
         )
         kept = self._kept()
-        self.developers = [self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)]
+        self.developers = [
+            self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)
+        ]
         users = [self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)]
         self.parties: list[Party] = [Market(self.terms, market, scenario.seed), *self.developers, *users]
 
@@ -68,15 +70,21 @@ class MarketStudy:
     def _developer(self, place: int, part: Part, kept: NDArray[np.bool_]) -> Developer:
         scenario, rows = self._scenario, part.train
         recipes = [
-            ModelRecipe(resolve(learner), rows.X, rows.y, self.terms.classes, seed_for(scenario.seed, "learner", place, nth))
+            ModelRecipe(
+                resolve(learner),
+                rows.X,
+                rows.y,
+                self.terms.classes,
+                seed_for(scenario.seed, "learner", place, nth),
+            )
             for nth, learner in enumerate(scenario.developers.learners)
             if kept[nth]
         ]
         description, defences = self._description("developer", place, rows), Defences(scenario.privacy)
         if not description.has_enough_rows(defences):
             raise InputError(
-                f"Part {part.name!r} has {len(rows)} training rows, fewer than specification.min_rows_per_point "
-                f"({scenario.specification.min_rows_per_point}). Raise data.min_rows to leave such parts out."
+                f"Part {part.name!r} has {len(rows)} training rows, and specification.min_rows_per_point is "
+                f"{scenario.specification.min_rows_per_point}. Raise data.min_rows to leave such parts out."
             )
         return Developer(developer_name(part.name), recipes, description, self.terms, defences)
 

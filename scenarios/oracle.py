@@ -1,4 +1,4 @@
-"""Every model's true loss for every user. Only the scorer can know these, since they take the users' labels."""
+"""Every model's true loss for every user. These take the users' labels, so only the scorer knows them."""
 
 from collections.abc import Sequence
 from functools import partial

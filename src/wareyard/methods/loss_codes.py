@@ -79,12 +79,16 @@ class Projections:
 class LossCode:
     """One model's L̂_f, which is exact where it was measured and elsewhere borrowed from an ancestor."""
 
-    def __init__(self, measured: Mapping[int, float], projections: Projections, thresholds: Thresholds) -> None:
+    def __init__(
+        self, measured: Mapping[int, float], projections: Projections, thresholds: Thresholds
+    ) -> None:
         """The sums that Algorithm 2 keeps, from the losses that `survey` measured."""
         self._projections, self._ceiling = projections, thresholds.ceiling
         nodes = projections.tree.nodes
         self._measured = {anchor: min(loss, self._ceiling) for anchor, loss in measured.items()}
-        self._stops = {anchor for anchor, loss in measured.items() if loss > thresholds.at(nodes[anchor].depth)}
+        self._stops = {
+            anchor for anchor, loss in measured.items() if loss > thresholds.at(nodes[anchor].depth)
+        }
         anchors, losses = list(self._measured), np.fromiter(self._measured.values(), float)
         stopped = np.array([anchor in self._stops for anchor in anchors])
         sizes = np.where(stopped, [nodes[anchor].size for anchor in anchors], 1)
