@@ -78,16 +78,17 @@ def test_rank_test_of_one_party_is_mann_whitney():
 
 
 def test_parties_that_merely_differ_raise_no_alarm():
-    """Pooled, these scores look like a strong leak: the party with more members also scores higher."""
+    """Thrown together, these scores look like a strong leak: the party with more members also scores higher."""
     rng = np.random.default_rng(3)
-    alarms = 0
+    alarms, areas = 0, []
     for _ in range(400):
         parties = [
             Scored(rng.normal(5, size=90), rng.normal(5, size=10)),
             Scored(rng.normal(size=30), rng.normal(size=70)),
         ]
         alarms += rank_test(parties) <= 0.05
-    assert Scored.pool(parties).auc()[0] > 0.7
+        areas.append(Scored.pool(parties).auc()[0])
+    assert np.mean(areas) == pytest.approx(0.5, abs=0.015)
     assert 8 <= alarms <= 32
 
 

@@ -13,6 +13,7 @@ ALPHA = 0.05
 """The chance of any false finding in one audit, and one minus the level of every interval."""
 
 Interval = tuple[float, float]
+_TAIL = 20
 
 
 def wilson(hits: int, trials: int, alpha: float = ALPHA) -> Interval:
@@ -59,9 +60,14 @@ class Scored:
 
     @classmethod
     def pool(cls, parties: Sequence["Scored"]) -> "Scored":
-        return cls(
-            np.concatenate([p.members for p in parties]), np.concatenate([p.controls for p in parties])
-        )
+        """All parties together, each trimmed to the same number of controls for a member.
+
+        Untrimmed, a party with high scores and few controls would look like a leak.
+        """
+        ratio = float(np.median([len(party.controls) / len(party.members) for party in parties]))
+        members = [party.members[: math.ceil(len(party.controls) / ratio - 1e-9)] for party in parties]
+        controls = [party.controls[: math.ceil(len(party.members) * ratio - 1e-9)] for party in parties]
+        return cls(np.concatenate(members), np.concatenate(controls))
 
     def auc(self) -> tuple[float, Interval]:
         """The area under the ROC curve, with DeLong's interval."""
@@ -135,6 +141,30 @@ def rank_test(parties: Sequence[Scored]) -> float:
         ranks = midranks(np.concatenate([party.members, party.controls]))
         strata.append(Scored(*np.split(ranks / (len(ranks) + 1), [len(party.members)])))
     return sum_test(strata)
+
+
+def closeness_test(ratios: Scored, near: float) -> float:
+    """The p-value of the points that lie nearest to members, when the others lie nearest to controls.
+
+    `ratios` holds each point's distance to its nearest candidate, in units of that candidate's own
+    spacing. Members may have too many near copies, or one that is far too close. For the second, the
+    chance of a ratio under r is taken to fall as rᵃ, with a half of Hill's estimate from the controls.
+    """
+    if not len(ratios.controls) or not (ratios.members < near).any():
+        return 1.0
+    many = sum_test([Scored(1.0 * (ratios.members < near), 1.0 * (ratios.controls < near))])
+    closest = np.sort(ratios.controls)[:_TAIL]
+    if closest[0] == 0 or not np.isfinite(closest[-1]):
+        return min(1.0, 2 * many)
+    spread = np.log(closest[-1] / closest[:-1]).sum()
+    power = max(1.0, (len(closest) - 2) / spread / 2) if spread > 0 else 1.0
+    odds = len(ratios.members) / len(ratios.controls) * min(1, ratios.members.min() / closest[0]) ** power
+    return min(1.0, 2 * many, 2 * odds / (1 + odds))
+
+
+def matching_test(hits: int, expected: float) -> float:
+    """The chance of this many right guesses, were the same guesses dealt to the targets at random."""
+    return float(special.gammainc(hits, expected)) if hits else 1.0
 
 
 def epsilon_lower_bound(
