@@ -56,6 +56,12 @@ class Entry:
         return self.fate.arrived is not None and self.fate.refused is None
 
     @property
+    def status(self) -> str:
+        if self.fate.refused:
+            return f"refused ({self.fate.refused})"
+        return "accepted" if self.accepted else f"undelivered ({self.fate.abandoned})"
+
+    @property
     def phase(self) -> Phase | None:
         return self.rule.phase if self.rule else None
 

@@ -1,6 +1,8 @@
 """Who takes part in a run. Every party knows the roster, and it opens the trace."""
 
 import hashlib
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 import msgspec
@@ -61,3 +63,12 @@ class Roster:
     @property
     def market(self) -> str:
         return self._names["market"][0]
+
+
+def matching(patterns: Sequence[str], names: Sequence[str]) -> frozenset[int]:
+    """The positions of the names that a pattern such as "user:*" picks out."""
+    return frozenset(
+        number
+        for number, name in enumerate(names)
+        if any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+    )

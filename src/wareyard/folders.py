@@ -8,6 +8,9 @@ import msgspec
 
 from wareyard.errors import InputError
 
+SUMMARY_FORMAT = 1
+DETAILS_FORMAT = 1
+
 
 @dataclass(frozen=True)
 class RunFolder:

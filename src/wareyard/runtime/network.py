@@ -4,14 +4,13 @@ import hashlib
 import math
 import struct
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from wareyard.base import Settings
 from wareyard.errors import InputError, suggest
-from wareyard.protocol.roster import Roster
+from wareyard.protocol.roster import Roster, matching
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 _Rate = Annotated[float, msgspec.Meta(ge=1e-6, le=1e9)]
@@ -77,18 +76,10 @@ class NetworkSettings(Settings, frozen=True):
                     f"network.{key} ends at {end:g} s, which is not after its start, {start:g} s."
                 )
             for pattern in patterns:
-                if not _matching([pattern], names):
+                if not matching([pattern], names):
                     raise InputError(
                         f"network.{key}: no party matches {pattern!r}. {suggest(pattern, names)}"
                     )
-
-
-def _matching(patterns: Sequence[str], names: Sequence[str]) -> frozenset[int]:
-    return frozenset(
-        number
-        for number, name in enumerate(names)
-        if any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
-    )
 
 
 class Luck(NamedTuple):
@@ -107,8 +98,8 @@ class Network:
         self._key = hashlib.sha256(f"network {seed} {lane}".encode()).digest()
         names = [member.name for member in roster.members]
         self._markets = {roster.id(name) for name in roster.names("market")}
-        self._cuts = [(_matching(cut.parties, names), cut) for cut in settings.partitions]
-        self._stays = {party: stay for stay in settings.presence for party in _matching(stay.parties, names)}
+        self._cuts = [(matching(cut.parties, names), cut) for cut in settings.partitions]
+        self._stays = {party: stay for stay in settings.presence for party in matching(stay.parties, names)}
         self.latency = self._link.latency_ms / 1000
         self.retries = settings.retries
 

@@ -1,0 +1,3 @@
+from wareyard.cli.main import main
+
+raise SystemExit(main())

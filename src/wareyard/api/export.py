@@ -1,0 +1,78 @@
+"""A trace's messages, filtered, and as JSON Lines for pandas or DuckDB."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from wareyard.errors import InputError, suggest
+from wareyard.protocol.arrays import Array
+from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.reader import Entry, Trace
+from wareyard.protocol.roster import matching
+from wareyard.protocol.rules import KINDS
+
+
+def select(trace: Trace, party: str | None, kind: str | None, lane: str | None) -> Iterator[Entry]:
+    names = [member.name for member in trace.roster.members]
+    chosen = {names[number] for number in matching([party or "*"], names)}
+    if party and not chosen:
+        raise InputError(f"No party matches {party!r}. {suggest(party, names)}")
+    _require_known("kind", kind, KINDS)
+    _require_known("lane", lane, trace.roster.lanes)
+    return (
+        entry
+        for entry in trace.messages()
+        if kind in (None, entry.kind)
+        and lane in (None, entry.lane)
+        and {entry.sender, entry.recipient} & chosen
+    )
+
+
+def _require_known(what: str, name: str | None, known: Collection[str]) -> None:
+    if name is not None and name not in known:
+        raise InputError(f"There is no {what} {name!r}. {suggest(name, known)}")
+
+
+def json_lines(trace: Trace, entries: Iterable[Entry], payloads: bool) -> Iterator[bytes]:
+    """`size` is one envelope's length, and `bytes` that of all its transmissions."""
+    for entry in entries:
+        line = {
+            "number": entry.number,
+            "lane": entry.lane,
+            "sent": entry.time,
+            "arrived": entry.fate.arrived,
+            "sender": entry.sender,
+            "recipient": entry.recipient,
+            "exchange": entry.exchange,
+            "kind": entry.kind,
+            "phase": entry.phase,
+            "status": entry.status,
+            "size": entry.size,
+            "payload": entry.payload,
+            "transmissions": entry.fate.transmissions,
+            "bytes": entry.bytes,
+        }
+        if payloads:
+            line["content"] = _plain(trace.open(entry)) if entry.accepted else None
+        yield msgspec.json.encode(line) + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case msgspec.Struct():
+            return {name: _plain(field) for name, field in msgspec.structs.asdict(value).items()}
+        case tuple():
+            return [_plain(item) for item in value]
+        case Array():
+            return value.values.tolist()
+        case SpecPart(specification=specification, labels=labels):
+            return {
+                "points": specification.points.tolist(),
+                "weights": specification.weights.tolist(),
+                "gamma": specification.gamma,
+                "labels": None if labels is None else labels.tolist(),
+            }
+        case ModelPart(model=model):
+            return {"onnx": model.onnx}  # JSON carries bytes as base64.
+    return value

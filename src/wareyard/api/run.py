@@ -1,0 +1,118 @@
+"""One run, from a scenario to its folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wareyard.api.output import check_output, claim_output
+from wareyard.api.result import Result
+from wareyard.api.summary import summarise
+from wareyard.errors import RunError
+from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, write_json
+from wareyard.progress import SILENT, Progress, shown
+from wareyard.protocol.reader import Trace
+from wareyard.runtime.backend import Backend, check_backend, open_backend
+from wareyard.runtime.simulation import check_cast, simulate
+from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.loading import Plan, ScenarioSource, make_plan
+from wareyard.scenarios.study import Study
+
+
+def run(
+    scenario: ScenarioSource,
+    *,
+    out: str | Path | None = None,
+    seed: int | None = None,
+    data: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    compare: bool = False,
+    backend: str = "ray",
+    workers: int | None = None,
+    progress: bool = True,
+) -> Result:
+    """Run a scenario: a TOML file, a bundled name, or a dict with a file's content.
+
+    `data` is the folder that holds the data's files, or a data frame to use in their place. `settings`
+    overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method. The summary,
+    the trace and the report go to `out`, which must be new or empty, or else to a new folder under `runs`.
+
+    Raises `InputError`, before anything is started or written, if the input is wrong.
+    """
+    check_backend(backend, workers)
+    plan = make_plan(scenario, data=data, seed=seed, settings=settings)
+    check_output(out)
+    with single_threaded(), shown(progress) as shower:
+        shower.stage("Reading the data")
+        dataset = plan.load_data()
+        for note in dataset.notes:
+            shower.note(f"  {note}")
+        study = make_study(plan, dataset, compare)
+        folder = RunFolder(claim_output(out, plan.name))
+        try:
+            plan.save(folder, dataset, compare)
+            if backend == "ray":
+                shower.stage("Starting Ray")
+            with open_backend(backend, workers) as opened:
+                outcomes = play(plan, study, folder, opened, shower)
+            shower.stage("Scoring")
+            summary = score(plan, dataset, study, outcomes, folder)
+            shower.stage("Writing the report")
+            _write_report(folder)
+        except OSError as error:
+            raise RunError(f"The run in {folder.path} stopped: {error}") from error
+    return Result(summary, folder.path)
+
+
+def make_study(plan: Plan, dataset: Dataset, compare: bool) -> Study:
+    """The run's parties and scorer. This is the last step that can find fault with the input."""
+    study: Study
+    if plan.scenario.kind == "market":
+        from wareyard.scenarios.market_study import MarketStudy
+
+        study = MarketStudy(plan.scenario, dataset, compare)
+    else:
+        from wareyard.scenarios.hmr_study import HmrStudy
+
+        study = HmrStudy(plan.scenario, dataset, compare)
+    check_cast(study.parties, plan.scenario.network, plan.scenario.isolation)
+    return study
+
+
+def play(
+    plan: Plan, study: Study, folder: RunFolder, backend: Backend | None = None, progress: Progress = SILENT
+) -> dict[str, dict[str, object]]:
+    """Write the trace, and return the parties' outcomes."""
+    scenario = plan.scenario
+    return simulate(
+        study.parties,
+        study.lanes,
+        folder,
+        seed=scenario.seed,
+        network=scenario.network,
+        budgets=scenario.budget,
+        isolation=scenario.isolation,
+        backend=backend,
+        progress=progress,
+    )
+
+
+def score(
+    plan: Plan,
+    dataset: Dataset,
+    study: Study,
+    outcomes: Mapping[str, Mapping[str, object]],
+    folder: RunFolder,
+) -> dict[str, Any]:
+    """Write the details and then the summary, whose presence says that the run is complete."""
+    trace = Trace(folder.path)
+    scores = study.score(outcomes, trace)
+    write_json(folder.details, {"format": DETAILS_FORMAT, **scores.details})
+    write_json(folder.summary, summarise(plan, dataset, trace, scores.summary))
+    return read_json(folder.summary, SUMMARY_FORMAT)
+
+
+def _write_report(folder: RunFolder) -> None:
+    from wareyard.report.page import write_report
+
+    write_report(folder.path)

@@ -1,0 +1,60 @@
+"""summary.json. It holds nothing from the wall clock or the machine, so a rerun writes the same file."""
+
+from collections import Counter
+from typing import Any
+
+from wareyard import __version__
+from wareyard.folders import SUMMARY_FORMAT
+from wareyard.protocol.accounting import GROUPS, Traffic, tally
+from wareyard.protocol.reader import Entry, Trace
+from wareyard.protocol.verify import run_digest
+from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.loading import Plan
+
+
+def summarise(plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any]) -> dict[str, Any]:
+    schema, roster = dataset.schema, trace.roster
+    return {
+        "format": SUMMARY_FORMAT,
+        "version": __version__,
+        "scenario": plan.name,
+        "kind": plan.scenario.kind,
+        "seed": plan.scenario.seed,
+        "digest": run_digest(trace),
+        "data": {
+            "rows_read": dataset.rows_read,
+            "rows_used": dataset.rows_used,
+            "task": schema.task,
+            "target": schema.target,
+            "numeric": list(schema.numeric),
+            "categorical": list(schema.categorical),
+            "pooled": list(schema.pooled),
+            "notes": dataset.notes,
+        },
+        "parties": {
+            "developers": len(roster.names("developer")),
+            "users": len(roster.names("user")),
+            "peers": len(roster.names("peer")),
+        },
+        "learnwares": 0,
+        **scores,
+        "traffic": _traffic(trace),
+        "refusals": dict(Counter(refusal.reason for refusal in trace.refusals())),
+    }
+
+
+def _traffic(trace: Trace) -> dict[str, Any]:
+    ways = ("kind", "phase", "direction", "lane")
+    undelivered: Counter[str] = Counter()
+
+    def groups(entry: Entry) -> list[tuple[str, str]]:
+        if entry.fate.abandoned:
+            undelivered[entry.fate.abandoned] += 1
+        return [("all", ""), *((way, key) for way in ways for key in GROUPS[way](entry))]
+
+    counted = tally(trace.messages(), groups)
+    return {
+        **counted.get(("all", ""), Traffic()).figures(),
+        "undelivered": dict(undelivered),
+        **{f"by_{way}": {key: t.bytes for (w, key), t in counted.items() if w == way} for way in ways},
+    }

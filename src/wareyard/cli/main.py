@@ -1,0 +1,76 @@
+"""Parses the command line, and turns errors into one message and an exit status.
+
+A subcommand's module is imported for its arguments, so it imports its real work only in `execute`.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from wareyard import __version__
+from wareyard.errors import InputError, WareyardError, suggest
+from wareyard.progress import printable
+
+COMMANDS = {
+    "run": "run a scenario, and write its summary, trace and report",
+    "list": "list the bundled scenarios",
+    "verify": "check a trace's chain, signatures and protocol rules",
+    "trace": "show, count, export or redact a trace's messages",
+}
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        status = _execute(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+        return status
+    except WareyardError as error:
+        print(f"wareyard: {printable(str(error))}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("wareyard: interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(f"wareyard: {printable(str(error))}", file=sys.stderr)
+        return 1
+
+
+def _execute(arguments: Sequence[str]) -> int:
+    parser = _Parser(
+        prog="wareyard",
+        description="Simulate model markets in which nobody hands over their data.",
+        epilog="Start with: wareyard run flights",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"wareyard {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    parsers = {
+        name: commands.add_parser(
+            name, help=purpose, description=purpose.capitalize() + ".", allow_abbrev=False
+        )
+        for name, purpose in COMMANDS.items()
+    }
+    if not arguments or arguments[0].startswith("-"):
+        parser.parse_args(arguments)
+        parser.print_help(sys.stderr)
+        return InputError.exit_status
+    name, *rest = arguments
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    command = importlib.import_module(f"wareyard.cli.{name}")
+    command.configure(parsers[name])
+    return command.execute(parsers[name].parse_args(rest))

@@ -1,0 +1,45 @@
+"""`wareyard run`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from wareyard.cli.options import add_scenario_arguments, scenario_options
+from wareyard.cli.terminal import print_table
+from wareyard.progress import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_scenario_arguments(parser)
+    parser.add_argument("--out", metavar="DIR", type=Path, help="a new folder (default: one under runs/)")
+    parser.add_argument("--seed", metavar="N", type=int, help="in place of the scenario's seed")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from wareyard.api.result import headline
+    from wareyard.api.run import run
+    from wareyard.folders import RunFolder
+
+    result = run(args.scenario, out=args.out, seed=args.seed, **scenario_options(args))
+    print()
+    print_table(headline(result.summary))
+    print()
+    for label, text in [*_facts(result.summary), ("Report", str(RunFolder(result.folder).report))]:
+        print(f"{label:<9}{printable(text)}")
+    return 0
+
+
+def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    traffic = summary["traffic"]
+    counts = {**summary["parties"], "learnwares": summary["learnwares"]}
+    troubles = {f"undelivered ({cause})": count for cause, count in traffic["undelivered"].items()}
+    troubles |= {f"refused ({reason})": count for reason, count in summary["refusals"].items()}
+    amounts = {name: traffic[name] for name in ("messages", "bytes", "retries")} | troubles
+    facts = [("Parties", _listed(counts)), ("Traffic", _listed(amounts) or "none")]
+    if "examples_sent" in summary:
+        facts.append(("Examples", f"{summary['examples_sent']:,} sent"))
+    return [*facts, ("Digest", summary["digest"])]
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
