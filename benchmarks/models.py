@@ -1,12 +1,11 @@
-"""Each learner's loss on its own part's held-out rows, its CPU time and its size, beside the libraries' defaults.
+"""Each learner's loss on its own part's held-out rows, its CPU time and its size.
 
-    python benchmarks/models.py DATA_FOLDER
+python benchmarks/models.py DATA_FOLDER
 """
 
 import argparse
 import time
 import tomllib
-import warnings
 from importlib.resources import files
 from pathlib import Path
 
@@ -25,10 +24,7 @@ EVERY = 4  # part, to keep it short
 def learners(classes):
     role = "Classifier" if classes else "Regressor"
     named = {name: name for name in ("linear", "lightgbm", "network", "svm", "neighbours")}
-    return named | {
-        f"LGBM{role}": Estimator(f"lightgbm.LGBM{role}", {"verbose": -1, "n_jobs": 1}),
-        f"MLP{role}": Estimator(f"sklearn.neural_network.MLP{role}"),
-    }
+    return named | {f"LGBM{role}": Estimator(f"lightgbm.LGBM{role}", {"verbose": -1, "n_jobs": 1})}
 
 
 def measure(learner, part, classes):
@@ -44,7 +40,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     folder = parser.parse_args().data
-    warnings.simplefilter("ignore")
     print("| Data | Learner | Error % or RMSE | CPU ms | KB |\n|---|---|---|---|---|")
     for name in ("flights", "bank"):
         scenario = tomllib.loads((files("wareyard.scenarios") / "bundled" / f"{name}.toml").read_text())
@@ -52,7 +47,9 @@ def main():
         classes = len(dataset.schema.classes) or None
         for label, learner in learners(classes).items():
             measure(learner, dataset.parts[1], classes)  # Pays for the imports.
-            loss, ms, kb = np.mean([measure(learner, part, classes) for part in dataset.parts[::EVERY]], axis=0)
+            loss, ms, kb = np.mean(
+                [measure(learner, part, classes) for part in dataset.parts[::EVERY]], axis=0
+            )
             print(f"| {name} | {label} | {loss:.1f} | {ms:.0f} | {kb:.1f} |", flush=True)
 
 

@@ -88,12 +88,14 @@ def plot(
 
 
 def _draw_levels(sheet: Sheet, levels: Mapping[str, float], along: Scale, up: Scale) -> None:
-    last, right = math.inf, along.end - 4
-    for label, level in sorted(levels.items(), key=lambda pair: pair[1]):
-        sheet.line([(along.start, up(level)), (along.end, up(level))], MUTED, dashed=True)
-        right = right if last - up(level) < 14 else along.end - 4  # Close labels stand side by side.
-        sheet.text(right, up(level) - 8, label, "end", fill=MUTED, font_style="italic")
-        last, right = up(level), right - text_width(label) - 10
+    above, right = -math.inf, along.end - 4
+    for label, level in sorted(levels.items(), key=lambda pair: -pair[1]):
+        y = up(level)
+        sheet.line([(along.start, y), (along.end, y)], MUTED, dashed=True)
+        crowded = y - above < 16  # Then the label goes under its line, and left of the last one.
+        right = right if crowded else along.end - 4
+        sheet.text(right, y + (9 if crowded else -8), label, "end", fill=MUTED, font_style="italic")
+        above, right = y, right - text_width(label) - 10
 
 
 def _draw_series(

@@ -1,6 +1,5 @@
 """A market's results: how good the users' models are, what finding them cost, and how the search went."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,48 +11,64 @@ from wareyard.report.run import Run
 from wareyard.report.statistics import mean_interval, pareto_front
 from wareyard.report.tree import draw_tree
 
+QUERY_BYTES = Axis("bytes a query", "bytes", log=True)
+EXPOSURE = Axis("exposure", include=(0, 1))
+
 _INTERVALS = "with 95% intervals over users"
+_ENDINGS = {"failed": "failed", "cut_short": "cut short", "nothing_fits": "found no fit"}
 
 
-def loss_axis(task: str) -> Axis:
-    return Axis("error rate", "percent") if task == "classification" else Axis("RMSE")
+def loss_axis(metric: str) -> Axis:
+    return Axis(metric, "percent" if metric == "error rate" else "number")
 
 
 def sections(run: Run) -> list[Section]:
+    if run.summary["loss"]["oracle"] is None:
+        return [Section("Result", ["The market holds no learnware that the users can run.", *_refused(run)])]
     results = _Results(run)
+    tree = [draw_tree(run.details["tree"])] if run.details["tree"] else []
     return [
         Section("Result", [results.losses(), results.table(), results.by_user()], results.headlines()),
-        Section("Cost", [*results.against_bytes(), *results.against_exposure()]),
-        Section("Search", [*results.zeta(), *_tree(run.details["tree"])]),
+        Section("Cost", [results.against_bytes(), results.against_exposure(), *results.by_visit()]),
+        Section("Search", [*results.zeta(), *tree, *_refused(run)]),
     ]
 
 
 class _Results:
     def __init__(self, run: Run) -> None:
-        self._run = run
-        self._axis = loss_axis(run.details["task"])
-        self._methods: list[str] = list(run.details["answers"])
-        self._bytes: Mapping[str, float] = run.summary["query_bytes"]
-        # The mean is the summary's own, so that the page and the file agree to the last digit.
-        self._loss = {
-            name: (run.summary["loss"][name], *mean_interval(losses)[1:])
-            for name, losses in run.details["loss"].items()
-        }
+        self._summary, self._details, self._audit = run.summary, run.details, run.audit
+        self._axis = loss_axis(run.summary["metric"])
+        self._queries: Mapping[str, Sequence[Mapping[str, Any]]] = run.details["queries"]
+        self._methods = list(self._queries)
+        # A user's loss is that of its last visit.
+        self._by_user = {
+            method: {query["user"]: query["loss"] for query in queries}
+            for method, queries in self._queries.items()
+        } | {"oracle": {user["name"]: user["oracle"] for user in run.details["users"]}}
+        self._loss = {name: mean_interval(list(each.values())) for name, each in self._by_user.items()}
 
     def headlines(self) -> list[Headline]:
-        method, show = self._methods[0], self._axis.show
-        answers = Counter(self._run.details["answers"][method])
-        others = ", ".join(
-            f"{count:,} {answer}" for answer, count in answers.items() if answer != "delivered"
-        )
-        references = [
-            f"{name} {show(self._loss[name][0])}" for name in ("oracle", "random") if name in self._loss
-        ]
+        method, show, summary = self._methods[0], self._axis.show, self._summary
+        counts = summary["queries"][method]
+        troubles = [f"{counts[key]:,} {words}" for key, words in _ENDINGS.items() if counts[key]]
+        references = [name for name in ("oracle", "random") if name in self._loss and name != method]
         return [
-            Headline(show(self._loss[method][0]), f"{self._axis.label}, {method}", ", ".join(references)),
-            Headline(text.size(self._bytes[method]), "a query", "both ways, without the models"),
-            Headline(f"{answers['delivered']:,} of {answers.total():,}", "searches completed", others),
-            Headline(f"{self._run.summary['learnwares']:,}", "learnwares", "admitted to the market"),
+            Headline(
+                show(self._loss[method][0]),
+                f"{self._axis.label}, {method}",
+                ", ".join(f"{name} {show(self._loss[name][0])}" for name in references),
+            ),
+            Headline(
+                text.size(summary["query_bytes"][method]),
+                "a query",
+                f"and {text.size(summary['delivery_bytes'][method])} for the models",
+            ),
+            Headline(
+                f"{summary['query_seconds'][method]:.3g} s",
+                "a query, in virtual time",
+                ", ".join([f"{counts['total']:,} queries", *troubles]),
+            ),
+            Headline(f"{summary['learnwares']:,}", "learnwares", "admitted to the market"),
         ]
 
     def losses(self) -> Figure:
@@ -65,40 +80,71 @@ class _Results:
         return bars("loss", caption, sorted(items, key=lambda bar: bar.value), self._axis)
 
     def table(self) -> Table:
-        answers = {method: Counter(each) for method, each in self._run.details["answers"].items()}
-        endings = sorted({ending for counts in answers.values() for ending in counts})
+        costs = {
+            "query_bytes": "bytes a query",
+            "delivery_bytes": "bytes of models",
+            "query_seconds": "seconds",
+        }
         rows = [
-            (method, *self._loss[method], self._bytes[method], *(counts[ending] for ending in endings))
-            for method, counts in answers.items()
+            (
+                method,
+                self._loss[method][0],
+                *(self._summary[key][method] for key in costs),
+                *(self._summary["queries"][method][key] for key in _ENDINGS),
+            )
+            for method in self._methods
         ]
-        columns = ("method", self._axis.label, "low", "high", "bytes a query", *endings)
-        return Table("methods", "Each method, and how its users' searches ended.", columns, rows)
+        caption = (
+            "Each method's means, and counts of its queries that ended badly. "
+            "A user left without a model is scored as by a blind pick."
+        )
+        return Table(
+            "methods", caption, ("method", self._axis.label, *costs.values(), *_ENDINGS.values()), rows
+        )
 
     def by_user(self) -> Table:
-        losses = self._run.details["loss"]
-        rows = list(zip(self._run.details["users"], *losses.values(), strict=True))
-        return Table("loss-by-user", f"Each user's {self._axis.label}", ("user", *losses), rows, folded=True)
+        rows = [(user, *(each[user] for each in self._by_user.values())) for user in self._by_user["oracle"]]
+        caption = f"Each user's {self._axis.label}"
+        return Table("loss-by-user", caption, ("user", *self._by_user), rows, folded=True)
 
-    def against_bytes(self) -> list[Block]:
-        caption = f"Loss against the mean bytes of a query, without the delivered models, {_INTERVALS}."
-        return [self._against("loss-bytes", caption, self._bytes, Axis("bytes a query", "bytes", log=True))]
+    def against_bytes(self) -> Figure:
+        caption = f"Loss against the mean bytes of a query, both ways and without the models, {_INTERVALS}."
+        return self._against("loss-bytes", caption, self._summary["query_bytes"], QUERY_BYTES)
 
-    def against_exposure(self) -> list[Block]:
-        if not self._run.audit:
-            return ["Run wareyard audit on this folder to add loss against exposure."]
+    def against_exposure(self) -> Block:
+        if not self._audit:
+            return "Run “wareyard audit” on this folder to add loss against exposure."
         caption = f"Loss against the best attack's advantage on what each method reveals, {_INTERVALS}."
-        axis = Axis("exposure", include=(0, 1))
-        return [self._against("loss-exposure", caption, self._run.audit["exposure"], axis)]
+        return self._against("loss-exposure", caption, self._audit["exposure"], EXPOSURE)
+
+    def by_visit(self) -> list[Block]:
+        visits = range(len(self._details["loss_by_visit"][self._methods[0]]))
+        if len(visits) < 2:
+            return []
+        figures: list[Block] = []
+        for key, axis in (("loss", self._axis), ("query_bytes", QUERY_BYTES)):
+            series = [
+                Series(
+                    method,
+                    [Point(v + 1, *mean_interval([q[key] for q in each if q["visit"] == v])) for v in visits],
+                )
+                for method, each in self._queries.items()
+            ]
+            caption = f"Mean {axis.label} on each of a user's visits, {_INTERVALS}."
+            figures.append(
+                plot(f"{key.replace('_', '-')}-by-visit", caption, series, Axis("visit", "count"), axis)
+            )
+        return figures
 
     def zeta(self) -> list[Block]:
         series = [
             Series(method, _by_round(descents), style=self._style(method))
-            for method, descents in self._run.details["zeta"].items()
-            if any(descents)
+            for method, queries in self._queries.items()
+            if (descents := [query["zetas"] for query in queries if query["zetas"] and query["visit"] == 0])
         ]
         caption = (
-            f"ζ, the distance from a user's specification to its best mixture of anchors, {_INTERVALS}. "
-            "A user who has finished keeps its last value."
+            "ζ, the distance from a user's specification to its best mixture of anchors, on the first visit, "
+            f"{_INTERVALS}. A user who has finished keeps its last value."
         )
         axes = Axis("round", "count"), Axis("mean ζ", include=(0,))
         return [plot("zeta", caption, series, *axes)] if series else []
@@ -109,20 +155,20 @@ class _Results:
         if len(points) > 1:
             series.append(Series("Pareto front", pareto_front(points), "front"))
             caption += " The grey line is the Pareto front."
-        levels = {name: loss[0] for name, loss in self._loss.items() if name not in self._methods}
-        return plot(name, caption, series, axis, self._axis, levels)
+        return plot(name, caption, series, axis, self._axis, {"oracle": self._loss["oracle"][0]})
 
     def _style(self, method: str) -> int | None:
         return self._methods.index(method) if method in self._methods else None
 
 
 def _by_round(descents: Sequence[Sequence[float]]) -> list[Point]:
-    begun = [descent for descent in descents if descent]
     return [
-        Point(index + 1, *mean_interval([descent[min(index, len(descent) - 1)] for descent in begun]))
-        for index in range(max(map(len, begun)))
+        Point(index + 1, *mean_interval([descent[min(index, len(descent) - 1)] for descent in descents]))
+        for index in range(max(map(len, descents)))
     ]
 
 
-def _tree(nodes: Sequence[Mapping[str, Any]]) -> list[Block]:
-    return [draw_tree(nodes)] if nodes else []
+def _refused(run: Run) -> list[Block]:
+    columns = ("developer", "reason", "learnwares")
+    rows = [[refusal[column] for column in columns] for refusal in run.details["refused"]]
+    return [Table("admission", "Learnwares that the market did not admit.", columns, rows)] if rows else []

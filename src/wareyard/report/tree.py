@@ -11,12 +11,14 @@ MAX_LEVELS = 14
 
 
 def draw_tree(nodes: Sequence[Mapping[str, Any]]) -> Figure:
-    """Each node has a `name`, and a `parent`, which is an earlier position or else None."""
-    parents = [node["parent"] for node in nodes]
+    """Each node has an `id`, a `developer`, and a `parent`, which is an earlier node's id or else None."""
+    positions = {node["id"]: index for index, node in enumerate(nodes)}
+    parents = [positions.get(node["parent"]) for node in nodes]
+    names = [node["developer"].removeprefix("developer:") for node in nodes]
     sizes = [1] * len(nodes)
     for index in reversed(range(len(nodes))):
-        if parents[index] is not None:
-            sizes[parents[index]] += sizes[index]
+        if (parent := parents[index]) is not None:
+            sizes[parent] += sizes[index]
 
     caption = (
         f"The index tree of {len(nodes):,} specifications. Each box is an anchor, as wide as the number of "
@@ -28,7 +30,7 @@ def draw_tree(nodes: Sequence[Mapping[str, Any]]) -> Figure:
     depths: list[int] = []
     styles: list[int] = []
     deepest = hidden = 0
-    for index, (node, parent, size) in enumerate(zip(nodes, parents, sizes, strict=True)):
+    for index, (name, parent, size) in enumerate(zip(names, parents, sizes, strict=True)):
         depths.append(1 if parent is None else depths[parent] + 1)
         styles.append(max(styles, default=-1) + 1 if parent is None else styles[parent])
         start = free[parent]
@@ -37,13 +39,13 @@ def draw_tree(nodes: Sequence[Mapping[str, Any]]) -> Figure:
             hidden += 1
             continue
         deepest = max(deepest, depths[index])
-        _draw_box(sheet, LEFT + start * unit, size * unit, depths[index], styles[index], node["name"], size)
+        _draw_box(sheet, LEFT + start * unit, size * unit, depths[index], styles[index], name, size)
     for depth in range(1, deepest + 1):
         sheet.text(LEFT - 8, (depth - 0.5) * LEVEL, f"level {depth}", "end", fill=MUTED)
 
     if hidden:
         caption += f" {hidden:,} anchors are too small or too deep to draw."
-    rows = [(i, parents[i], depths[i], sizes[i], node["name"]) for i, node in enumerate(nodes)]
+    rows = [(node["id"], node["parent"], depths[i], sizes[i], names[i]) for i, node in enumerate(nodes)]
     numbers = Table("tree", caption, ("node", "parent", "level", "size", "anchor"), rows)
     return Figure(sheet.finish(deepest * LEVEL + 2), numbers)
 
