@@ -15,7 +15,7 @@ class Scores(NamedTuple):
 
 
 class Study(Protocol):
-    """Made from a scenario, its data and whether to compare. It refuses bad input when made, before Ray starts."""
+    """Made from a scenario, its data and whether to compare. Making it refuses bad input."""
 
     @property
     def parties(self) -> Sequence[Party]: ...

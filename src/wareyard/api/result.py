@@ -30,16 +30,33 @@ class Result:
 
 
 def headline(summary: dict[str, Any]) -> list[list[str]]:
-    """A row of headings, and then a row for each method or stage."""
-    if summary["kind"] == "hmr":
-        accuracy = summary["accuracy"]
-        return [["predictor", "accuracy"], *([stage, _figure(accuracy[stage], ".2%")] for stage in accuracy)]
-    regression = summary["data"]["task"] == "regression"
-    rows = [["method", "RMSE" if regression else "error rate", "bytes a query"]]
+    """A row of headings, and then a row for each method and each baseline."""
+    return _accuracies(summary) if summary["kind"] == "hmr" else _losses(summary)
+
+
+def _losses(summary: dict[str, Any]) -> list[list[str]]:
+    style = "#.4g" if summary["data"]["task"] == "regression" else ".2%"
+    rows = [["method", summary["metric"], "bytes a query", "bytes delivered"]]
     for method, loss in summary["loss"].items():
-        size = summary["query_bytes"].get(method)
-        rows.append([method, _figure(loss, "#.4g" if regression else ".2%"), _figure(size, ",.0f")])
+        sizes = (summary[key].get(method) for key in ("query_bytes", "delivery_bytes"))
+        rows.append([method, _figure(loss, style), *(_figure(size, ",.0f") for size in sizes)])
     return rows
+
+
+def _accuracies(summary: dict[str, Any]) -> list[list[str]]:
+    accuracy = summary["accuracy"]
+    rows = [
+        ("uncalibrated", accuracy["before"], None, None),
+        *((name, c["accuracy"], c["examples"], c["bytes"]) for name, c in summary["calibration"].items()),
+        ("pooled", accuracy["pooled"], None, None),
+    ]
+    return [
+        ["method", "accuracy", "examples sent", "bytes"],
+        *(
+            [name, _figure(share, ".2%"), *(_figure(n, ",.0f") for n in counts)]
+            for name, share, *counts in rows
+        ),
+    ]
 
 
 def _figure(value: float | None, style: str) -> str:

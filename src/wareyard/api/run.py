@@ -34,8 +34,8 @@ def run(
     """Run a scenario: a TOML file, a bundled name, or a dict with a file's content.
 
     `data` is the folder that holds the data's files, or a data frame to use in their place. `settings`
-    overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method. The summary,
-    the trace and the report go to `out`, which must be new or empty, or else to a new folder under `runs`.
+    overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method. The
+    summary, trace and report go to `out`, which must be new or empty, or else to a new folder under `runs`.
 
     Raises `InputError`, before anything is started or written, if the input is wrong.
     """

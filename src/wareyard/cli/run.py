@@ -36,8 +36,14 @@ def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
     troubles |= {f"refused ({reason})": count for reason, count in summary["refusals"].items()}
     amounts = {name: traffic[name] for name in ("messages", "bytes", "retries")} | troubles
     facts = [("Parties", _listed(counts)), ("Traffic", _listed(amounts) or "none")]
-    if "examples_sent" in summary:
-        facts.append(("Examples", f"{summary['examples_sent']:,} sent"))
+    for method, queries in summary.get("queries", {}).items():
+        unusual = {ending.replace("_", " "): count for ending, count in queries.items() if ending != "total"}
+        if any(unusual.values()):
+            facts.append(("Queries", f"{method}: {_listed(unusual)}, of {queries['total']:,}"))
+    for method, calibration in summary.get("calibration", {}).items():
+        facts.append(
+            ("Ending", f"{method}: {calibration['ending']}, after {calibration['examples']:,} examples")
+        )
     return [*facts, ("Digest", summary["digest"])]
 
 

@@ -110,7 +110,7 @@ class Network:
         return self._seconds(party, size, self._link.download_mbps)
 
     def timeout(self, attempt: int) -> float:
-        """How long a sender waits before it tries again: two slowest round trips, doubled up to five times."""
+        """The wait before a retry: two of the slowest round trips, doubled up to five times."""
         return max(0.2, 4 * (self.latency + self._link.jitter_ms / 1000)) * 2.0 ** min(attempt, 5)
 
     def luck(self, sender: int, recipient: int, transmission: int) -> Luck:

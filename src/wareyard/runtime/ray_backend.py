@@ -107,8 +107,8 @@ def quiet_switches() -> Iterator[None]:
                 stack.enter_context(mock.patch.object(owner, name, value))
         except AttributeError as error:
             raise RunError(
-                f"Ray {ray.__version__} lacks a switch that keeps it from contacting the outside, so it was not "
-                f"started ({error}). Install the Ray that wareyard requires, or use the local backend."
+                f"Ray {ray.__version__} lacks a switch that keeps it from contacting the outside, "
+                f"so it was not started ({error}). Install the Ray that wareyard requires."
             ) from None
         yield
 

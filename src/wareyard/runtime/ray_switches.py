@@ -1,4 +1,4 @@
-"""The environment in which Ray contacts nothing beyond loopback. It must be in place before Ray is imported."""
+"""The environment in which Ray contacts nothing beyond loopback. Ray reads it when it is imported."""
 
 import secrets
 

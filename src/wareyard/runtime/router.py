@@ -58,7 +58,7 @@ class _Line:
 
 
 class Router:
-    """One lane. `window` hands out events that cannot affect each other, and `collect` takes what they led to."""
+    """One lane. `window` hands out events that cannot affect each other; `collect` takes their outputs."""
 
     def __init__(self, lane: str, roster: Roster, network: Network, meter: Meter, recorder: Recorder) -> None:
         self.elapsed = 0.0
