@@ -88,6 +88,7 @@ class HmrStudy:
         }
         summary = {"accuracy": accuracy, "examples_sent": methods[own]["examples"], "calibration": methods}
         details = {
+            "method": own,
             "curves": curves,
             "peers": self._peers(),
             "regions": self._regions(told[own], histories, pooled),

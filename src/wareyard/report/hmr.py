@@ -1,0 +1,87 @@
+"""The report's sections for an HMR run."""
+
+from typing import Any
+
+from wareyard.report import charts, text
+from wareyard.report.axes import Axis
+from wareyard.report.blocks import Block, Figure, Headline, Section, Table
+from wareyard.report.charts import Point, Series
+from wareyard.report.run import Run
+
+_ENDINGS = {
+    "examples-spent": "the budget of examples was spent",
+    "no-violation": "no violation was left to send",
+    "link": "a peer could not be reached",
+    "budget": "a communication budget ran out",
+}
+_STYLES = {"default": 0, "paper": 1}
+_CLASSES_LISTED = 12
+
+
+def sections(run: Run) -> list[Section]:
+    details = run.details["hmr"]
+    return [_result(run.summary, details), _peers(details["peers"])]
+
+
+def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
+    accuracy, methods = summary["accuracy"], summary["calibration"]
+    own = methods[details["method"]]
+    rows = sum(peer["rows"] for peer in details["peers"])
+    headlines = [
+        Headline(
+            text.percent(accuracy["after"]),
+            "accuracy after calibration",
+            f"{text.percent(accuracy['before'])} before, {text.percent(accuracy['pooled'])} pooled",
+        ),
+        Headline(f"{own['examples']:,}", "raw examples sent", f"of {rows:,} training rows"),
+        Headline(text.size(own["bytes"]), "sent between peers", f"by the method {details['method']}"),
+    ]
+    table = [
+        (name, round(100 * each["accuracy"], 2), each["examples"], each["bytes"], _ENDINGS[each["ending"]])
+        for name, each in methods.items()
+    ]
+    levels = {"pooled": accuracy["pooled"], "uncalibrated": accuracy["before"]}
+    blocks: list[Block] = [
+        f"Calibration stopped because {_ENDINGS[own['ending']]}. Accuracy is that of the max-model predictor on "
+        "the test rows of all classes. Pooled is the best of the peers' learners, trained on all their rows.",
+        Table(
+            "methods", "Methods", ("method", "accuracy (%)", "examples", "bytes", "stopped because"), table
+        ),
+        _curves("examples", Axis("raw examples sent", "count"), details["curves"], levels),
+        _curves("bytes", Axis("bytes sent", "bytes", log=len(methods) > 1), details["curves"], levels),
+    ]
+    if details["regions"]:
+        blocks.append(_regions(details["regions"]))
+    return Section("Result", blocks, headlines)
+
+
+def _curves(cost: str, axis: Axis, curves: dict[str, Any], levels: dict[str, float]) -> Figure:
+    series = [
+        Series(method, [Point(stage[cost], stage["accuracy"]) for stage in curve], style=_STYLES[method])
+        for method, curve in curves.items()
+    ]
+    caption = f"Accuracy against {axis.label}"
+    return charts.plot(f"accuracy-{cost}", caption, series, axis, Axis("accuracy", "percent"), levels)
+
+
+def _regions(regions: dict[str, Any]) -> Figure:
+    across, up = regions["columns"]
+    panels = {f"after ({name})" if name in _STYLES else name: grid for name, grid in regions["maps"].items()}
+    caption = f"Decision regions, with {across} across and {up} upwards"
+    return charts.regions("regions", caption, panels, tuple(regions["extent"]), regions["classes"])
+
+
+def _peers(peers: list[dict[str, Any]]) -> Section:
+    rows = [
+        (
+            peer["name"],
+            peer["learner"],
+            peer["rows"],
+            len(peer["classes"]),
+            ", ".join(peer["classes"]) if len(peer["classes"]) <= _CLASSES_LISTED else None,
+        )
+        for peer in peers
+    ]
+    return Section(
+        "Peers", [Table("peers", "Who holds what", ("peer", "learner", "rows", "classes", "which"), rows)]
+    )
