@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wareyard.errors import InputError
+from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.column import Column, find, match
-from wareyard.scenarios.data.infer import Context, Role, UnclearDecimalError, infer
+from wareyard.scenarios.data.infer import Context, Role, infer
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.settings import DataSettings, listed
@@ -39,8 +40,9 @@ def combine(tables: list[Table], settings: DataSettings, notes: list[str]) -> di
         columns[name] = infer(name, _texts(name, cells), roles[name], context, "." if exact else None)
         del roles[name]
 
+    # A value such as 1,234 has to wait until the other columns have shown their decimal marks.
     for name in list(roles):
-        with suppress(UnclearDecimalError):
+        with suppress(AmbiguousError):
             type_column(name)
     context.settled = True
     for name in list(roles):
@@ -93,7 +95,7 @@ def _roles(names: list[str], settings: DataSettings) -> dict[str, Role]:
 
 
 def _texts(name: str, pieces: list[Cells]) -> Cells:
-    chunks = []
+    chunks: list[Cells] = []
     for cells in pieces:
         if pa.types.is_floating(cells.type):
             cells = cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wareyard.base import Floats
-from wareyard.errors import InputError
+from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.table import Cells
 
@@ -51,9 +51,11 @@ def read_dates(name: str, texts: Cells, order: str | None) -> Floats:
         and len(unclear)
         and (~np.isnan(np.fmax(first, second))).mean() > 0.1
     ):
-        raise InputError(
+        raise AmbiguousError(
             f"In column {quote(name)}, {quote(texts[unclear[0]].as_py())} could be day or month first. "
-            'Set data.read.dates to "day-first" or "month-first".'
+            'Set data.read.dates to "day-first" or "month-first".',
+            "dates",
+            "day-first",
         )
     if order is None and len(proven) != 1:
         return np.fmax(days, np.where(np.abs(first - second) > 0, np.nan, np.fmax(first, second)))

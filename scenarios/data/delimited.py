@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from wareyard.errors import InputError
@@ -99,27 +100,26 @@ def _separator(name: str, data: bytes) -> str:
     return best if scores[best] else ","
 
 
-def _lines(name: str, data: bytes, separator: str) -> Iterator[str]:
+def _lines(name: str, data: bytes, separator: str, read: list[str]) -> Iterator[str]:
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8")
     for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
         if len(line) == MAX_LINE:
             raise InputError(f"Line {number} of {quote(name)} passes the limit of {MAX_LINE:,} characters.")
-        yield line.replace("\t", " ").strip(" ") if separator == " " else line
+        read.append(line.replace("\t", " ").strip(" ") if separator == " " else line)
+        yield read[-1]
 
 
 def _rows(name: str, data: bytes, separator: str) -> Iterator[Row]:
-    reader = csv.reader(_lines(name, data, separator), delimiter=separator, skipinitialspace=True)
-    line, width = 1, 0
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    read: list[str] = []
+    line = 1
     try:
-        for cells in reader:
-            if reader.line_num > line and any(_holds_rows(cell, separator, width) for cell in cells):
-                raise csv.Error("the lines after it would become one value")
+        for cells in parse(_lines(name, data, separator, read)):
+            if len(read) > 1:
+                # A stray quote swallows the rows after it, so a value that spans lines must be well formed.
+                next(parse(read, strict=True))
             yield line, cells
-            line, width = reader.line_num + 1, max(width, len(cells))
+            line += len(read)
+            read.clear()
     except csv.Error as error:
         raise InputError(f"Line {line} of {quote(name)} seems to have an unclosed quote: {error}.") from None
-
-
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """Whether a value that spans lines has swallowed a whole row of the table."""
-    return width > 2 and any(line.count(separator) == width - 1 for line in cell.split("\n")[1:])

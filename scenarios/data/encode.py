@@ -10,7 +10,7 @@ from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.scenarios.data.column import MISSING, Column, find, match
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import quote, some
 from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
 
 # A wild test value must not overflow float32, or float16 on the wire.
@@ -52,8 +52,13 @@ def encode_table(
     X = allocate(len(rows), sum(map(len, groups.values())), "Drop columns, or lower data.max_categories")
     start = 0
     for name, encoding in encodings.items():
-        _fill(X[:, start : start + len(groups[name])], name, columns[name].take(rows), encoding, notes)
+        _fill(X[:, start : start + len(groups[name])], name, columns[name].take(rows), encoding)
         start += len(groups[name])
+    gaps = {
+        name: int((~columns[name].present[rows]).sum()) for name, e in encodings.items() if not e.categories
+    }
+    if filled := [f"{quote(name)} ({number:,})" for name, number in gaps.items() if number]:
+        notes.append(f"Filled missing values with the mean in {', '.join(filled)}.")
     variance = sum(1 - 1 / len(e.categories) if e.categories else 1 for e in encodings.values())
     fitted = {name: encoding for name, encoding in encodings.items() if name not in supplied}
     return Features(X, groups, encodings, variance, tuple(_pooled(fitted)))
@@ -100,7 +105,13 @@ def uninformative(column: Column) -> str | None:
     if not column.present.any():
         return "empty"
     values = column.values if column.kind == "category" else column.values[column.present]
-    return "constant" if values.min() == values.max() else None
+    return "constant" if values.min() == values.max() and not _is_tick(column) else None
+
+
+def _is_tick(column: Column) -> bool:
+    """One number or a blank, as where people put a 1 for yes and nothing for no."""
+    present = column.present
+    return column.kind == "number" and 0.01 <= present.mean() <= 0.9 and np.ptp(column.values[present]) == 0
 
 
 def is_identifier(name: str, column: Column) -> bool:
@@ -116,6 +127,9 @@ def is_identifier(name: str, column: Column) -> bool:
 
 
 def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
+    if _is_tick(column):
+        notes.append(f"Column {quote(name)} holds one number or nothing, so it was read as two categories.")
+        column = column.as_category()
     if column.kind != "category":
         values = column.values[column.present]
         unit = np.abs(values).max()  # so that squares neither overflow nor vanish
@@ -132,7 +146,7 @@ def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
     return Encoding(categories=tuple(labels[code] for code in kept))
 
 
-def _fill(out: Floats, name: str, column: Column, encoding: Encoding, notes: list[str]) -> None:
+def _fill(out: Floats, name: str, column: Column, encoding: Encoding) -> None:
     if encoding.mean is None or encoding.scale is None:
         column = column.as_category()
         place = {str(label): i for i, label in enumerate(encoding.categories)}
@@ -146,8 +160,6 @@ def _fill(out: Floats, name: str, column: Column, encoding: Encoding, notes: lis
     with np.errstate(over="ignore"):
         standard = (column.values - encoding.mean) / encoding.scale
     out[:, 0] = np.nan_to_num(np.clip(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS))
-    if gaps := int((~column.present).sum()):
-        notes.append(f"Column {quote(name)}: filled {count(gaps, 'missing value')} with the mean.")
 
 
 def _pooled(fitted: dict[str, Encoding]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Finds the table in the rows of a text file or a sheet: its header, and which rows are not data."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
@@ -17,6 +17,7 @@ from wareyard.scenarios.data.table import Table, column_names
 Row = tuple[int, list[str]]  # a line number and the cells on it
 
 HEAD_ROWS = 300
+FOOTER_ROWS = 20
 BATCH_CELLS = 2**17
 NUMBER_OR_DATE = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*[)%€]?")
 TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)
@@ -55,13 +56,13 @@ def _layout(name: str, head: list[Row], header: int | None, notes: list[str]) ->
     lines = [line for line, _ in head]
     if header and header not in lines:
         raise InputError(f"data.read.header: line {header} of {quote(name)} is empty.")
+    _uncomment_header(rows)
     top = _top(rows) if header is None else lines.index(header) if header else 0
     if top:
         notes.append(f"{quote(name)}: skipped {count(top, 'title line')} above line {lines[top]}.")
     if header == 0 or (header is None and not _is_header(rows[top], rows[top + 1 :])):
         return None, top
     names, start = rows[top][: _extent(rows[top])], top + 1
-    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes it
     if start < len(rows) and _is_units(rows[start], rows[start + 1 :]):
         notes.append(f"{quote(name)}: skipped line {lines[start]}, which holds units or a second header.")
         start += 1
@@ -72,6 +73,13 @@ def _layout(name: str, head: list[Row], header: int | None, notes: list[str]) ->
     # An empty cell at the header's end is a trailing separator, unless there are values below it.
     width = min(len(rows[top]), max(map(_extent, body), default=0))
     return names + [""] * (width - len(names)), start
+
+
+def _uncomment_header(rows: list[list[str]]) -> None:
+    """numpy.savetxt writes its header as a comment, directly above the numbers."""
+    if len(rows) > 1 and rows[0][0].split(" ")[0] == "#" and all(map(_is_number, rows[1])):
+        names = [*rows[0][0].split(" ", 1)[1:], *rows[0][1:]]
+        rows[0] = names if len(names) == len(rows[1]) else rows[0]
 
 
 def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
@@ -142,6 +150,7 @@ def _data_rows(
     """Rows of exactly one cell for each name. What is dropped or mended goes into `remarks`."""
     width = len(names)
     held: list[Row] = []  # rows that are totals or footnotes if no data follows them
+    streak = 0
     for line, cells in rows:
         if len(cells) > width and _extent(cells) > width and not cells[0].startswith("#"):
             raise InputError(
@@ -155,7 +164,8 @@ def _data_rows(
             remarks["skipped {} repeating the header"].append(line)
             continue
         held.append((line, cells))
-        if not _is_footer(cells, width) or len(held) > HEAD_ROWS:
+        streak = streak + 1 if _is_footer(cells, width) else 0
+        if not 0 < streak <= FOOTER_ROWS:
             for line, cells in held:
                 if len(cells) < width:
                     remarks["read the absent last values of {} as missing"].append(line)
@@ -167,7 +177,7 @@ def _data_rows(
 
 def _is_footer(cells: list[str], width: int) -> bool:
     if len(cells) >= width and all(cells):  # the usual case, and quick
-        return False
+        return TOTAL.fullmatch(cells[0]) is not None
     filled = [cell for cell in map(str.strip, cells) if cell]
     return (len(filled) == 1 and width > 2) or TOTAL.fullmatch(filled[0]) is not None
 

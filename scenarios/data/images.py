@@ -51,8 +51,8 @@ def _idx(entry: Entry, dimensions: int) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
 
 
-def read_image_files(files: list[Entry], size: int | None, notes: list[str]) -> tuple[Arrays, list[str]]:
-    """The images with the columns that their folders give, and each one's folder or archive of origin."""
+def read_image_files(files: list[Entry], size: int | None, notes: list[str]) -> tuple[Arrays, list[Entry]]:
+    """The images with the columns that their folders give, and the files that they came from."""
     seen: set[tuple[PurePosixPath, bytes]] = set()
     kept: list[Entry] = []
     images: list[NDArray[np.uint8]] = []
@@ -75,7 +75,7 @@ def read_image_files(files: list[Entry], size: int | None, notes: list[str]) -> 
     pixels = np.stack(images)
     grey = (pixels == pixels[..., :1]).all()
     columns = _folder_columns([entry.path.parent.parts for entry in kept], notes)
-    return {"images": pixels[..., 0] if grey else pixels, **columns}, [entry.origin for entry in kept]
+    return {"images": pixels[..., 0] if grey else pixels, **columns}, kept
 
 
 def _decode(entry: Entry, size: int | None) -> NDArray[np.uint8]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wareyard.base import Floats
 from wareyard.errors import InputError
+from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.column import Column, tidy
 from wareyard.scenarios.data.dates import read_dates
 from wareyard.scenarios.data.marks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
@@ -26,10 +27,6 @@ NEARLY_ALL = 0.95  # with this share of numbers or dates, the other cells are sl
 FEW = 20  # this many distinct numbers may well be codes
 EXACT_INTEGERS = 2**53
 PROBE = 1000
-
-
-class UnclearDecimalError(InputError):
-    """A value such as 1,234, which the other columns may yet explain."""
 
 
 @dataclass
@@ -130,8 +127,10 @@ def _is_numeric(column: Distinct, numbers: Numbers, filled: Mask, role: Role, co
     if few or role == "party":
         context.notes.append(f"{mixture}, so it was read as categories. data.numeric overrides this.")
         return False
-    raise InputError(
-        f"{mixture}. List it in data.numeric to read text as missing, or in data.categorical or data.drop."
+    raise AmbiguousError(
+        f"{mixture}. List it in data.numeric to read text as missing, or in data.categorical or data.drop.",
+        "drop",
+        column.name,
     )
 
 
@@ -146,9 +145,11 @@ def _resolve(
         # 1.234 needs no proof in a file like this, but 1,234 does.
         marks = {"."} if (np.abs(numbers.point[unclear]) < np.abs(numbers.comma[unclear])).all() else set()
     if len(marks) != 1 and unclear.any():
-        raise UnclearDecimalError(
+        raise AmbiguousError(
             f"In column {quote(column.name)}, {column.example(unclear, context)} could have a decimal or "
-            'a thousands mark. Set data.read.decimal to "." or ",".'
+            'a thousands mark. Set data.read.decimal to "." or ",".',
+            "decimal",
+            "," if context.semicolons else ".",
         )
     mark = next(iter(marks)) if len(marks) == 1 else "."
     if not decimal and ("," in numbers.marks or (unclear.any() and mark == ",")):

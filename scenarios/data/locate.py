@@ -6,23 +6,21 @@ from itertools import islice
 from pathlib import Path
 
 from wareyard.errors import InputError, suggest
-from wareyard.scenarios.data.notes import quote, some
+from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.unpack import PACKED
 
 LEVELS_BELOW = 3
-# Sought last, and not below: the data that ships with wareyard, and Debian's data set packages.
-INSTALLED = (Path(__file__).parent.parent / "bundled", Path("/usr/share/datasets/fashion-mnist"))
+BUNDLED = Path(__file__).parent.parent / "bundled"
+DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 
 
 def locate(pattern: str, folders: Sequence[Path]) -> list[Path]:
     """The files or folders that match, packed or not: in a folder itself, or else in one place below it."""
     path = Path(pattern.replace("\\", "/")).expanduser()
+    places = [(folder, 0) for folder in (*folders, BUNDLED)]
+    places += [(folder, level) for level in range(1, LEVELS_BELOW + 1) for folder in folders] + [(DEBIAN, 0)]
     if path.is_absolute():
         places = [(Path(path.anchor), 0)]
-        path = path.relative_to(path.anchor)
-    else:
-        places = [(folder, level) for level in range(LEVELS_BELOW + 1) for folder in folders]
-        places += [(folder, 0) for folder in INSTALLED]
     for folder, level in places:
         found = {home: matches for home in _below(folder, level) if (matches := _matches(home, path))}
         if len(found) > 1:
@@ -32,13 +30,14 @@ def locate(pattern: str, folders: Sequence[Path]) -> list[Path]:
             )
         if found:
             return found.popitem()[1]
-    searched = [folder for folder, level in places if not level and folder not in INSTALLED]
     nearby = [
-        entry.name for folder in searched for entry in islice((folder / path.parent).glob("[!.]*"), 1000)
+        entry.name for folder in folders for entry in islice((folder / path.parent).glob("[!.]*"), 1000)
     ]
     hint = f" {suggest(path.name, nearby)}" if nearby else ""
+    if path.is_absolute():
+        raise InputError(f"There is no file {pattern!r}.{hint}")
     raise InputError(
-        f"data.path: found no {pattern!r} in or below {some(map(str, searched))}.{hint} "
+        f"data.path: found no {pattern!r} in or below {' or '.join(map(str, dict.fromkeys(folders)))}.{hint} "
         "--data DIR names the folder that holds the data."
     )
 
@@ -57,7 +56,7 @@ def _matches(folder: Path, path: Path) -> list[Path]:
         # A name that exists is meant literally, even with brackets in it.
         for pattern in (glob.escape(name), name):
             if matches := glob.glob(pattern, root_dir=folder, recursive=True):  # noqa: PTH207
-                for match in map(Path, matches):
+                for match in (Path(m) for m in matches if not Path(m).name.startswith("~$")):  # Excel's locks
                     found.setdefault(
                         str(match.with_suffix("") if match.suffix in PACKED else match), folder / match
                     )

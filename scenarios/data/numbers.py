@@ -13,7 +13,7 @@ from wareyard.scenarios.data.table import Cells
 DECORATED = (
     r"^(?P<sign>[-+(]?) ?(?P<currency>[$€£¥₹]?) ?(?P<inner>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
-    r" ?(?P<unit>[%‰$€£¥₹]|[°\pL][\pL/]{0,5})?(?P<end>[-)]?)$"
+    r" ?(?P<unit>[%‰$€£¥₹]|[°μa-zA-Z][a-zA-Z/]{0,5})?(?P<end>[-)]?)$"
 )
 # By decimal mark. Thousands come in threes, after a first group that does not start with 0.
 SPELLINGS = {
@@ -57,9 +57,11 @@ def read_numbers(texts: Cells) -> Numbers:
     numberlike &= ~np.isnan(readings).all(axis=0)
     units = pc.binary_join_element_wise(currency, unit, pa.scalar("", unit.type))
     in_use = [name for name in pc.unique(units.filter(numberlike)).to_pylist() if name]
-    comparable = _is(units, "") | (len(in_use) == 1)
-    point, comma = (np.where(comparable, reading, np.nan) for reading in readings)
-    return Numbers(point, comma, numberlike, in_use[0] if len(in_use) == 1 else "")
+    bare = _is(units, "")
+    # One unit on most values is the column's unit. On a few it says something else, as in 5k or 5plus.
+    shared = in_use[0] if len(in_use) == 1 and (numberlike & ~bare).sum() > (numberlike & bare).sum() else ""
+    point, comma = (np.where(bare | bool(shared), reading, np.nan) for reading in readings)
+    return Numbers(point, comma, numberlike, shared)
 
 
 def _is(texts: Cells, text: str) -> NDArray[np.bool_]:

@@ -1,13 +1,13 @@
 """Chooses the files that hold the data, and the reader for each."""
 
+import dataclasses
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wareyard.errors import InputError
@@ -35,7 +35,7 @@ REFUSED = {
 }
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Piece:
     """The contents of one file."""
 
@@ -48,15 +48,33 @@ def read_source(
     settings: DataSettings, folders: Sequence[Path], seed: int, table: Any, notes: list[str]
 ) -> Source:
     if table is not None:
-        tables = typed.from_memory(table, notes)
-        return _join([Piece(table) for table in tables], [table.name for table in tables], settings, notes)
+        return _from_memory(table, settings, notes)
     if settings.source:
         return builtin.digits() if settings.source == "digits" else builtin.hmr_toy(seed)
     if not settings.path:
         raise InputError("Set data.path to a file, a folder or a glob.")
-    paths = list(
-        dict.fromkeys(path for pattern in listed(settings.path) for path in locate(pattern, folders))
-    )
+    paths = list(dict.fromkeys(path for name in listed(settings.path) for path in locate(name, folders)))
+    # With its folder, since it may have been found some way below where the user pointed.
+    notes.append(f"Read {some(('/'.join(path.resolve().parts[-2:]) for path in paths), 2)}.")
+    return _from_paths(paths, settings, notes)
+
+
+def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source:
+    if hasattr(table, "columns"):
+        return _join([Piece(typed.from_frame("the table", table))], None, settings, notes)
+    if not isinstance(table, Mapping) or not table:
+        raise InputError(
+            f"The table is of type {type(table).__name__}. Pass a data frame, a dict of arrays such as "
+            '{"X": X, "y": y}, or a dict with a data frame for each party.'
+        )
+    if all(hasattr(frame, "columns") for frame in table.values()):
+        pieces = [Piece(typed.from_frame(str(party), frame)) for party, frame in table.items()]
+        return _join(pieces, list(map(str, table)), settings, notes)
+    arrays = {str(k): v if hasattr(v, "ndim") else np.array(v, object) for k, v in table.items()}
+    return _join([_from_arrays("the table", arrays, notes)], None, settings, notes)
+
+
+def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> Source:
     allowance = Allowance()
     found = [entry for path in paths for entry in entries(path, allowance)]
     pictures = [entry for entry in found if entry.bare.suffix.lower() in images.IMAGE_SUFFIXES]
@@ -68,16 +86,24 @@ def read_source(
         pieces = [_from_arrays(entry.name, images.read_idx(entry, found), notes) for entry in _once(idx)]
         return _join(pieces, None, settings, notes)
     if len(pictures) > len(found) / 2:
-        arrays, origins = images.read_image_files(pictures, settings.images.size, notes)
-        source = _join([_from_arrays("the images", arrays, notes)], None, settings, notes)
-        names, codes = np.unique(origins, return_inverse=True)
-        files = Column("category", codes, tuple(names.tolist())) if len(names) > 1 else None
-        return Source(source.columns, source.target, files, source.is_test, source.pixels, 255)
+        return _from_pictures(pictures, settings, notes)
     chosen = _tables_among(found, len(paths) == 1, notes)
     about_files: list[str] = []
     pieces = [_read_file(entry, settings.read, about_files) for entry in chosen]
     notes += _condensed(about_files, [entry.name for entry in chosen])
-    return _join(pieces, _party_names(chosen), settings, notes)
+    return _join(
+        pieces, _party_names([(*e.origin, *e.bare.with_suffix("").parts) for e in chosen]), settings, notes
+    )
+
+
+def _from_pictures(files: list[Entry], settings: DataSettings, notes: list[str]) -> Source:
+    arrays, kept = images.read_image_files(files, settings.images.size, notes)
+    source = _join([_from_arrays("the images", arrays, notes)], None, settings, notes)
+    origins = {origin: code for code, origin in enumerate(dict.fromkeys(entry.origin for entry in kept))}
+    if len(origins) == 1:
+        return source
+    codes = np.array([origins[entry.origin] for entry in kept])
+    return dataclasses.replace(source, files=Column("category", codes, tuple(_party_names(list(origins)))))
 
 
 def _once(found: list[Entry]) -> list[Entry]:
@@ -100,15 +126,15 @@ def _tables_among(found: list[Entry], alone: bool, notes: list[str]) -> list[Ent
     )
 
 
-def _party_names(files: list[Entry]) -> list[str]:
-    """Files' names without suffixes, or with as much of the path as tells them apart."""
-    paths = [(entry.origin, *entry.bare.parent.parts, entry.bare.stem) for entry in files]
+def _party_names(paths: list[tuple[str, ...]]) -> list[str]:
+    """As much of the end of each path as tells them apart."""
     for depth in range(1, max(map(len, paths)) + 1):
-        names = ["/".join(filter(None, path[-depth:])) for path in paths]
+        names = ["/".join(path[-depth:]) for path in paths]
         if len(set(names)) == len(names):
             return names
+    twin = next(path[-1] for path in paths if paths.count(path) > 1)
     raise InputError(
-        f"data.path matches files that differ only in suffix, among {some(e.name for e in files)}."
+        f"data.path matches {quote(twin)} in two formats, which may be one table. Narrow it to one."
     )
 
 
@@ -151,9 +177,9 @@ def _from_arrays(name: str, arrays: typed.Arrays, notes: list[str]) -> Piece:
     table = typed.from_arrays(name, arrays, notes)
     if pixels is not None and len(pixels) != len(table):
         raise InputError(f"{quote(name)} has {len(pixels):,} images and {len(table):,} labels.")
-    if is_test is not None and (is_test.shape != (len(table),) or is_test.dtype.kind not in "biu"):
+    if is_test is not None and (is_test.shape != (len(table),) or not np.isin(is_test, (0, 1)).all()):
         raise InputError(f"In {quote(name)}, is_test must hold true or false for each row.")
-    return Piece(table, pixels, None if is_test is None else is_test.astype(bool))
+    return Piece(table, pixels, None if is_test is None else np.asarray(is_test, bool))
 
 
 def _join(pieces: list[Piece], parties: list[str] | None, settings: DataSettings, notes: list[str]) -> Source:
@@ -178,7 +204,9 @@ def _join(pieces: list[Piece], parties: list[str] | None, settings: DataSettings
         (name for name in ("label", "labels", "y") if stacks and name in pieces[0].table.columns), None
     )
     columns = combine(
-        [piece.table for piece in pieces], replace(settings, target=settings.target or target), notes
+        [piece.table for piece in pieces],
+        msgspec.structs.replace(settings, target=settings.target or target),
+        notes,
     )
     is_test = np.concatenate(marks) if len(marks) == len(pieces) else None
     if not stacks:

@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,15 +71,11 @@ def read_npz(archive: zipfile.ZipFile) -> Arrays:
     }
 
 
-def from_arrays(name: str, arrays: Mapping[Any, Any], notes: list[str]) -> Table:
+def from_arrays(name: str, arrays: Arrays, notes: list[str]) -> Table:
     """Each array is a column. A matrix X gives the columns X0, X1, ..., and a record array its fields."""
-    given = {
-        str(key): value if hasattr(value, "shape") else np.array(value, object)
-        for key, value in arrays.items()
-    }
-    rows = max((len(array) for array in given.values() if array.ndim), default=0)
+    rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
     columns: list[tuple[str, Any]] = []
-    for key, array in given.items():
+    for key, array in arrays.items():
         if array.ndim not in (1, 2) or (len(array) < rows / 2 and array.ndim == 1):
             notes.append(f"{quote(name)}: ignored {quote(key)}, whose shape {array.shape} is no column's.")
         elif len(array) != rows:
@@ -98,21 +93,7 @@ def from_arrays(name: str, arrays: Mapping[Any, Any], notes: list[str]) -> Table
     return _table(name, columns, rows)
 
 
-def from_memory(table: Any, notes: list[str]) -> list[Table]:
-    """A data frame, a mapping of column names to arrays, or a mapping of party names to data frames."""
-    if hasattr(table, "columns"):
-        return [_from_frame("the table", table)]
-    if not isinstance(table, Mapping) or not table:
-        raise InputError(
-            f"The table is of type {type(table).__name__}. Pass a data frame, a dict of arrays such as "
-            '{"X": X, "y": y}, or a dict with a data frame for each party.'
-        )
-    if all(hasattr(frame, "columns") for frame in table.values()):
-        return [_from_frame(str(party), frame) for party, frame in table.items()]
-    return [from_arrays("the table", table, notes)]
-
-
-def _from_frame(name: str, frame: Any) -> Table:
+def from_frame(name: str, frame: Any) -> Table:
     if not hasattr(frame, "iloc"):  # Polars, Arrow, and whatever else speaks Arrow's interface
         with readable(name, "a data frame"):
             arrow = pa.table(frame)

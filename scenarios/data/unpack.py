@@ -90,7 +90,7 @@ class Entry:
     """A file, on disk or in an archive."""
 
     path: PurePosixPath  # within its folder or archive
-    origin: str  # the name of that folder or archive; empty for a file that was named itself
+    origin: tuple[str, ...]  # the path of that folder or archive; empty for a file that was named itself
     allowance: Allowance = field(repr=False)
     fetch: Callable[[], bytes] = field(repr=False)
 
@@ -111,13 +111,14 @@ def entries(path: Path, allowance: Allowance) -> list[Entry]:
     """The file itself, or every visible file in a folder, with zip archives opened."""
     if not path.is_dir():
         place = PurePosixPath(*path.absolute().parts[1:])
-        return list(_opened(Entry(place, "", allowance, partial(allowance.read, path))))
+        return list(_opened(Entry(place, (), allowance, partial(allowance.read, path))))
+    origin = path.resolve().parts[1:]
     found: list[Entry] = []
     for home, folders, files in os.walk(path):
         folders[:] = sorted(filter(_visible, folders))
         for file in (Path(home, name) for name in sorted(filter(_visible, files))):
             place = PurePosixPath(*file.relative_to(path).parts)
-            found += _opened(Entry(place, path.resolve().name, allowance, partial(allowance.read, file)))
+            found += _opened(Entry(place, origin, allowance, partial(allowance.read, file)))
         if len(found) > MAX_FILES:
             raise InputError(f"{quote(path.name)} holds more than {MAX_FILES:,} files, which is the limit.")
     return found
@@ -140,7 +141,9 @@ def _opened(entry: Entry, depth: int = 0) -> Iterator[Entry]:
             # Zipping a folder puts its name in front of every path.
             place = PurePosixPath(*(parts[1:] if parts[1:] and parts[0] == entry.path.stem else parts))
             fetch = partial(read_member, archive, member)
-            yield from _opened(Entry(place, entry.path.stem, entry.allowance, fetch), depth + 1)
+            yield from _opened(
+                Entry(place, (*entry.origin, *entry.bare.parts), entry.allowance, fetch), depth + 1
+            )
 
 
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

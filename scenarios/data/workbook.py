@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from wareyard.errors import InputError
+from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.column import find
 from wareyard.scenarios.data.grid import Row, read_grid
 from wareyard.scenarios.data.limits import check_table
@@ -49,9 +50,8 @@ def _choose(name: str, sheets: dict[str, Any]) -> str:
     }
     tables = [title for title, size in sizes.items() if size >= TABLE_ROWS]
     if len(tables) > 1:
-        raise InputError(
-            f"{quote(name)} has tables on the sheets {some(tables)}. Choose with data.read.sheet."
-        )
+        message = f"{quote(name)} has tables on the sheets {some(tables)}. Choose with data.read.sheet."
+        raise AmbiguousError(message, "sheet", tables[0])
     return max(sizes, key=lambda title: sizes[title])
 
 

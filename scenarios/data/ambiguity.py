@@ -1,0 +1,14 @@
+"""The error for data that can be read in more than one way."""
+
+from typing import Literal
+
+from wareyard.errors import InputError
+
+
+class AmbiguousError(InputError):
+    """A run stops here. `wareyard init` instead writes `guess` under `key`, for the user to check."""
+
+    def __init__(self, message: str, key: Literal["decimal", "dates", "sheet", "drop"], guess: str) -> None:
+        super().__init__(message)
+        self.key = key
+        self.guess = guess

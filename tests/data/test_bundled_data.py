@@ -1,0 +1,71 @@
+"""The data of the bundled market scenarios, and the smallest scenario on each publisher's table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support.tables import BUNDLED, bundled, loaded
+
+
+def test_flights_needs_no_other_file(tmp_path):
+    data = bundled("flights", tmp_path)
+    assert (len(data.parts), data.schema.task) == (66, "regression")
+    assert data.schema.numeric == ("month", "sched_dep_time", "distance", "dep_delay")
+    assert (BUNDLED / "flights-slice.csv.gz").stat().st_size < 2_000_000
+
+
+def test_future_sales_on_a_generated_table(tmp_path):
+    rng = np.random.default_rng(0)
+    index = pd.MultiIndex.from_product(
+        [range(3), range(10), range(20)], names=["shop_id", "item_id", "date_block_num"]
+    )
+    table = pd.DataFrame({"item_cnt_month": rng.poisson(3, 600), "item_price": rng.random(600)}, index)
+    table.to_csv(tmp_path / "future_sales_monthly.csv")
+    data = bundled("future-sales", tmp_path)
+    assert (len(data.parts), data.schema.task) == (3, "regression")
+    assert set(data.test.ids % 20) == {16, 17, 18, 19}
+    lag = data.schema.encodings["lag1"]
+    last_month = table.item_cnt_month.to_numpy()[data.test.ids - 1]
+    np.testing.assert_allclose(data.test.X[:, 0] * lag.scale + lag.mean, last_month, atol=1e-5)
+
+
+def test_ppg_dalia_on_a_generated_table(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.random(480) for name in ("heart_rate", "bvp_peak", "acc_std")}).assign(
+        subject=np.repeat(["S1", "S2"], 240),
+        activity=np.arange(480) // 120 % 2,
+        seconds=np.arange(480) % 240 * 2,
+    )
+    table.to_csv(tmp_path / "ppg_dalia_windows.csv", index=False)
+    data = bundled("ppg-dalia", tmp_path)
+    assert [part.name for part in data.parts] == ["S1/0", "S1/1", "S2/0", "S2/1"]
+    assert data.schema.columns == ("bvp_peak", "acc_std", "peak_before", "peak_mean", "motion_mean")
+    assert all(part.train.ids.max() < part.test.ids.min() for part in data.parts)
+
+
+@pytest.mark.shared_data
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [("bank", 64), ("mushroom", 53), ("mushroom-species", 372), ("postures", 9), ("beijing", 48), ("m5", 70)],
+)
+def test_publishers_files(name, parts, shared_data):
+    assert len(bundled(name, shared_data).parts) == parts
+
+
+@pytest.mark.shared_data
+@pytest.mark.parametrize(
+    ("path", "target", "party", "rows", "numeric", "categorical"),
+    [
+        ("bank-additional-full.csv", "y", ["job", "month"], 41_188, 10, 10),
+        ("1987_data.csv", "class", "habitat", 8124, 0, 21),
+        ("PRSA_Data_D*", "PM2.5", [], 70_128, 14, 2),
+        ("Postures.csv", "Class", "User", 11_022, 34, 0),
+    ],
+)
+def test_the_smallest_scenario(path, target, party, rows, numeric, categorical, shared_data):
+    data = loaded(shared_data, path=path, target=target, party=party)
+    assert (data.rows_read, len(data.schema.numeric), len(data.schema.categorical)) == (
+        rows,
+        numeric,
+        categorical,
+    )

@@ -1,0 +1,192 @@
+"""One table, however it is saved, gives the same arrays and the same column types."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from support.tables import loaded, patients
+from wareyard.errors import InputError
+
+KEYS = {"target": "outcome", "party": "site", "min_rows": 10}
+TABLE = patients()
+CSV = TABLE.to_csv(index=False)
+HEADER, BODY = CSV.split("\n", 1)
+
+
+def csv(table=TABLE, **options):
+    return table.to_csv(**{"index": False, **options}).encode()
+
+
+TEXTS = {
+    "tabs": csv(sep="\t"),
+    "pipes": csv(sep="|"),
+    "spaces": csv(sep=" ", na_rep="NA"),
+    "decimal commas": csv(sep=";", decimal=","),
+    "quoted decimal commas": csv(decimal=","),
+    "thousands commas": csv(float_format="{:,.2f}".format),
+    "thousands points": csv(sep=";", float_format=lambda x: f"{x:,.2f}".translate({44: 46, 46: 44})),
+    "exponents": csv(float_format="%.8E"),
+    "all quoted": csv(quoting=1),
+    "space after separator": csv(quoting=1).replace(b'","', b'", "'),
+    "windows": csv(lineterminator="\r\n").decode().encode("utf-8-sig"),
+    "old mac": csv(lineterminator="\r"),
+    **{name: CSV.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1")},
+    "decomposed accents": CSV.replace("ü", "u\u0308").encode(),
+    "titles": f"Visits, 2023\n\n# exported today\n{CSV}".encode(),
+    "padded title": f"Visits,,,,,,,,\n,,,,,,,,\n{CSV}".encode(),
+    "group names": f"who,,when,body,money,years,,,what\n{CSV}".encode(),
+    "units": f"{HEADER}\n,,,kg,EUR,years,,,\n{BODY}".encode(),
+    "separator hint": b"sep=;\n" + csv(sep=";"),
+    "trailing separators": CSV.replace("\n", ",\n").encode(),
+    "trailing separators below the header": (HEADER + "\n" + BODY.replace("\n", ",\n")).encode(),
+    "blank rows": CSV.replace("\n", "\n\n,,,,,,,,\n").encode(),
+    "footer": f"{CSV}Total,,,8000,60000,6000,,,\nSource: our records\n".encode(),
+    "repeated header": CSV.replace("\n1050,", f"\n{HEADER}\n1050,").encode(),
+    "stray spaces and case": f"{HEADER.upper().replace(',', ' , ')}\n{BODY}".encode(),
+    "pandas index": csv(index=True),
+    "R row names": csv(index=True, index_label=False),
+    **{f"missing as {mark}": csv(na_rep=mark) for mark in ("NA", "?", "null", "#N/A", "#DIV/0!", "NaN")},
+    **{
+        f"dates as {form}": csv(date_format=form)
+        for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y")
+    },
+    "gzip": gzip.compress(csv()),
+    "bzip2": bz2.compress(csv()),
+    "xz": lzma.compress(csv()),
+}
+
+
+def arrays():
+    text = {name: TABLE[name].fillna("").to_numpy(str) for name in ("site", "diet", "outcome")}
+    return {name: column.to_numpy() for name, column in TABLE.items()} | text
+
+
+def write_workbook(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Read me": ["Exported today"]}).to_excel(book, sheet_name="notes")
+        TABLE.to_excel(book, sheet_name="visits", index=False, startrow=2, startcol=1)
+
+
+def write_parties(path):
+    path.mkdir()
+    for (site, rows), name in zip(TABLE.groupby("site"), ("{}.csv", "{}.csv.gz", "{}.parquet"), strict=True):
+        rows.to_parquet(path / name.format(site)) if "parquet" in name else rows.to_csv(
+            path / name.format(site)
+        )
+    (path / "README.txt").write_text("One file a site.")
+
+
+WRITERS = {
+    "t.parquet": TABLE.to_parquet,
+    "narrow.parquet": TABLE.astype({"weight": "float32", "age": "Int8", "diet": "category"}).to_parquet,
+    "zoned.parquet": TABLE.assign(
+        visit=TABLE.visit.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ).to_parquet,
+    "t.xlsx": write_workbook,
+    "t.npz": lambda path: np.savez_compressed(path, **arrays()),
+    "t.zip": lambda path: TABLE.to_csv(path, index=False),
+}
+
+
+def essence(data):
+    parts = [(p.name, p.train.X.tobytes(), p.train.y.tobytes(), p.test.X.tobytes()) for p in data.parts]
+    return parts, [name.lower() for name in (*data.schema.numeric, "|", *data.schema.categorical)]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    data = loaded(table=TABLE, **KEYS)
+    assert data.schema.numeric == ("visit", "weight", "balance", "age")
+    assert data.schema.categorical == ("site", "smoker", "diet")
+    assert data.rows_used == len(TABLE)
+    return essence(data)
+
+
+@pytest.mark.parametrize("form", TEXTS)
+def test_text_forms(form, tmp_path, expected):
+    (tmp_path / "t.csv").write_bytes(TEXTS[form])
+    assert essence(loaded(tmp_path, path="t.csv", **KEYS)) == expected
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_binary_forms(name, tmp_path, expected):
+    WRITERS[name](tmp_path / name)
+    assert essence(loaded(tmp_path, path=name, **KEYS)) == expected
+
+
+def test_no_header(tmp_path, expected):
+    (tmp_path / "t.csv").write_bytes(csv(header=False))
+    assert (
+        essence(loaded(tmp_path, path="t.csv", target="column9", party="column2", min_rows=10))[0]
+        == expected[0]
+    )
+    with pytest.raises(InputError, match="No header was found"):
+        loaded(tmp_path, path="t.csv", **KEYS)
+
+
+@pytest.mark.parametrize("path", ["sites", "sites/*.*", "sites.zip"])
+def test_a_file_for_each_party(path, tmp_path, expected):
+    write_parties(tmp_path / "sites")
+    with zipfile.ZipFile(tmp_path / "sites.zip", "w") as archive:
+        archive.writestr("__MACOSX/sites/._Lyon.csv", b"\0\5")
+        for file in (tmp_path / "sites").iterdir():
+            archive.write(file, f"sites/{file.name}")
+    features = [name for name in TABLE if name not in ("patient_id", "outcome")]
+    assert essence(loaded(tmp_path, path=path, target="outcome", min_rows=10, features=features)) == expected
+
+
+def test_tables_in_memory(expected):
+    for table in (arrays(), pa.table(TABLE), TABLE.astype(object), TABLE.set_index("patient_id")):
+        assert essence(loaded(table=table, **KEYS)) == expected
+    assert essence(loaded(table=dict(list(TABLE.groupby("site"))), target="outcome", min_rows=10)) == expected
+
+
+def test_a_matrix_gives_numbered_columns():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    data = loaded(table={"X": X, "y": X[:, 0] > 0, "site": [1, 2] * 20}, target="y", party="site", min_rows=5)
+    assert data.schema.numeric == ("X0", "X1", "X2", "site")
+    assert data.schema.classes == ("false", "true")
+
+
+def test_zips_of_one_name_in_two_folders_are_two_parties(tmp_path):
+    for site, rows in TABLE.groupby("site"):
+        (tmp_path / site).mkdir()
+        rows.to_csv(tmp_path / site / "data.csv.zip", index=False)
+    data = loaded(tmp_path, path="*/data.csv.zip", target="outcome", min_rows=10)
+    assert [part.name.split("/")[0] for part in data.parts] == ["Lyon", "Porto", "Zürich"]
+
+
+def test_two_sheets_with_tables_are_ambiguous(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        TABLE.to_excel(book, sheet_name="all")
+        TABLE[::2].to_excel(book, sheet_name="half")
+    with pytest.raises(InputError, match=r"'all', 'half'.*data\.read\.sheet"):
+        loaded(tmp_path, path="t.xlsx", **KEYS)
+    assert loaded(tmp_path, path="t.xlsx", read={"sheet": "Half"}, **KEYS).rows_read == 60
+
+
+def test_files_with_different_columns_are_named(tmp_path):
+    TABLE.to_csv(tmp_path / "a.csv", index=False)
+    TABLE.drop(columns="age").iloc[:, ::-1].rename(columns=str.upper).to_csv(tmp_path / "b.csv", index=False)
+    with pytest.raises(InputError, match=r"'a\.csv' has a column 'age' that 'b\.csv' lacks"):
+        loaded(tmp_path, path="*.csv", target="outcome", min_rows=10)
+    assert loaded(tmp_path, path="*.csv", target="outcome", min_rows=10, drop="age").rows_used == 240
+
+
+def test_a_file_is_found_below_the_folder_packed_or_not(tmp_path):
+    (tmp_path / "a" / "b [1]").mkdir(parents=True)
+    TABLE.to_csv(tmp_path / "a" / "b [1]" / "visits[1].csv.gz")
+    for path in ("visits[1].csv", "visits[1].csv.zip", "b [1]\\visits[1].csv.gz"):
+        assert loaded(tmp_path, path=path, **KEYS).notes[0] == "Read 'b [1]/visits[1].csv.gz'."
+    with pytest.raises(InputError, match=r"Did you mean 'visits\[1\]\.csv\.gz'"):
+        loaded(tmp_path / "a" / "b [1]", path="visit.csv", **KEYS)
+    (tmp_path / "a" / "c").mkdir()
+    TABLE.to_csv(tmp_path / "a" / "c" / "visits[1].csv")
+    with pytest.raises(InputError, match="several folders"):
+        loaded(tmp_path, path="visits[1].csv", **KEYS)

@@ -1,0 +1,97 @@
+"""Images from folders, zips, IDX and npz."""
+
+import gzip
+import shutil
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.decomposition import PCA
+
+from support.tables import loaded
+from wareyard.errors import InputError
+
+IMAGES = np.random.default_rng(0).integers(256, size=(40, 6, 6), dtype=np.uint8)
+LABELS = np.repeat(np.arange(4, dtype=np.uint8), 10)
+KEYS = {"kind": "hmr", "min_rows": 5, "partition": {"by": "classes", "classes": [[0, 1], [2, 3]]}}
+
+
+def write_folders(root, folder_of=str, mode="L", rows=range(40)):
+    for i in rows:
+        (root / folder_of(LABELS[i])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(IMAGES[i]).convert(mode).save(root / folder_of(LABELS[i]) / f"{i:02}.png")
+
+
+def write_idx(path, array):
+    header = bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape)
+    path.write_bytes(gzip.compress(header + array.tobytes()))
+
+
+def test_every_form_gives_the_same_rows(tmp_path):
+    write_folders(tmp_path / "grey")
+    write_folders(tmp_path / "colour", mode="RGBA")
+    shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "grey")
+    np.savez(tmp_path / "t.npz", images=IMAGES, label=LABELS)
+    np.savez(tmp_path / "torch.npz", x=IMAGES[:, None].astype(np.float32) / 255, y=LABELS[:, None])
+    write_idx(tmp_path / "train-images-idx3-ubyte.gz", IMAGES)
+    write_idx(tmp_path / "train-labels-idx1-ubyte.gz", LABELS)
+    paths = ["grey", "colour", "grey/*/*.png", "packed.zip", "t.npz", "torch.npz", "*-images-idx3-ubyte"]
+    everything = [loaded(tmp_path, path=path, **KEYS) for path in paths]
+    everything.append(loaded(table={"images": IMAGES, "label": LABELS}, **KEYS))
+    assert len({data.fingerprint for data in everything}) == 1
+    test = everything[0].test
+    assert everything[0].schema.image_shape == (6, 6)
+    np.testing.assert_allclose(test.X * 255, IMAGES[test.ids].reshape(-1, 36), atol=1e-4)
+    assert (test.y == LABELS[test.ids]).all()
+
+
+def test_the_publishers_test_set_is_kept_apart(tmp_path):
+    halves = {"train": np.arange(40) % 5 > 0, "test": np.arange(40) % 5 == 0}
+    (tmp_path / "idx").mkdir()
+    for half, rows in halves.items():
+        write_folders(tmp_path / "folders" / half, rows=np.flatnonzero(rows))
+        write_idx(tmp_path / "idx" / f"{half}-images-idx3-ubyte.gz", IMAGES[rows])
+        write_idx(tmp_path / "idx" / f"{half}-labels-idx1-ubyte.gz", LABELS[rows])
+    np.savez(
+        tmp_path / "t.npz",
+        **{f"{n}_{h}": a[r] for n, a in (("x", IMAGES), ("y", LABELS)) for h, r in halves.items()},
+    )
+    for path in ("folders", "idx", "t.npz"):
+        data = loaded(tmp_path, path=path, **KEYS)
+        np.testing.assert_allclose(data.test.X * 255, IMAGES[::5].reshape(-1, 36), atol=1e-4)
+        assert [(len(part.train), len(part.test)) for part in data.parts] == [(16, 0)] * 2
+
+
+def test_groups_across_zips_are_kept_once(tmp_path):
+    for name, rows in (("one", range(30)), ("two", range(20, 40))):
+        write_folders(tmp_path / name, lambda label: f"script{label}/letter1", rows=rows)
+        shutil.make_archive(tmp_path / name, "zip", tmp_path, name)
+    keep = {"group": ["script1", "script2"]}
+    data = loaded(tmp_path, "hmr", path="*.zip", party="group", keep=keep, min_rows=5)
+    assert (data.rows_read, data.rows_used) == (40, 20)
+    assert data.schema.classes == ("script1/letter1", "script2/letter1")
+    assert [part.name for part in loaded(tmp_path, "hmr", path="*.zip", min_rows=5).parts] == ["one", "two"]
+
+
+def test_shrinking_averages_areas(tmp_path):
+    write_folders(tmp_path)
+    means = IMAGES.reshape(40, 3, 2, 3, 2).mean(axis=(2, 4)).reshape(40, 9) / 255
+    for source in ({"path": "."}, {"table": {"images": IMAGES, "label": LABELS}}):
+        test = loaded(tmp_path, images={"size": 3, "invert": True}, **source, **KEYS).test
+        np.testing.assert_allclose(test.X, 1 - means[test.ids], atol=1.01 / 255)
+
+
+def test_images_of_two_sizes_need_a_size(tmp_path):
+    write_folders(tmp_path)
+    Image.new("RGB", (9, 5), "red").save(tmp_path / "0" / "odd.jpg")
+    with pytest.raises(InputError, match=r"odd\.jpg.*data\.images\.size"):
+        loaded(tmp_path, path=".", **KEYS)
+    assert loaded(tmp_path, path=".", images={"size": 4}, **KEYS).schema.image_shape == (4, 4, 3)
+
+
+def test_components_equal_scikit_learns_on_the_training_rows():
+    plain, data = (loaded(source="digits", images=images, **KEYS) for images in ({}, {"components": 5}))
+    pca = PCA(5, svd_solver="full").fit(np.vstack([part.train.X for part in plain.parts]).astype(float))
+    np.testing.assert_allclose(data.test.X, pca.transform(plain.test.X), atol=1e-3)
+    assert data.schema.image_shape is None

@@ -1,0 +1,59 @@
+"""`wareyard init` drafts a scenario whose data loads."""
+
+import argparse
+import tomllib
+
+import numpy as np
+import pytest
+
+from support.tables import loaded, patients
+from wareyard.cli import init
+from wareyard.errors import InputError
+
+
+def run_init(*arguments):
+    parser = argparse.ArgumentParser()
+    init.configure(parser)
+    return init.execute(parser.parse_args(map(str, arguments)))
+
+
+def drafted(folder, table, *options):
+    table.to_csv(folder / "my täble.csv", index=False)
+    assert run_init(folder / "my täble.csv", "--out", folder / "s.toml", *options) == 0
+    keys = tomllib.loads((folder / "s.toml").read_text(encoding="utf-8"))["data"]
+    return keys, loaded(folder, **keys)
+
+
+def test_it_guesses_the_target_and_the_parties(tmp_path):
+    keys, data = drafted(tmp_path, patients(3000).iloc[:, ::-1])
+    assert keys == {"path": "my täble.csv", "target": "outcome", "party": ["site"]}
+    assert len(data.parts) == 3
+
+
+def test_given_names_are_used_and_stay_text(tmp_path):
+    odd = 'a "b" \\ \x7f # [c] 😀'
+    keys, data = drafted(
+        tmp_path, patients().rename(columns={"age": odd}), "--target", odd, "--party", "smoker"
+    )
+    assert (keys["target"], data.schema.task, len(data.parts)) == (odd, "regression", 2)
+
+
+@pytest.mark.parametrize("rows", [45, 400])
+def test_parties_are_made_up_when_no_column_names_them(rows, tmp_path):
+    keys, data = drafted(tmp_path, patients(rows)[["weight", "balance"]])
+    assert len(data.parts) == keys["partition"]["parties"] > 1
+
+
+def test_ambiguities_become_guesses_to_check(tmp_path):
+    dose = np.where(np.arange(120) % 4, np.arange(120).astype(str), "trace")
+    keys, _ = drafted(tmp_path, patients().assign(visit=["01/02/2023", "03/04/2023"] * 60, dose=dose))
+    assert (keys["read"], keys["drop"]) == ({"dates": "day-first"}, ["dose"])
+
+
+def test_the_printed_draft_works_from_anywhere_and_no_file_is_overwritten(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    patients().to_csv("t.csv")
+    run_init("t.csv")
+    assert loaded(tmp_path / "elsewhere", **tomllib.loads(capsys.readouterr().out)["data"]).rows_read == 120
+    with pytest.raises(InputError, match="exists already"):
+        run_init("t.csv", "--out", "t.csv")
