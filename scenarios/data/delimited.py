@@ -88,7 +88,7 @@ def _separator(name: str, data: bytes) -> str:
         widths: list[int] = []
         with suppress(InputError):
             rows = islice(_rows(name, data, separator), HEAD_ROWS)
-            widths.extend(len(cells) for _, cells in rows if "".join(cells).strip())
+            widths.extend(len(cells) for _, cells in rows if "".join(cells).strip()[:1] not in ("", "#"))
         split = Counter(width for width in widths if width > 1)
         # Rows that lack their last cells still count for something.
         return (max(split.values()) + split.total()) / (2 * len(widths)) if split else 0
