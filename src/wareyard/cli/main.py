@@ -18,6 +18,7 @@ from wareyard.progress import printable
 COMMANDS = {
     "run": "run a scenario, and write its summary, trace and report",
     "list": "list the bundled scenarios",
+    "init": "draft a commented scenario for a table",
     "verify": "check a trace's chain, signatures and protocol rules",
     "trace": "show, count, export or redact a trace's messages",
 }
