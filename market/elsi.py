@@ -108,6 +108,9 @@ class ElsiSearch(Search):
             for anchor in self._descent.advance()
         )
 
+    def mixture(self) -> Mapping[int, float]:
+        return self._descent.weights
+
     def pick(self) -> Pick:
         weights, zeta = self._descent.weights, self._descent.zeta
         if zeta is None:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from wareyard.base import Floats, Ints
+from wareyard.cache import Recent
 from wareyard.market.catalogue import Catalogue
 from wareyard.market.meter import Meter
 from wareyard.methods.losses import NO_ANSWER, decisions, weighted_loss
-from wareyard.methods.memo import Memo
 from wareyard.methods.specification import Specification
 from wareyard.models.model import Model, ModelError
 
-_PREDICTIONS: Memo[Floats] = Memo(128 * 2**20, lambda predicted: predicted.nbytes + 400)
+_PREDICTIONS: Recent[Floats] = Recent(128 * 2**20)
 
 
 def predictions(model: Model, specification: Specification, classifying: bool) -> Floats:
@@ -27,7 +27,9 @@ def predictions(model: Model, specification: Specification, classifying: bool) -
         except ModelError:
             return np.full(len(specification.points), NO_ANSWER, np.float32)
 
-    return _PREDICTIONS.get((model.digest, specification.digest, classifying), predict)
+    return _PREDICTIONS.get(
+        (model.digest, specification.digest, classifying), predict, 4 * len(specification.weights) + 400
+    )
 
 
 class LossTable:

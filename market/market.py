@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import msgspec
 
@@ -15,11 +15,13 @@ from wareyard.market.meter import Meter
 from wareyard.market.search import Method, Search, Unsuitable
 from wareyard.market.settings import MarketSettings
 from wareyard.market.stock import Stock
-from wareyard.protocol.market_messages import Decline, NoMatch, Receipt, Refusal, Submit, Upload
+from wareyard.protocol.market_messages import Decline, Interruption, NoMatch, Receipt, Refusal, Submit, Upload
 from wareyard.protocol.market_terms import Terms
 from wareyard.protocol.party import Lost, Party, Port, Received
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.schema import Message
+
+QueryId: TypeAlias = tuple[str, int]  # the user, and the exchange
 
 # By lane, in the order in which results are shown.
 METHODS: dict[str, type[Method]] = {
@@ -51,7 +53,7 @@ class Market(Party):
         self._lane = SETUP
         self._meter = Meter()
         self._method: Method | None = None
-        self._searches: dict[tuple[str, int], Search] = {}
+        self._searches: dict[QueryId, Search] = {}
 
     @cached_property
     def stock(self) -> Stock:
@@ -85,7 +87,7 @@ class Market(Party):
         if query not in self._searches:
             self._searches[query] = self._method.search(stream(self._seed, "search", *query))
         try:
-            self._reply(port, query, self._respond(port, query, got.message))
+            self._respond(port, query, got.message)
         except Unsuitable as unsuitable:
             del self._searches[query]
             self._reply(port, query, unsuitable.answer)
@@ -94,7 +96,10 @@ class Market(Party):
         """A search that can go no further ends with its best answer so far."""
         query = notice.recipient if notice.sender == self.name else notice.sender, notice.exchange
         if query in self._searches:
-            self._reply(port, query, self._searches.pop(query).conclude(notice.cause))
+            self.conclude(port, query, self._searches.pop(query), notice.cause)
+
+    def conclude(self, port: Port, query: QueryId, search: Search, cut_short: Interruption | None) -> None:
+        self._reply(port, query, search.conclude(cut_short))
 
     def outcome(self) -> Inventory | None:
         if self._lane != SETUP:
@@ -113,14 +118,16 @@ class Market(Party):
         self._admitted[got.sender, got.exchange] = msgspec.structs.replace(submission, models=kept)
         return Receipt(refusals)
 
-    def _respond(self, port: Port, query: tuple[str, int], message: Message) -> Message:
-        if isinstance(message, Decline):
-            return self._searches.pop(query).conclude("declined")
+    def _respond(self, port: Port, query: QueryId, message: Message) -> None:
         if isinstance(message, Upload) and (objection := self._terms.objection(message.specification)):
             raise Unsuitable(NoMatch(objection))
-        question = self._searches[query].respond(message, port.room(*query))
-        return self._searches.pop(query).conclude(None) if question is None else question
+        if isinstance(message, Decline):
+            self.conclude(port, query, self._searches.pop(query), "declined")
+        elif (question := self._searches[query].respond(message, port.room(*query))) is None:
+            self.conclude(port, query, self._searches.pop(query), None)
+        else:
+            self._reply(port, query, question)
 
-    def _reply(self, port: Port, query: tuple[str, int], message: Message) -> None:
+    def _reply(self, port: Port, query: QueryId, message: Message) -> None:
         port.work(self._meter.take())
         port.send(query[0], message, query[1])

@@ -42,6 +42,10 @@ class Search(ABC):
     def respond(self, message: Message, room: Room) -> Message | None:
         """What to ask the user next, or None when the search is over. `room` is what the budgets leave."""
 
+    def mixture(self) -> Mapping[int, float]:
+        """The user's non-zero weights so far, by specification."""
+        return {}
+
     def pick(self) -> Pick:
         """The best answer so far. Knowing nothing of the user, that is any learnware."""
         return Pick(int(self.rng.integers(len(self.stock.catalogue.learnwares))))

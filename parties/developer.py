@@ -40,7 +40,7 @@ class Developer(Party):
     ) -> None:
         self.name = name
         self.recipes = recipes
-        self._description, self._terms, self._defences = description, terms, defences
+        self._description, self._terms, self.defences = description, terms, defences
         self._learners: dict[bytes, str] = {}
 
     def begin(self, port: Port) -> None:
@@ -50,11 +50,11 @@ class Developer(Party):
         for recipe in self.recipes:
             model = recipe.model()
             port.work(recipe.flops(model))
-            if self._defences.may_send(model, recipe.X):
+            if self.defences.may_send(model, recipe.X):
                 models.append(ModelPart.pack(model, self._terms.compress))
                 self._learners.setdefault(model.digest, recipe.learner.kind)
         if models:
-            specification = self._description.publish(self._defences, port)
+            specification = self._description.publish(self.defences, port)
             # Always float32: coarser rounding could undo the rules that the points were fitted to.
             part = SpecPart.pack(specification, "float32", self._terms.compress, columns=self._terms.columns)
             port.send(port.roster.market, Submit(part, tuple(models)))

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from wareyard.base import Floats, Ints, stream
-from wareyard.methods.memo import Memo, digest_of
+from wareyard.cache import Recent
+from wareyard.methods.digest import digest_of
 from wareyard.methods.specification import Specification, SpecificationSettings
 from wareyard.models.learners import Learner, train
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences
 from wareyard.protocol.party import Port
 
-TRAINED: Memo[Model] = Memo(256 * 2**20, lambda model: len(model.onnx) + 512)
-_FITTED: Memo[Specification] = Memo(64 * 2**20, lambda fitted: fitted.points.nbytes + 2048)
+_TRAINED: Recent[Model] = Recent(256 * 2**20)
+_FITTED: Recent[Specification] = Recent(64 * 2**20)
 
 # The model of computing time: passes over the rows, in units of one prediction or one kernel matrix.
 _TRAINING_PASSES = 100
@@ -37,10 +38,16 @@ class ModelRecipe:
     def key(self) -> bytes:
         return digest_of(self.learner, self.X, self.y, self.classes, self.seed)
 
-    def model(self) -> Model:
-        return TRAINED.get(
-            self.key, lambda: train(self.learner, self.X, self.y, self.classes, stream(self.seed, "training"))
+    def model(self, stored: bytes | None = None) -> Model:
+        """`stored` is this recipe's model from an earlier process, and saves training it again."""
+        return _TRAINED.get(
+            self.key,
+            lambda: self.train() if stored is None else Model.from_bytes(stored),
+            lambda model: len(model.onnx) + 512,
         )
+
+    def train(self) -> Model:
+        return train(self.learner, self.X, self.y, self.classes, stream(self.seed, "training"))
 
     def flops(self, model: Model) -> int:
         """What training is charged in virtual time."""
@@ -65,6 +72,7 @@ class SpecificationRecipe:
         return _FITTED.get(
             digest_of(self.X, size, self.gamma, min_rows, self.seed),
             lambda: Specification.fit(self.X, size, self.gamma, min_rows, self.seed),
+            lambda fitted: fitted.points.nbytes + 2048,
         )
 
     def has_enough_rows(self, defences: Defences) -> bool:

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from wareyard.base import Floats
+from wareyard.cache import Recent
+from wareyard.methods.digest import digest_of
 from wareyard.methods.losses import decisions, weighted_loss
-from wareyard.methods.memo import Memo, digest_of
 from wareyard.models.model import Model, ModelError
 from wareyard.scenarios.data.dataset import Rows
 
-_LOSSES: Memo[Floats] = Memo(32 * 2**20, lambda losses: losses.nbytes + 400)
+_LOSSES: Recent[Floats] = Recent(32 * 2**20)
 
 
 def true_loss(predicted: Floats, rows: Rows, classifying: bool) -> float:
@@ -39,5 +40,8 @@ def true_losses(models: Sequence[Model], users: Sequence[Rows], classifying: boo
         means = np.add.reduceat(errors, np.cumsum(sizes) - sizes, dtype=np.float64) / sizes
         return means if classifying else np.sqrt(means)
 
-    losses = [_LOSSES.get((model.digest, everyone), partial(together, model)) for model in models]
+    losses = [
+        _LOSSES.get((model.digest, everyone), partial(together, model), 8 * len(users) + 400)
+        for model in models
+    ]
     return np.reshape(losses, (len(models), len(users)))

@@ -7,7 +7,6 @@ from support.samples import brute_product, scattered_specifications
 from wareyard.errors import InputError
 from wareyard.methods import rkhs
 from wareyard.methods.a_distance import a_distance
-from wareyard.methods.memo import Memo
 from wareyard.methods.mixture import Mixture
 from wareyard.methods.simplex import solve_simplex
 from wareyard.methods.specification import Specification
@@ -89,10 +88,3 @@ def test_a_distance_equals_refitting_without_each_point(seed):
         guess = Ridge(alpha=0.01).fit(X[rest], y[rest], weights[rest]).predict(X[[held]])[0]
         error += weights[held] * (guess * y[held] <= 0)
     assert a_distance(one, other) == pytest.approx(2 * (1 - 2 * error))
-
-
-def test_a_memo_forgets_the_least_recently_used():
-    memo, computed = Memo(2), []
-    for key in "abacab":
-        memo.get(key, lambda key=key: computed.append(key))
-    assert computed == list("abcb")

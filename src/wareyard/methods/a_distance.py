@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wareyard.methods.memo import Memo
+from wareyard.cache import Recent
 from wareyard.methods.rkhs import require_comparable
 from wareyard.methods.specification import Specification
 
 # Against weights that sum to 1 and standardised columns: just enough to keep the fit well posed.
 _RIDGE = 1e-2
-_DISTANCES: Memo[float] = Memo(100_000)
+_DISTANCES: Recent[float] = Recent(100_000)
 
 
 def a_distance(one: Specification, other: Specification) -> float:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wareyard.base import Floats
+from wareyard.cache import Recent
 from wareyard.errors import InputError
 from wareyard.methods.kernel import KernelRows
-from wareyard.methods.memo import Memo
 from wareyard.methods.specification import Specification
 
 # Kernel blocks of about this many entries stay in the processor's cache.
 _BLOCK = 1 << 17
-_PRODUCTS: Memo[float] = Memo(100_000)
+_PRODUCTS: Recent[float] = Recent(100_000)
 
 
 def mismatch(one: Specification, other: Specification) -> str | None:
@@ -64,7 +64,7 @@ def gram(specifications: Sequence[Specification]) -> Floats:
 def inner_product(one: Specification, other: Specification) -> float:
     """⟨μ, μ′⟩ for one pair, remembered: most users are sent the same anchors."""
     first, second = (one, other) if one.digest <= other.digest else (other, one)
-    return _PRODUCTS.get(first.digest + second.digest, lambda: float(inner_products([first], [second])[0, 0]))
+    return _PRODUCTS.get(first.digest + second.digest, lambda: _product(first, second))
 
 
 def squared_norms(specifications: Sequence[Specification]) -> Floats:
@@ -105,6 +105,11 @@ class _Stack:
         start = self._starts[first]
         terms = _density(specification, self._points[start:]) * self._weights[start:]
         return np.add.reduceat(terms, self._starts[first:] - start)
+
+
+def _product(one: Specification, other: Specification) -> float:
+    require_comparable([one, other])
+    return float(_density(one, other.points) @ other.weights)
 
 
 def _density(specification: Specification, X: Floats) -> Floats:
