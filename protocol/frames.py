@@ -36,7 +36,7 @@ class Frame(NamedTuple):
         try:
             return msgspec.msgpack.decode(self.tail, type=kind)
         except _MALFORMED:
-            raise self.damage("its sealed part was changed") from None
+            raise self.damage("its sealed part is malformed") from None
 
 
 def _damage(position: int, offset: int, what: str) -> TraceError:
@@ -73,8 +73,9 @@ def read_frames(path: Path) -> Iterator[Frame]:
             record = frame.record
             if isinstance(record, Opening) != (position == 0):
                 raise frame.damage("a trace has one opening record, which comes first")
-            if bool(frame.tail) != (isinstance(record, Sent | Refused) and not redacted):
-                raise frame.damage("a sealed part was added or removed")
+            seal = record.seal if isinstance(record, Sent | Refused) and not redacted else None
+            if (records.sha256(frame.tail) if frame.tail else None) != seal:
+                raise frame.damage("its sealed part was changed, added or removed")
             if isinstance(record, Opening):
                 recorder_key = record.recorder_key
             if isinstance(record, Closing):

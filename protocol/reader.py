@@ -1,6 +1,5 @@
 """A trace as a stream of messages, each with its fate. Payloads are read only when they are asked for."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,9 +20,10 @@ from wareyard.protocol.schema import Message, Phase, Role, Rule
 
 @dataclass(slots=True)
 class Fate:
-    """What became of a message. `arrived` is the first arrival, and `last` the end of its last attempt."""
+    """What became of a message. Its attempts span `first` to `last`, and `arrived` is its first arrival."""
 
     transmissions: int = 0
+    first: float = 0.0
     arrived: float | None = None
     last: float = 0.0
     refused: Reason | None = None
@@ -134,8 +134,6 @@ class Trace:
         _ = self._fates
         for frame in self.frames():
             if isinstance(record := frame.record, Refused):
-                if not self.redacted and records.seal_of(frame.tail) != record.seal:
-                    raise frame.damage("its sealed part was changed")
                 detail = None if self.redacted else frame.read_tail(RefusedTail).detail
                 lane, party = self.roster.lanes[record.lane], self.roster.name(record.party)
                 yield RefusalEntry(lane, record.time, party, record.message, record.reason, detail)
@@ -160,7 +158,7 @@ class Trace:
                     raise frame.damage(f"the payload of message {entry.number} is cut short")
                 file.seek(offset)
                 parts.append(file.read(length))
-        if records.seal_of(frame.tail, (hashlib.sha256(part).digest() for part in parts)) != sent.seal:
+        if records.sha256(b"".join(map(records.sha256, parts))) != tail.digest:
             raise frame.damage(f"the payload of message {entry.number} was changed")
         return Envelope(sent.header, sent.commitment, sent.signature, tail.wrapped, tuple(parts))
 
@@ -206,6 +204,8 @@ class Trace:
                 fates.append(Fate())
             case Transmitted():
                 fate = fates[record.message]
+                if not fate.transmissions:
+                    fate.first = record.left
                 fate.transmissions += 1
                 fate.last = max(fate.last, record.left, record.arrived or 0.0)
                 if fate.arrived is None:

@@ -1,6 +1,5 @@
 """Writes a trace. The recorder holds no party's key, and opens nothing."""
 
-import hashlib
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
@@ -48,13 +47,14 @@ class Recorder:
 
     def sent(self, lane: int, origin: int, envelope: Envelope, size: int) -> int:
         """Record an envelope, and return its number."""
-        digests = [hashlib.sha256(part).digest() for part in envelope.parts]
+        digests = [records.sha256(part) for part in envelope.parts]
         for digest, part in zip(digests, envelope.parts, strict=True):
             if digest not in self._stored:
                 self._stored[digest] = (self._payloads.tell(), len(part))
                 self._payloads.write(part)
-        tail = encode(SentTail(envelope.wrapped, tuple(self._stored[digest] for digest in digests)))
-        seal = records.seal_of(tail, digests)
+        places = tuple(self._stored[digest] for digest in digests)
+        tail = encode(SentTail(envelope.wrapped, places, records.sha256(b"".join(digests))))
+        seal = records.sha256(tail)
         self.write(
             Sent(lane, origin, envelope.header, envelope.commitment, envelope.signature, size, seal), tail
         )
@@ -64,5 +64,5 @@ class Recorder:
     def refused(self, lane: int, party: int, refusal: Refusal) -> None:
         tail = encode(RefusedTail(self._identity.derive(b"salt", self._chain)[:16], refusal.detail[:500]))
         self.write(
-            Refused(lane, party, refusal.time, refusal.message, refusal.reason, records.seal_of(tail)), tail
+            Refused(lane, party, refusal.time, refusal.message, refusal.reason, records.sha256(tail)), tail
         )

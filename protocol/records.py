@@ -7,7 +7,6 @@ the chain covers it only through the record's `seal`.
 
 import hashlib
 import struct
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import msgspec
@@ -73,10 +72,11 @@ AnyRecord: TypeAlias = Opening | Sent | Transmitted | Abandoned | Refused | Clos
 
 
 class SentTail(Record, frozen=True):
-    """The wrapped keys, and the offset and length of each ciphertext in the payloads file."""
+    """The wrapped keys, each ciphertext's offset and length in the payloads file, and one hash of them."""
 
     wrapped: bytes
     parts: tuple[tuple[int, Index], ...]
+    digest: Hash
 
 
 class RefusedTail(Record, frozen=True):
@@ -87,11 +87,11 @@ class RefusedTail(Record, frozen=True):
 
 
 def link(chain: bytes, record: bytes) -> bytes:
-    return hashlib.sha256(chain + record).digest()
+    return sha256(chain + record)
 
 
-def seal_of(tail: bytes, part_digests: Iterable[bytes] = ()) -> bytes:
-    return hashlib.sha256(tail + b"".join(part_digests)).digest()
+def sha256(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
 
 
 def frame(record: bytes, chain: bytes, tail: bytes = b"") -> bytes:

@@ -10,6 +10,7 @@ from wareyard.errors import InputError
 
 SUMMARY_FORMAT = 1
 DETAILS_FORMAT = 1
+AUDIT_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class RunFolder:
     def details(self) -> Path:
         """What the report draws, beyond the summary and the trace."""
         return self.path / "details.json"
+
+    @property
+    def audit(self) -> Path:
+        return self.path / "audit.json"
 
     @property
     def report(self) -> Path:
