@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
+from wareyard.methods.privacy import BudgetSpent
 from wareyard.methods.specification import Specification
-from wareyard.methods.stand_ins import Points, Scattered, StandIns, Strokes
+from wareyard.methods.stand_ins import NO_CLASS, Points, Scattered, StandIns, Strokes
 from wareyard.models.calibration import Calibrator, PeerLearner, calibrator
 from wareyard.models.calibration_additive import AdditiveScorer
 from wareyard.models.learners import Linear
@@ -23,6 +24,7 @@ from wareyard.protocol.peer_messages import PeerModel
 # How often the default method shows each received example in an epoch. The paper shows it once.
 REPLAYS = 5
 _CALIBRATION_SHARE = 3  # The default's calibrations each run for a third of the first training's epochs.
+_UNMET = -1
 _VALUE_BYTES = {"float32": 4, "float16": 2, "8-bit": 1}
 _CLASS_OVERHEAD_BYTES = 200
 
@@ -59,13 +61,15 @@ class LocalModel:
         self._calibrator: Calibrator | None = None
         self._additive: AdditiveScorer | None = None
         # From global labels to local ones. The extra last entry serves `NO_CLASS`, which is -1.
-        self._local = np.full(terms.classes + 1, len(self.classes))
+        self._local = np.full(terms.classes + 1, _UNMET)
         self._local[self.classes] = np.arange(len(self.classes))
-        self._reserved = False
+        self._seed = 0
         self._examples: list[Example] = []
         self._stand_ins: StandIns | None = None
 
     def train(self, rng: np.random.Generator) -> int:
+        # Drawn once: a second specification of the same rows, fitted differently, would reveal more of them.
+        self._seed = int(rng.integers(2**32))
         return self._learn(self._learner_state().epochs, 0, rng)
 
     def fork(self, method: Method) -> "LocalModel":
@@ -107,11 +111,14 @@ class LocalModel:
             return []
         groups = {int(label): self.X[self.y == label] for label in self.classes}
         if self._defences.private_specifications:
-            fitted = self._defences.specifications(list(groups.values()), size, gamma, rng)
+            try:
+                fitted = self._defences.specifications(list(groups.values()), size, gamma, rng)
+            except BudgetSpent:  # A developer has spent it all on its submission to the market.
+                return []
         else:
-            least, seed = settings.min_rows_per_point, int(rng.integers(2**32))
+            least = settings.min_rows_per_point
             groups = {label: X for label, X in groups.items() if len({x.tobytes() for x in X}) >= least}
-            fitted = [Specification.fit(X, size, gamma, least, seed) for X in groups.values()]
+            fitted = [Specification.fit(X, size, gamma, least, self._seed) for X in groups.values()]
         return [
             ClassSummary(label, len(X), each) for (label, X), each in zip(groups.items(), fitted, strict=True)
         ]
@@ -125,12 +132,12 @@ class LocalModel:
         points, terms = _table(others), self.terms
         if terms.hmr.stand_ins == "strokes" and terms.image_shape:
             self._stand_ins = Strokes(self.X, points, terms.image_shape)
-            self._reserved = True
+            self._reserve_for([NO_CLASS])
         else:
             self._stand_ins = Scattered(
                 self.X, _table(own).points if own else self.X[:1], points, terms.one_hot
             )
-            self._reserve_for(points.labels)
+        self._reserve_for(points.labels)
         return self.calibrate([], rng)
 
     def calibrate(self, examples: Sequence[Example], rng: np.random.Generator) -> int:
@@ -154,7 +161,12 @@ class LocalModel:
         return self._calibrator
 
     def _reserve_for(self, labels: Sequence[int] | Ints) -> None:
-        self._reserved |= not np.isin(labels, self.classes).all()
+        """Gives local labels to the classes among these that the peer has not met."""
+        # One linear score cannot stand for classes on different sides, so there the default keeps them apart.
+        apart = self.terms.hmr.method == "default" and isinstance(self._learner, Linear)
+        for label in np.unique(labels).astype(int):
+            if self._local[label] == _UNMET:
+                self._local[label] = self._local.max() + 1 if apart else len(self.classes)
 
     def _with(self, examples: Sequence[Example]) -> tuple[Floats, Ints]:
         if not examples:
@@ -171,9 +183,12 @@ class LocalModel:
             rows, labels = self._stand_ins.draw(rng)
             return np.concatenate([X, rows]), self._local[np.append(y, labels)]
 
-        self.model, flops = self._learner_state().learn(
-            lesson, len(self.classes) + self._reserved, epochs, rng
-        )
+        own, outputs = len(self.classes), int(self._local.max()) + 1
+        self.model, flops = self._learner_state().learn(lesson, outputs, epochs, rng)
+        if outputs > own + 1:
+            from wareyard.models.max_model import join
+
+            self.model = join([(range(own), self.model)], own)
         return flops
 
 
