@@ -16,7 +16,7 @@ from wareyard.scenarios.data.parties import make_parts, times_of, usable_rows
 from wareyard.scenarios.data.pixels import encode_images
 from wareyard.scenarios.data.rows import Dataset, Part, Rows
 from wareyard.scenarios.data.schema import FeatureSchema, default_gamma
-from wareyard.scenarios.data.settings import DataSettings, Users, listed
+from wareyard.scenarios.data.settings import DataSettings, Images, Users, listed
 from wareyard.scenarios.data.source import Source
 from wareyard.scenarios.data.split import Split, choose_unseen, draw_users, large_enough, split, stratified
 from wareyard.scenarios.data.target import read_target
@@ -27,7 +27,10 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         raise InputError("data.users describes a market's users, and HMR has none.")
     source = _with_derived(source, settings)
     name = _target_name(source, settings)
-    target = read_target(name, source.columns[name], settings, kind, notes)
+    # A number that labels an image is a class, however many there are.
+    is_label = source.pixels is not None and name == source.target and settings.task is None
+    column = source.columns[name].as_category() if is_label else source.columns[name]
+    target = read_target(name, column, settings, kind, notes)
     candidates = _candidates(source, name, settings)
 
     def encode(rows: Ints, train: Ints, notes: list[str]) -> Features:
@@ -114,6 +117,8 @@ def _candidates(source: Source, target: str, settings: DataSettings) -> dict[str
         raise InputError(
             "The features of images are their pixels: data.features and data.schema do not apply."
         )
+    if source.pixels is None and settings.images != Images():
+        raise InputError("data.images is set, but the data is a table.")
     chosen = [find(name, source.columns, "data.features") for name in listed(settings.features)]
     if target in chosen:
         raise InputError(f"data.features lists the target {quote(target)}, which would give the answer away.")

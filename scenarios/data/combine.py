@@ -97,6 +97,10 @@ def _roles(names: list[str], settings: DataSettings) -> dict[str, Role]:
 def _texts(name: str, pieces: list[Cells]) -> Cells:
     chunks: list[Cells] = []
     for cells in pieces:
+        if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
+            cells = cells.cast(
+                pa.dictionary(pa.int64(), pa.large_string())
+            )  # Arrow cannot expand Polars' own
         if pa.types.is_floating(cells.type):
             cells = cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
             cells = pc.if_else(pc.is_nan(cells), None, cells)

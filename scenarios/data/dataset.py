@@ -20,6 +20,7 @@ def load(
     a mapping of column names to arrays, or a mapping of party names to data frames.
     """
     # Imported here so that whoever needs only the types does not pay for Arrow.
+    import pyarrow
     from threadpoolctl import threadpool_limits
 
     from wareyard.scenarios.data.assemble import assemble
@@ -27,6 +28,7 @@ def load(
 
     notes: list[str] = []
     source = read_source(settings, [folder] if isinstance(folder, Path) else folder, seed, table, notes)
+    pyarrow.default_memory_pool().release_unused()  # the cells as text, which outweigh the arrays
     # Sums come out differently with more threads, and a run's digest must not.
     with threadpool_limits(1):
         return assemble(source, settings, seed, kind, notes)

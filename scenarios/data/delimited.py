@@ -13,6 +13,7 @@ from itertools import islice
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.grid import HEAD_ROWS, Row, read_grid
+from wareyard.scenarios.data.limits import MAX_COLUMNS, check_table
 from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.settings import Reading
 from wareyard.scenarios.data.table import Table
@@ -42,6 +43,9 @@ def read_delimited(name: str, data: bytes, reading: Reading, notes: list[str]) -
     separator = reading.separator or (hint[1].decode() if hint else _separator(name, data))
     if separator != "," and not reading.separator:
         notes.append(f"{quote(name)} is separated by {separator!r}.")
+    # An estimate that takes no parsing, so that a table far past the limits is refused at once.
+    lines = data.count(b"\n") + 1
+    check_table(quote(name), lines - HEAD_ROWS, min(data.count(separator.encode()) // lines + 1, MAX_COLUMNS))
     table = read_grid(name, _rows(name, data, separator), reading.header, notes)
     return replace(table, semicolons=separator == ";")
 

@@ -152,14 +152,15 @@ def _data_rows(
     held: list[Row] = []  # rows that are totals or footnotes if no data follows them
     streak = 0
     for line, cells in rows:
-        if len(cells) > width and _extent(cells) > width and not cells[0].startswith("#"):
+        too_long = len(cells) > width and _extent(cells) > width
+        if cells[0].startswith("#") and (too_long or len(cells) < width) and cells[0].lower() not in GAPS:
+            remarks["skipped {} of comments"].append(line)
+            continue
+        if too_long:
             raise InputError(
                 f"Line {line} of {quote(name)} has {_extent(cells)} values for {width} columns. "
                 "Quote values that hold the separator, or set data.read.separator or data.read.header."
             )
-        if len(cells) != width and cells[0].startswith("#") and cells[0].lower() not in GAPS:
-            remarks["skipped {} of comments"].append(line)
-            continue
         if cells[0].strip("\ufeff ") == names[0] and [cell.strip() for cell in cells[1:width]] == names[1:]:
             remarks["skipped {} repeating the header"].append(line)
             continue

@@ -12,6 +12,7 @@ MAX_CELLS = 500_000_000  # after encoding: 2 GB of float32
 MAX_TABLE_CELLS = 200_000_000
 MAX_IMAGE_PIXELS = 64_000_000
 MAX_PARTIES = 100_000
+MAX_USER_ROWS = 5_000_000  # with data.users, whose rows are copies
 MAX_CLASSES = 1000
 
 

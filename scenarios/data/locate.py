@@ -1,6 +1,7 @@
 """Finds the files that `data.path` names."""
 
 import glob
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,9 +17,12 @@ DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 
 def locate(pattern: str, folders: Sequence[Path]) -> list[Path]:
     """The files or folders that match, packed or not: in a folder itself, or else in one place below it."""
-    path = Path(pattern.replace("\\", "/")).expanduser()
-    places = [(folder, 0) for folder in (*folders, BUNDLED)]
-    places += [(folder, level) for level in range(1, LEVELS_BELOW + 1) for folder in folders] + [(DEBIAN, 0)]
+    path = Path(os.path.expanduser(pattern.replace("\\", "/")))  # noqa: PTH111  (pathlib's raises on "~name.csv")
+    # Installed data answers only to its own name: a user's *.csv must never find it.
+    bundled = [BUNDLED] if pattern in (file.name for file in BUNDLED.iterdir()) else []
+    places = [(folder, 0) for folder in (*folders, *bundled)]
+    places += [(folder, level) for level in range(1, LEVELS_BELOW + 1) for folder in folders]
+    places += [(DEBIAN, 0)] if "idx3-ubyte" in pattern else []
     if path.is_absolute():
         places = [(Path(path.anchor), 0)]
     for folder, level in places:

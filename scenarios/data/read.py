@@ -70,8 +70,7 @@ def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source
     if all(hasattr(frame, "columns") for frame in table.values()):
         pieces = [Piece(typed.from_frame(str(party), frame)) for party, frame in table.items()]
         return _join(pieces, list(map(str, table)), settings, notes)
-    arrays = {str(k): v if hasattr(v, "ndim") else np.array(v, object) for k, v in table.items()}
-    return _join([_from_arrays("the table", arrays, notes)], None, settings, notes)
+    return _join([_from_arrays("the table", typed.as_arrays(table), notes)], None, settings, notes)
 
 
 def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> Source:

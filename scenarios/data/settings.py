@@ -24,13 +24,17 @@ def listed(names: Names) -> tuple[str, ...]:
 class Reading(Settings, frozen=True):
     """Overrides of what is inferred about a file."""
 
-    separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
+    separator: str | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
+    encoding: Annotated[str, Meta(pattern=r"^[\w -]+$")] | None = None
     header: Annotated[int, Meta(ge=0, le=100)] | None = None
     sheet: str | None = None
     dates: Literal["day-first", "month-first"] | None = None
     missing: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
+            raise InputError('`separator` must be one character, such as ";" or "\\t", and not a quote.')
 
 
 class Derived(Settings, frozen=True):
@@ -138,6 +142,8 @@ class DataSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.path and self.source:
             raise InputError("Give data.path or data.source, not both.")
+        if any(not path.strip() or "\0" in path for path in listed(self.path)):
+            raise InputError(f"data.path is {self.path!r}, which names no file.")
         if self.party and self.partition:
             raise InputError("Give data.party or data.partition, not both.")
         looks_back = any(derived.op in ("lag", "window") for derived in self.derive.values())

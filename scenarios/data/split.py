@@ -6,6 +6,7 @@ import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError
+from wareyard.scenarios.data.limits import MAX_ROWS, MAX_USER_ROWS
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Users
 
@@ -88,6 +89,10 @@ def draw_users(tests: dict[str, Ints], users: Users, seed: int) -> dict[str, Int
     if users.rows is not None and users.rows < users.mix:
         raise InputError(f"A user with {count(users.rows, 'row')} cannot mix {users.mix} parts.")
     total = users.count or len(names)
+    if total * min(users.mix * max(map(len, tests.values())), users.rows or MAX_ROWS) > MAX_USER_ROWS:
+        raise InputError(
+            f"The users could hold over {MAX_USER_ROWS:,} rows in all. Set or lower data.users.rows."
+        )
     firsts = np.sort(np.resize(stream(seed, "users").permutation(len(names)), total))
     drawn: dict[str, Ints] = {}
     for number, first in enumerate(firsts.tolist()):

@@ -26,15 +26,16 @@ def read_target(name: str, column: Column, settings: DataSettings, kind: str, no
     """The target as categories for classification, or as numbers for regression."""
     if not column.present.any():
         raise InputError(f"data.target: the column {quote(name)} is empty.")
-    task = settings.task or ("classification" if kind == "hmr" or settings.classes else infer_task(column))
-    if settings.task is None and kind != "hmr" and column.kind != "category":
+    task = settings.task or ("classification" if settings.classes else infer_task(column))
+    if settings.task is None and column.kind != "category":
         distinct = count(len(np.unique(column.values[column.present])), "distinct number")
         notes.append(f"Inferred {task}: the target {quote(name)} has {distinct}. data.task overrides this.")
     if task == "classification":
         return _classes(name, column.as_category(), settings)
     if kind == "hmr" or settings.classes:
         raise InputError(
-            f"data.task is regression, but {'HMR' if kind == 'hmr' else 'data.classes'} needs classes."
+            f"{'HMR' if kind == 'hmr' else 'data.classes'} needs classes, but the task on {quote(name)} is "
+            'regression. If its values are classes, set data.task = "classification".'
         )
     if column.kind == "category":
         raise InputError(
@@ -42,6 +43,8 @@ def read_target(name: str, column: Column, settings: DataSettings, kind: str, no
         )
     if np.nanmax(np.abs(column.values)) > MAX_TARGET:
         raise InputError(f"The target {quote(name)} has values beyond ±{MAX_TARGET:g}. Use a larger unit.")
+    if np.nanmin(column.values) == np.nanmax(column.values):
+        raise InputError(f"The target {quote(name)} has the same value in every row.")
     return column
 
 

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,20 @@ def from_arrays(name: str, arrays: Arrays, notes: list[str]) -> Table:
     return _table(name, columns, rows)
 
 
+def as_arrays(mapping: Mapping[Any, Any]) -> Arrays:
+    """Lists, sparse matrices and data frames among a user's arrays, in forms that `from_arrays` takes."""
+    arrays = {}
+    for key, value in mapping.items():
+        if hasattr(value, "iloc") and value.ndim == 2:
+            arrays |= {str(name): column for name, column in value.items()}
+        elif hasattr(value, "toarray"):
+            check_table(quote(str(key)), *value.shape)
+            arrays[str(key)] = value.toarray()
+        else:
+            arrays[str(key)] = value if hasattr(value, "ndim") else np.array(value, object)
+    return arrays
+
+
 def from_frame(name: str, frame: Any) -> Table:
     if not hasattr(frame, "iloc"):  # Polars, Arrow, and whatever else speaks Arrow's interface
         with readable(name, "a data frame"):
@@ -118,6 +133,7 @@ def _cells(values: Any) -> Cells:
         cells = pa.array(values, from_pandas=True)
         if not isinstance(cells.type, pa.BaseExtensionType) and not pa.types.is_dictionary(cells.type):
             return cells
-    except (pa.ArrowException, OverflowError, TypeError):
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         pass  # numbers and text in one column, or a type that Arrow lacks: read as the user would print them
-    return pa.array(["" if value is None else str(value) for value in values], pa.string())
+    texts = ("" if value is None else str(value) for value in values)
+    return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.string())

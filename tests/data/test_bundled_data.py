@@ -59,7 +59,7 @@ def test_publishers_files(name, parts, shared_data):
         ("bank-additional-full.csv", "y", ["job", "month"], 41_188, 10, 10),
         ("1987_data.csv", "class", "habitat", 8124, 0, 21),
         ("PRSA_Data_D*", "PM2.5", [], 70_128, 14, 2),
-        ("Postures.csv", "Class", "User", 11_022, 34, 0),
+        ("Postures.csv", "Class", "User", 11_022, 37, 0),
     ],
 )
 def test_the_smallest_scenario(path, target, party, rows, numeric, categorical, shared_data):

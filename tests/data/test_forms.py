@@ -144,6 +144,8 @@ def test_a_file_for_each_party(path, tmp_path, expected):
 def test_tables_in_memory(expected):
     for table in (arrays(), pa.table(TABLE), TABLE.astype(object), TABLE.set_index("patient_id")):
         assert essence(loaded(table=table, **KEYS)) == expected
+    halves = {"X": TABLE.drop(columns="outcome"), "outcome": list(TABLE.outcome)}
+    assert essence(loaded(table=halves, **KEYS)) == expected
     assert essence(loaded(table=dict(list(TABLE.groupby("site"))), target="outcome", min_rows=10)) == expected
 
 
@@ -160,6 +162,12 @@ def test_zips_of_one_name_in_two_folders_are_two_parties(tmp_path):
         rows.to_csv(tmp_path / site / "data.csv.zip", index=False)
     data = loaded(tmp_path, path="*/data.csv.zip", target="outcome", min_rows=10)
     assert [part.name.split("/")[0] for part in data.parts] == ["Lyon", "Porto", "Zürich"]
+
+
+def test_a_glob_never_finds_the_installed_data(tmp_path):
+    for path in ("*.csv", "*"):
+        with pytest.raises(InputError, match="found no"):
+            loaded(tmp_path, path=path, **KEYS)
 
 
 def test_two_sheets_with_tables_are_ambiguous(tmp_path):

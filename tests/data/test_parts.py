@@ -55,6 +55,7 @@ def test_seven_parties_hold_each_row_once(by, task):
         ({"party": "site", "features": ["a", "y"]}, "give the answer away"),
         ({"party": "site", "kind": "hmr", "task": "regression"}, "needs classes"),
         ({"party": "site", "kind": "hmr", "keep": {"site": ["p"]}}, "at least two parties"),
+        ({"party": "site", "kind": "hmr", "target": "a"}, "needs classes"),
         ({}, "who holds which rows"),
     ],
 )
