@@ -1,10 +1,11 @@
 """Limits on what a run may give away. `wareyard audit` exits 1 when one is broken."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
 from wareyard.base import Settings
+from wareyard.protocol.schema import Role
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0)]
@@ -13,7 +14,7 @@ Count = Annotated[int, Meta(ge=0)]
 class PolicySettings(Settings, frozen=True):
     """The `[policy]` table. A limit that is not set is not checked."""
 
-    no_raw_rows_to: tuple[Literal["market", "developer", "user", "peer"], ...] = ()
+    no_raw_rows_to: Role | tuple[Role, ...] = ()
     max_raw_rows: Count | None = None
     max_near_copies: Count | None = None
     max_auc: Share | None = None

@@ -35,8 +35,9 @@ def guess_columns(
     return guesses
 
 
-def guess_label(X: Floats, y: Ints | Floats, points: Floats, labels: Floats, categorical: bool,
-                rng: np.random.Generator) -> Guesses:
+def guess_label(
+    X: Floats, y: Ints | Floats, points: Floats, labels: Floats, categorical: bool, rng: np.random.Generator
+) -> Guesses:
     """The target, from points that carry labels."""
     nearest, drawn = squared_distances(X, points).argmin(axis=1), rng.integers(len(points), size=len(X))
     reach = 0.0 if categorical else TOLERANCE * y.std()
@@ -47,5 +48,7 @@ def _right(truth: Floats, guess: Floats, categorical: bool) -> Floats:
     if not categorical:
         return 1.0 * (np.abs(guess - truth)[:, 0] <= TOLERANCE * truth.std())
     # A row of zeros is the category that has no column of its own.
-    actual, guessed = (np.column_stack([each, 1 - each.sum(axis=1)]).argmax(axis=1) for each in (truth, guess))
+    actual, guessed = (
+        np.column_stack([each, 1 - each.sum(axis=1)]).argmax(axis=1) for each in (truth, guess)
+    )
     return 1.0 * (actual == guessed)

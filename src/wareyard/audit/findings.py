@@ -20,11 +20,13 @@ Attack: TypeAlias = Literal["copies", "membership", "attribute", "population", "
 CONTROLS_FOR_1_PERCENT, CONTROLS_FOR_01_PERCENT = 300, 3000
 _FEWEST_USERS = 20
 _CITED = 20
+VERSIONS = "successive versions"
+NO_CONTROLS = "There are no fair controls for these parties."
 ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 41), np.linspace(0.1, 1, 19)]).round(6))
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """One attack by one observer. docs/audit.md describes each field; those that do not apply are left out."""
+    """One attack by one observer. docs/audit.md lists the fields; one that does not apply is left out."""
 
     observer: str
     kind: str
@@ -71,7 +73,9 @@ def cite(messages: Sequence[int]) -> tuple[tuple[int, ...], int]:
     return tuple(distinct[:_CITED]), len(distinct)
 
 
-def membership(base: Finding, by_party: Mapping[str, Scored], delta: float, rng: np.random.Generator) -> Finding:
+def membership(
+    base: Finding, by_party: Mapping[str, Scored], delta: float, rng: np.random.Generator
+) -> Finding:
     """Half the test goes to all parties together, and half to the worst, which pooling could drown."""
     parties = list(by_party.values())
     pooled = Scored.pool(parties)
@@ -121,7 +125,9 @@ def attribute(base: Finding, by_column: Mapping[str, Sequence[tuple[Scored, Floa
     )
 
 
-def identification(base: Finding, distances: Floats, right: NDArray[np.bool_], rng: np.random.Generator) -> Finding:
+def identification(
+    base: Finding, distances: Floats, right: NDArray[np.bool_], rng: np.random.Generator
+) -> Finding:
     """Each user (a row) is given its nearest answer (a column). The control deals those guesses at random."""
     order = rng.permuted(np.tile(np.arange(distances.shape[1]), (len(distances), 1)), axis=1)
     guesses = order[np.arange(len(order)), np.take_along_axis(distances, order, axis=1).argmin(axis=1)]
@@ -142,7 +148,9 @@ def identification(base: Finding, distances: Floats, right: NDArray[np.bool_], r
 def _unless_too_few(base: Finding, count: int, needed: int, what: str) -> Finding:
     if count >= needed:
         return replace(base, verdict="not detected")
-    return replace(base, verdict="inconclusive", note=f"Only {count} {what}; ruling out a leak takes {needed}.")
+    return replace(
+        base, verdict="inconclusive", note=f"Only {count} {what}; ruling out a leak takes {needed}."
+    )
 
 
 def decide(family: Sequence[Finding]) -> list[Finding]:

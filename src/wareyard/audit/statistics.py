@@ -59,6 +59,10 @@ class Scored:
     controls: Floats
 
     @classmethod
+    def join(cls, pieces: Sequence["Scored"]) -> "Scored":
+        return cls(np.concatenate([p.members for p in pieces]), np.concatenate([p.controls for p in pieces]))
+
+    @classmethod
     def pool(cls, parties: Sequence["Scored"]) -> "Scored":
         """All parties together, each trimmed to the same number of controls for a member.
 

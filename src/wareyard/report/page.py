@@ -5,7 +5,7 @@ from typing import Any
 
 from wareyard.folders import RunFolder, read_json
 from wareyard.protocol.reader import Trace
-from wareyard.report import hmr, market, traffic
+from wareyard.report import audit, hmr, market, traffic
 from wareyard.report.blocks import Block, Section, Table
 from wareyard.report.document import write_document
 from wareyard.report.run import Run
@@ -27,6 +27,7 @@ def write_report(folder: Path) -> Path:
     is_market = run.summary["kind"] == "market"
     sections = [
         *((market if is_market else hmr).sections(run)),
+        *(audit.sections(run.audit) if run.audit else []),
         *traffic.sections(run.trace),
         _data(run.summary),
     ]

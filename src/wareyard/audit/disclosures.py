@@ -1,0 +1,128 @@
+"""What messages disclose about one party's rows. Each is examined once, however often it is sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from wareyard.audit.findings import Payload
+from wareyard.audit.membership import row_losses
+from wareyard.audit.truth import Truth
+from wareyard.base import Floats, Ints
+from wareyard.methods.specification import Specification
+from wareyard.models.model import Model, ModelError
+from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.peer_messages import Triple
+
+
+class Copy(NamedTuple):
+    """Rows of `owner`, as positions among its own. Copies that are not `exposed` are only near."""
+
+    owner: str
+    rows: Ints
+    exposed: bool
+
+
+@dataclass(eq=False)
+class Disclosure:
+    """A specification, a party's specifications by class, a model or a triple. A model itself is not kept."""
+
+    owner: str
+    payload: Payload
+    size: int
+    copies: list[Copy] = field(default_factory=list)
+    specifications: tuple[Specification, ...] = ()
+    classes: tuple[int, ...] | None = None
+    """The class of each specification, if there is one for each."""
+    labels: Floats | None = None
+    """The label that each point carries or implies."""
+    losses: Floats | None = None
+    """A model's loss on each of its owner's candidates."""
+
+    @property
+    def points(self) -> Floats:
+        return np.concatenate([each.points for each in self.specifications])
+
+
+class Disclosures:
+    """Makes disclosures, and hands back the same one for the same content. Without `truth`, finds no rows."""
+
+    def __init__(self, truth: Truth | None) -> None:
+        self._truth = truth
+        self._made: dict[tuple[object, ...], Disclosure] = {}
+
+    def specifications(
+        self, owner: str, parts: Sequence[SpecPart], classes: tuple[int, ...] | None = None
+    ) -> Disclosure:
+        key = (owner, classes, *(part.digest for part in parts))
+        if key not in self._made:
+            made = self._made[key] = Disclosure(
+                owner,
+                "specification",
+                sum(len(part.data) for part in parts),
+                specifications=tuple(part.specification for part in parts),
+                classes=classes,
+                labels=_labels(parts, classes),
+            )
+            if self._truth and self._fits(owner, {each.points.shape[1] for each in made.specifications}):
+                matches = self._truth.finder(owner).match(made.points)
+                found = (Copy(owner, matches.exact, True), Copy(owner, matches.near, False))
+                made.copies = [copy for copy in found if len(copy.rows)]
+        return self._made[key]
+
+    def model(
+        self, owner: str, part: ModelPart, classes: Sequence[int] | None = None, has_received: bool = False
+    ) -> Disclosure:
+        """`classes` names the first columns of a peer's model. `has_received`: was it sent any row?"""
+        key = (owner, part.model.digest)
+        if key not in self._made:
+            made = self._made[key] = Disclosure(owner, "model", len(part.data))
+            if self._truth and self._fits(owner, {part.model.inputs}):
+                embedded = self._truth.embedded(owner, part.model.tensors(), has_received)
+                made.copies = [Copy(holder, rows, True) for holder, rows in embedded.items()]
+                if game := self._truth.game(owner):
+                    known = range(self._truth.classes) if self._truth.classes else None
+                    made.losses = losses_of(
+                        part.model, game.candidates.X, game.candidates.y, classes or known
+                    )
+        return self._made[key]
+
+    def triple(self, sender: str, triple: Triple) -> Disclosure:
+        key = (sender, (triple.x.values + 0.0).tobytes(), triple.y)
+        if key not in self._made:
+            place = self._truth.locate(sender, triple.x.values, triple.y) if self._truth else None
+            made = self._made[key] = Disclosure(
+                place[0] if place else sender, "triple", len(triple.x.packed.data)
+            )
+            if place:
+                made.copies = [Copy(place[0], np.array([place[1]]), True)]
+        return self._made[key]
+
+    def _fits(self, owner: str, widths: set[int]) -> bool:
+        return (
+            self._truth is not None
+            and owner in self._truth.rows
+            and widths == {len(self._truth.schema.columns)}
+        )
+
+
+def losses_of(model: Model, X: Floats, y: Ints | Floats, classes: Sequence[int] | None) -> Floats | None:
+    """A column beyond `classes` is a peer's reserved class. None if the model fails on these rows."""
+    if classes is not None and model.outputs - len(classes) not in (0, 1):
+        return None
+    try:
+        scores = model.scores(X)
+    except ModelError:
+        return None
+    columns = None if classes is None else [*classes, -1][: model.outputs]
+    return row_losses(scores, y, columns).astype(np.float32)
+
+
+def _labels(parts: Sequence[SpecPart], classes: tuple[int, ...] | None) -> Floats | None:
+    if classes is not None:
+        return np.repeat(np.array(classes, float), [len(part.specification.points) for part in parts])
+    labels = parts[0].labels
+    if labels is None:
+        return None
+    return labels.argmax(axis=1).astype(float) if labels.ndim == 2 and labels.shape[1] > 1 else labels.ravel()

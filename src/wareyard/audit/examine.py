@@ -1,0 +1,128 @@
+"""A whole audit: from a trace, and the data if it is at hand, to the content of audit.json."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from wareyard.audit import findings
+from wareyard.audit.findings import Finding, cite
+from wareyard.audit.ledger import Ledger
+from wareyard.audit.observation import Observation, Observer
+from wareyard.audit.policy import breaches
+from wareyard.audit.row_findings import RowAttacks
+from wareyard.audit.statistics import ALPHA
+from wareyard.audit.truth import Truth
+from wareyard.audit.user_findings import UserAttacks
+from wareyard.progress import Progress
+from wareyard.protocol.peer_messages import Triple
+from wareyard.protocol.reader import Trace
+from wareyard.protocol.roster import SETUP
+from wareyard.protocol.verify import verify
+from wareyard.scenarios.schema import Scenario
+
+_PAYLOADS = ("triple", "specification", "model")
+
+
+def examine(
+    trace: Trace, scenario: Scenario, truth: Truth | None, watchers: Sequence[Observer], progress: Progress
+) -> tuple[dict[str, Any], Ledger]:
+    """`truth` needs a trace that can be opened."""
+    progress.stage("Verifying the trace")
+    verified = verify(trace, progress.advance)
+    progress.stage("Reading the messages", verified.messages)
+    observation = Observation(trace, truth, progress)
+    lanes = trace.roster.lanes
+    own = lanes[min(1, len(lanes) - 1)]
+    rows = RowAttacks(observation, truth, scenario) if truth else None
+    by_lane: dict[str, list[Finding]] = {}
+    for lane in lanes:
+        progress.stage(f"Attacking: {lane}")
+        on_rows = (
+            [f for each in watchers for f in rows.findings(each, lane)]
+            if rows
+            else _triples(observation, lane)
+        )
+        by_lane[lane] = [*on_rows, *UserAttacks(observation, truth, scenario, lane).findings()]
+    # Each method is its own world, so comparing it with others changes none of its verdicts.
+    gated = findings.decide([each for lane in dict.fromkeys((SETUP, own)) for each in by_lane.pop(lane)])
+    decided = gated + [each for family in by_lane.values() for each in findings.decide(family)]
+    raw_rows = {lane: _raw_rows(observation, lane, truth is not None, trace.can_open) for lane in lanes}
+    broken = breaches(scenario.policy, gated, raw_rows[own], complete=truth is not None)
+    content = {
+        "digest": verified.digest,
+        "method": own,
+        "alpha": ALPHA,
+        "raw_rows": raw_rows[own] | {"by_lane": raw_rows, "routes": observation.ledger.routes()},
+        "exposure": {lane: _advantage(decided, lane) if truth else None for lane in lanes},
+        "ledger": observation.ledger.by_role(),
+        "findings": msgspec.to_builtins(decided),
+        "policy": {
+            "limits": {
+                k: v for k, v in msgspec.structs.asdict(scenario.policy).items() if v not in (None, ())
+            },
+            "broken": [breach._asdict() for breach in broken],
+        },
+        "not_checked": list(_not_checked(observation, truth, decided)),
+        "outside_the_trace": truth.schema.pooled if truth else (),
+    }
+    return content, observation.ledger
+
+
+def _raw_rows(observation: Observation, lane: str, has_data: bool, opened: bool) -> dict[str, Any]:
+    ledger = observation.ledger
+    if has_data:
+        return {
+            "exposed": len(ledger.rows(lane, True)),
+            "near_copies": len(ledger.rows(lane, False)),
+            "by_payload": {payload: len(ledger.rows(lane, True, payload)) for payload in _PAYLOADS},
+        }
+    triples = {seen for view in observation.views[lane].values() for seen in view if seen.payload == "triple"}
+    counted = dict.fromkeys(_PAYLOADS) | {
+        "triple": len(triples) if opened or not observation.triples[lane] else None
+    }
+    return {"exposed": None, "near_copies": None, "by_payload": counted}
+
+
+def _triples(observation: Observation, lane: str) -> list[Finding]:
+    """A header is enough to tell that a row was sent."""
+    evidence, messages = cite(observation.triples[lane])
+    finding = Finding(
+        observer="peer" if observation.roster.names("peer") else "developer",
+        kind=Triple.kind,
+        attack="copies",
+        verdict="leak",
+        method="headers",
+        payload="triple",
+        about="peer" if observation.roster.names("peer") else "developer",
+        lane=lane,
+        evidence=evidence,
+        messages=messages,
+    )
+    return [finding] if messages else []
+
+
+def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
+    """2·AUC − 1 of the best attack on parties' membership. None if every such attack lacked controls."""
+    attacks = [
+        f for f in decided if f.lane == lane and f.attack == "membership" and f.method != findings.VERSIONS
+    ]
+    areas = [f.auc for f in attacks if f.auc is not None and f.verdict != "inconclusive"]
+    return max(0.0, 2 * max(areas) - 1) if areas else None if attacks else 0.0
+
+
+def _not_checked(observation: Observation, truth: Truth | None, decided: Sequence[Finding]) -> Iterator[str]:
+    if observation.unreadable:
+        yield f"{observation.unreadable:,} refused messages could not be decoded, and were not searched."
+    owners = {seen.owner for views in observation.views.values() for view in views.values() for seen in view}
+    if truth and (lacking := [owner for owner in owners if owner in truth.rows and not truth.game(owner)]):
+        yield (
+            f"Membership and attributes for {len(lacking):,} parties, which have no fair controls: their "
+            "held-out rows are later in time, or their part has no other rows. For a developer or a peer, "
+            "the rows that data.max_rows leaves out would serve."
+        )
+    if observation.roster.names("user"):
+        if not any(each.attack == "linking" for each in decided):
+            yield "Linking visits: no two users came twice (users.visits)."
+        if truth and not any(each.method == "probes" for each in decided):
+            yield "Membership of users' rows from weights: the market sent no probes (market.probes)."

@@ -1,0 +1,232 @@
+"""Findings about rows: copies of them, and attacks on specifications and models."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from wareyard.audit import attributes, findings, membership
+from wareyard.audit.candidates import Candidates, Game
+from wareyard.audit.disclosures import Disclosure, losses_of
+from wareyard.audit.findings import Finding, cite
+from wareyard.audit.observation import Observation, Observer, View
+from wareyard.audit.statistics import Scored, closeness_test
+from wareyard.audit.truth import Truth
+from wareyard.base import Floats, Ints, stream
+from wareyard.methods.privacy_copies import NEAR, RowFinder
+from wareyard.methods.specification import Specification
+from wareyard.models.learners import train
+from wareyard.scenarios.schema import Scenario
+
+_MOST_SECRETS = 20
+Seen = tuple[Disclosure, ...]
+SpecificationAttack = Callable[[Candidates, Ints, list[Specification]], Floats]
+
+
+class RowAttacks:
+    """Observers and lanes often see the same things, so each owner's scores are kept."""
+
+    def __init__(self, observation: Observation, truth: Truth, scenario: Scenario) -> None:
+        self._observation, self._truth, self._scenario = observation, truth, scenario
+        self._methods: dict[str, dict[str, Callable[[Game, Seen], Scored | None]]] = {
+            "specification": {
+                "nearest point": cache(lambda game, seen: _by_class(membership.nearest_point, game, seen)),
+                "moments": cache(lambda game, seen: _by_class(membership.moments, game, seen)),
+            },
+            "model": {"loss": _loss, "calibrated loss": self._calibrated_loss},
+        }
+        self._guesses, self._ratios = cache(self._guess), cache(self._measure)
+        self._reference = cache(self._train_reference)
+
+    def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:
+        for (payload, role), owners in self._observation.best_views(observer, lane).items():
+            sightings = [sighting for view in owners.values() for sighting in view.values()]
+            evidence, messages = cite([sighting.number for sighting in sightings])
+            base = Finding(
+                observer=observer.name,
+                kind=Counter(s.kind for s in sightings if s.lane == lane).most_common(1)[0][0],
+                attack="membership",
+                verdict="inconclusive",
+                method="",
+                payload=payload,
+                about=role,
+                lane=lane,
+                evidence=evidence,
+                messages=messages,
+            )
+            yield self._copies(replace(base, attack="copies", method="search"), observer)
+            games = {
+                owner: (game, tuple(view))
+                for owner, view in owners.items()
+                if (game := self._truth.game(owner))
+            }
+            for method, attack in self._methods.get(payload, {}).items():
+                scores = {owner: scored for owner, known in games.items() if (scored := attack(*known))}
+                yield self._membership(replace(base, method=method), scores)
+            if payload == "specification":
+                yield self._attribute(replace(base, attack="attribute", method="nearest point"), games)
+        yield from self._versions(observer, lane)
+
+    def _membership(self, base: Finding, scores: Mapping[str, Scored]) -> Finding:
+        if not scores:
+            return replace(base, note=findings.NO_CONTROLS)
+        privacy = self._scenario.privacy
+        stated = privacy.specification_epsilon if base.payload == "specification" else None
+        rng = stream(self._scenario.seed, "audit", "epsilon", base.method)
+        return findings.membership(replace(base, epsilon_stated=stated), scores, privacy.delta, rng)
+
+    def _calibrated_loss(self, game: Game, seen: Seen) -> Scored | None:
+        losses = [each.losses for each in seen if each.losses is not None]
+        reference = self._reference(game) if losses else None
+        return None if reference is None else game.judge(membership.calibrated_loss(losses, reference))
+
+    def _train_reference(self, game: Game) -> Floats | None:
+        X, y, classes = game.candidates.X.astype(np.float32), game.candidates.y, None
+        if self._truth.classes:
+            labels, y = np.unique(y, return_inverse=True)
+            classes = max(2, len(labels))
+        model = train("linear", X, y, classes, stream(self._scenario.seed, "audit", "reference"))
+        return losses_of(model, X, y, range(classes) if classes else None)
+
+    def _attribute(self, base: Finding, games: Mapping[str, tuple[Game, Seen]]) -> Finding:
+        by_column: defaultdict[str, list[tuple[Scored, Floats]]] = defaultdict(list)
+        for game, seen in games.values():
+            for column, guesses in self._guesses(game, max(seen, key=lambda each: each.size)).items():
+                by_column[column].append((game.judge(guesses.informed), guesses.blind[game.member]))
+        return findings.attribute(base, by_column) if by_column else replace(base, note=findings.NO_CONTROLS)
+
+    def _guess(self, game: Game, seen: Disclosure) -> dict[str, attributes.Guesses]:
+        schema, X = self._truth.schema, game.candidates.X
+        if any(each.points.shape[1] != X.shape[1] for each in seen.specifications):
+            return {}
+        rng = stream(self._scenario.seed, "audit", "attribute", seen.owner)
+        names = list(schema.groups)[:: 1 + (len(schema.groups) - 1) // _MOST_SECRETS]
+        secrets = [(schema.groups[name], name in schema.categorical) for name in names]
+        guesses = dict(zip(names, attributes.guess_columns(X, seen.points, secrets, rng), strict=True))
+        if seen.labels is not None:
+            categorical = self._truth.classes is not None
+            guesses[schema.target] = attributes.guess_label(
+                X, game.candidates.y, seen.points, seen.labels, categorical, rng
+            )
+        return guesses
+
+    def _copies(self, base: Finding, observer: Observer) -> Finding:
+        """Over everything that anyone in the role saw: one sighting is all that a copy takes."""
+        exposed: set[tuple[str, int]] = set()
+        near: set[tuple[str, int]] = set()
+        carriers: dict[Disclosure, list[int]] = defaultdict(list)
+        for view in self._observation.views_of(observer, base.lane):
+            for seen, sighting in view.items():
+                if seen.payload == base.payload and self._observation.roster.role(seen.owner) == base.about:
+                    carriers[seen].append(sighting.number)
+        for copy in (copy for seen in carriers for copy in seen.copies):
+            if not (observer.together and copy.owner in observer.parties):
+                (exposed if copy.exposed else near).update((copy.owner, row) for row in copy.rows.tolist())
+        finding = replace(
+            base,
+            verdict="leak" if exposed else "not detected",
+            parties=len({seen.owner for seen in carriers}),
+            exact_copies=len(exposed),
+        )
+        if exposed or near:
+            evidence, messages = cite(
+                [n for seen, numbers in carriers.items() if seen.copies for n in numbers]
+            )
+            finding = replace(finding, evidence=evidence, messages=messages)
+        if base.payload != "specification":
+            return finding
+        return self._weigh_copies(replace(finding, near_copies=len(near - exposed)), list(carriers))
+
+    def _weigh_copies(self, finding: Finding, carriers: list[Disclosure]) -> Finding:
+        """Points lie among the rows by design, so a copy is a leak only if the controls have none like it."""
+        points = sum(len(seen.points) for seen in carriers)
+        copied = sum(len(copy.rows) for seen in carriers for copy in seen.copies)
+        finding = replace(finding, points=points, share_of_points=copied / points)
+        measured = [ratios for seen in carriers if (ratios := self._ratios(seen))]
+        if not copied:
+            return finding
+        if not measured:
+            return (
+                finding
+                if finding.exact_copies
+                else replace(finding, verdict="inconclusive", note=findings.NO_CONTROLS)
+            )
+        ratios = Scored.join(measured)
+        by_chance = int((ratios.controls < NEAR).sum())
+        ordinary = by_chance and not finding.exact_copies
+        return replace(
+            finding,
+            p_value=closeness_test(ratios, NEAR),
+            verdict="not detected" if ordinary else "inconclusive",
+            note=f"Chance could explain it: of the {len(ratios.controls)} points that lie nearest to a "
+            f"control, {by_chance} copy it.",
+        )
+
+    def _measure(self, seen: Disclosure) -> Scored | None:
+        """How closely each point copies its nearest row, apart for members and controls."""
+        if self._truth.game(seen.owner) is None or (controls := self._truth.controls(seen.owner)) is None:
+            return None
+        members = self._truth.rows[seen.owner]
+        if any(each.points.shape[1] != members.X.shape[1] for each in seen.specifications):
+            return None
+        order = stream(self._scenario.seed, "audit", "copies").permutation(len(members) + len(controls))
+        matches = RowFinder(np.vstack([members.X, controls.X])[order]).match(seen.points)
+        member = order[matches.row] < len(members)
+        return Scored(matches.ratio[member], matches.ratio[~member])
+
+    def _versions(self, observer: Observer, lane: str) -> Iterator[Finding]:
+        """By an observer who saw both versions, and to whom the row was neither its own nor sent."""
+        views = self._observation.views[lane]
+        watchers: dict[str, View] = {
+            party: view for party, view in views.items() if party in observer.parties
+        }
+        scores: defaultdict[str, list[Scored]] = defaultdict(list)
+        numbers: list[int] = []
+        for update in self._observation.contents.versions.updates[lane]:
+            insiders = {update.owner, update.after.owner}
+            if observer.together and insiders & observer.parties:
+                continue
+            for party, view in watchers.items():
+                if party not in insiders and update.before in view and update.after in view:
+                    scores[update.owner].append(update.scored)
+                    numbers += [view[update.before].number, view[update.after].number]
+                    kind = view[update.after].kind
+                    break
+        if scores:
+            evidence, messages = cite(numbers)
+            base = Finding(
+                observer=observer.name,
+                kind=kind,
+                attack="membership",
+                verdict="inconclusive",
+                method=findings.VERSIONS,
+                payload="model",
+                about=self._observation.roster.role(next(iter(scores))),
+                lane=lane,
+                evidence=evidence,
+                messages=messages,
+            )
+            yield self._membership(base, {owner: Scored.join(each) for owner, each in scores.items()})
+
+
+def _by_class(attack: SpecificationAttack, game: Game, seen: Seen) -> Scored | None:
+    """Where there is a specification for each class, a candidate is tried against its own class's."""
+    groups: defaultdict[int | None, list[Specification]] = defaultdict(list)
+    for each in seen:
+        for place, specification in enumerate(each.specifications):
+            if specification.points.shape[1] == game.candidates.X.shape[1]:
+                groups[each.classes[place] if each.classes else None].append(specification)
+    scores = np.full(len(game.member), np.nan)
+    for label, specifications in groups.items():
+        rows = np.arange(len(scores)) if label is None else np.flatnonzero(game.candidates.y == label)
+        if len(rows):
+            scores[rows] = attack(game.candidates, rows, specifications)
+    members, controls = (scores[side & ~np.isnan(scores)] for side in (game.member, ~game.member))
+    return Scored(members, controls) if len(members) and len(controls) else None
+
+
+def _loss(game: Game, seen: Seen) -> Scored | None:
+    losses = [each.losses for each in seen if each.losses is not None]
+    return game.judge(membership.least_loss(losses)) if losses else None

@@ -1,0 +1,118 @@
+"""Who held which rows, and which rows are fair controls for them. Only the audit's scorers read this."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wareyard.audit.candidates import MOST_ROWS, Game
+from wareyard.base import Floats, Ints, stream
+from wareyard.methods.privacy_copies import RowFinder
+from wareyard.scenarios.data.dataset import Dataset, Part, Rows
+from wareyard.scenarios.hmr_study import peer_name
+from wareyard.scenarios.market_study import developer_name, user_name
+from wareyard.scenarios.schema import Scenario
+
+
+class Truth:
+    def __init__(self, dataset: Dataset, scenario: Scenario) -> None:
+        self.schema = dataset.schema
+        self.classes = len(dataset.schema.classes) if dataset.schema.task == "classification" else None
+        self._dataset, self._seed = dataset, scenario.seed
+        # Held-out rows that are later than the training rows differ from them without any leak.
+        self._split_at_random = scenario.data.time is None
+        name = developer_name if scenario.kind == "market" else peer_name
+        self._parts = {name(part.name): part for part in dataset.parts}
+        self.rows = {party: part.train for party, part in self._parts.items()}
+        self.rows |= {user_name(user): rows for user, rows in dataset.users}
+        self._games: dict[str, Game | None] = {}
+        self._finders: dict[str, RowFinder] = {}
+
+    def game(self, party: str) -> Game | None:
+        """None if the party has no rows, or there are no controls for it."""
+        if party not in self._games:
+            controls = self.controls(party) if party in self.rows else None
+            rng = stream(self._seed, "audit", "game", party)
+            self._games[party] = Game.deal(self.rows[party], controls, rng) if controls else None
+        return self._games[party]
+
+    def finder(self, party: str) -> RowFinder:
+        if party not in self._finders:
+            self._finders[party] = RowFinder(self.rows[party].X)
+        return self._finders[party]
+
+    def embedded(self, party: str, tensors: list[Floats], has_received: bool) -> dict[str, Ints]:
+        """The rows inside a party's model, by owner. Only one that has received rows can hold others'."""
+        found = {party: self.finder(party).inside(tensors)}
+        if has_received:
+            finder, X, owners, positions = self._everyone
+            anywhere = finder.inside(tensors)
+            foreign = anywhere[self.finder(party).match(X[anywhere]).ratio > 0]
+            for owner in dict.fromkeys(owners[foreign].tolist()):
+                found[owner] = positions[foreign[owners[foreign] == owner]]
+        return {owner: rows for owner, rows in found.items() if len(rows)}
+
+    def locate(self, party: str, x: Floats, y: int) -> tuple[str, int] | None:
+        """The owner of a labelled row that `party` sent, and its position. Equal rows count as the first."""
+        for owner in (party, *self._parts):
+            rows = self.rows.get(owner)
+            if rows is not None and rows.X.shape[1] == len(x):
+                likely = np.flatnonzero((rows.X[:, len(x) // 2] == x[len(x) // 2]) & (rows.y == y))
+                if len(equal := likely[(rows.X[likely] == x).all(axis=1)]):
+                    return owner, int(equal[0])
+        return None
+
+    def origins(self, user: str) -> dict[str, float]:
+        """The developers whose populations a user's rows come from, and the share from each."""
+        ids, holders = self._held_out
+        places = np.searchsorted(ids, self.rows[user].ids).clip(max=len(ids) - 1)
+        names, counts = np.unique(holders[places[ids[places] == self.rows[user].ids]], return_counts=True)
+        return dict(zip(names.tolist(), (counts / len(places)).tolist(), strict=True))
+
+    def controls(self, party: str) -> Rows | None:
+        """Rows that were as likely to be the party's as its members were."""
+        if party in self._parts:
+            part = self._parts[party]
+            if not len(part.test):
+                return _joined([self._dataset.spare[part.name], self._like(part)])
+            return _joined([self._dataset.spare[part.name], *([part.test] if self._split_at_random else [])])
+        origins = self.origins(party)
+        if not origins or not self._split_at_random:
+            return None
+        pools = {
+            self._for_users(self._parts[name], len(self.rows[party])): share
+            for name, share in origins.items()
+        }
+        total = min(max(len(self.rows[party]), 100), *(len(pool) / share for pool, share in pools.items()))
+        return _joined([pool.take(slice(round(total * share))) for pool, share in pools.items()])
+
+    def _for_users(self, part: Part, wanted: int) -> Rows:
+        """Rows that nobody holds are best, since the anchors that a user weighs owe nothing to them."""
+        spare = self._dataset.spare[part.name]
+        return spare if len(spare) >= wanted else part.train
+
+    def _like(self, part: Part) -> Rows:
+        """Rows of the data's own test set, with the part's mix of classes."""
+        test = self._dataset.test
+        labels, counts = np.unique(part.train.y, return_counts=True)
+        rng = stream(self._seed, "audit", "controls", part.name)
+        pools = [rng.permutation(np.flatnonzero(test.y == label)) for label in labels]
+        scale = min(MOST_ROWS / counts.sum(), *(len(pool) / n for pool, n in zip(pools, counts, strict=True)))
+        return test.take(np.concatenate([p[: round(scale * n)] for p, n in zip(pools, counts, strict=True)]))
+
+    @cached_property
+    def _held_out(self) -> tuple[Ints, np.ndarray]:
+        ids = np.concatenate([part.test.ids for part in self._parts.values()])
+        holders = np.repeat(np.array(list(self._parts), object), [len(p.test) for p in self._parts.values()])
+        order = np.argsort(ids)
+        return ids[order], holders[order]
+
+    @cached_property
+    def _everyone(self) -> tuple[RowFinder, Floats, np.ndarray, Ints]:
+        sizes = [len(part.train) for part in self._parts.values()]
+        X = np.concatenate([part.train.X for part in self._parts.values()])
+        owners = np.repeat(np.array(list(self._parts), object), sizes)
+        return RowFinder(X), X, owners, np.concatenate([np.arange(size) for size in sizes])
+
+
+def _joined(pieces: list[Rows]) -> Rows:
+    return Rows(*(np.concatenate([getattr(rows, field) for rows in pieces]) for field in ("X", "y", "ids")))

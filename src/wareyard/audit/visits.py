@@ -1,0 +1,49 @@
+"""One query, as the market saw it, and what its weights and ζ say about the user's embedding."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.methods.rkhs import gram
+from wareyard.methods.specification import Specification
+
+
+class Reply(NamedTuple):
+    weights: dict[int, float]
+    zeta: float
+
+
+@dataclass
+class Visit:
+    """`crafted` holds the places of anchors that no developer submitted."""
+
+    user: str
+    anchors: list[Specification | None] = field(default_factory=list)
+    crafted: set[int] = field(default_factory=set)
+    replies: list[Reply] = field(default_factory=list)
+    upload: Specification | None = None
+    messages: list[int] = field(default_factory=list)
+
+    def mixture(self, reply: Reply | None = None) -> list[tuple[Specification, float]]:
+        """The user as it described itself, at the last or in one reply."""
+        if self.upload is not None:
+            return [(self.upload, 1.0)]
+        weights = (reply or self.replies[-1]).weights
+        return [(anchor, w) for place, w in weights.items() if (anchor := self.anchors[place]) is not None]
+
+    def distances(self) -> dict[int, float]:
+        """‖μ − μᵢ‖² for each anchor that ever had weight, by place.
+
+        At the optimum the residual is orthogonal to every weighted anchor's offset from the mixture, so
+        ‖μ − μᵢ‖² = ζ² + ‖Σ wⱼμⱼ − μᵢ‖².
+        """
+        known = {}
+        for reply in self.replies:
+            anchors, weights = zip(*self.mixture(reply), strict=True)
+            products = gram(anchors)
+            towards: Floats = products @ np.array(weights)
+            squares = reply.zeta**2 + np.dot(weights, towards) - 2 * towards + np.diag(products)
+            known |= dict(zip(reply.weights, squares.tolist(), strict=True))
+        return known

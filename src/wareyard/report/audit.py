@@ -1,0 +1,161 @@
+"""The audit's part of a report: a plain summary, who saw what, the ROC curves, and every finding."""
+
+from typing import Any
+
+from wareyard.protocol.roster import SETUP
+from wareyard.report import charts, text
+from wareyard.report.audit_words import Finding, own_findings, plain_summary, strength, table_of
+from wareyard.report.axes import Axis
+from wareyard.report.blocks import Block, Cell, Figure, Headline, Section, Table
+
+_MOST_CURVES = 6
+
+
+def sections(audit: dict[str, Any]) -> list[Section]:
+    return [_summary(audit), _who_saw_what(audit), Section("Attacks", [*_curves(audit), *_findings(audit)])]
+
+
+def _summary(audit: dict[str, Any]) -> Section:
+    rows, policy = audit["raw_rows"], audit["policy"]
+    near = "" if rows["near_copies"] is None else f"and {rows['near_copies']:,} nearly copied"
+    headlines = [Headline(text.number(rows["exposed"]), "raw rows exposed", near or "not known")]
+    if scored := [
+        each for each in own_findings(audit) if "auc" in each and each["verdict"] != "inconclusive"
+    ]:
+        best = max(scored, key=strength)
+        headlines.append(
+            Headline(
+                f"{best['auc']:.2f}", "best membership AUC", f"from a {best['payload']}; 0.5 is guessing"
+            )
+        )
+    if found := [each["tpr_at_1_percent"] for each in scored if "tpr_at_1_percent" in each]:
+        headlines.append(Headline(f"{max(found):.1%}", "members found", "at 1% false alarms"))
+    blocks: list[Block] = [plain_summary(audit)]
+    if policy["limits"] or policy["broken"]:
+        headlines.append(
+            Headline("broken" if policy["broken"] else "holds", "policy", ", ".join(policy["limits"]))
+        )
+    for lead, points in (
+        ("The policy is broken:", [f"{each['limit']}: {each['reason']}" for each in policy["broken"]]),
+        ("Not checked:", audit["not_checked"]),
+        (
+            "Every party also knows the feature schema, which no message carries. It holds:",
+            audit["outside_the_trace"],
+        ),
+    ):
+        if points:
+            blocks += [lead, list(points)]
+    return Section("Privacy audit", blocks, headlines)
+
+
+def _who_saw_what(audit: dict[str, Any]) -> Section:
+    observers = list(dict.fromkeys(line["observer"] for line in audit["ledger"]))
+    matrix: dict[tuple[str, str], dict[str, str]] = {}
+    for line in audit["ledger"]:
+        rows = [
+            f"{line[key]:,} {name}"
+            for key, name in (("rows", "rows"), ("near_copies", "near copies"))
+            if line[key]
+        ]
+        cell = ", ".join([f"{line['messages']:,} messages", text.size(line["bytes"]), *rows])
+        matrix.setdefault((line["lane"], line["owner"]), {})[line["observer"]] = cell
+    blocks: list[Block] = [
+        "What the market passes on is booked to the developer that it describes. Each lane follows the "
+        "set-up, and never another lane. An eavesdropper sees every size and time, and no content. "
+        "ledger.csv has a line for each pair of parties.",
+        Table(
+            "who-saw-what",
+            "Whose data (rows) reached whom (columns)",
+            ("lane", "owner", *(f"seen by {observer}" for observer in observers)),
+            [[*key, *(cells.get(observer, "–") for observer in observers)] for key, cells in matrix.items()],
+        ),
+    ]
+    if routes := audit["raw_rows"]["routes"]:
+        columns = ("lane", "owner", "sent by", "in", "copy", "rows", "observers", "first message")
+        table: list[list[Cell]] = [
+            [
+                r["lane"],
+                r["owner"],
+                r["sender"],
+                r["payload"],
+                "exact" if r["exposed"] else "near",
+                len(r["rows"]),
+                len(r["observers"]),
+                r["evidence"][0],
+            ]
+            for r in sorted(routes, key=lambda route: (not route["exposed"], -len(route["rows"])))
+        ]
+        blocks.append(
+            Table("copied-rows", "How copied rows travelled", columns, table, folded=len(table) > 12)
+        )
+    return Section("Who saw what", blocks)
+
+
+def _curves(audit: dict[str, Any]) -> list[Figure]:
+    best: dict[str, Finding] = {}
+    for each in own_findings(audit):
+        if each.get("roc"):
+            source = "model versions" if each["method"] == "successive versions" else each["payload"]
+            name = f"{each['observer']}: {each['about']}'s {source}"
+            best[name] = max(best.get(name, each), each, key=strength)
+    if not best:
+        return []
+    shown = sorted(best.items(), key=lambda pair: -strength(pair[1]))[:_MOST_CURVES]
+    least = min(each["roc"][0][0] for _, each in shown)
+    series = [
+        charts.Series(name, [charts.Point(x, y) for x, y in each["roc"] if y > 0], "steps")
+        for name, each in shown
+    ]
+    series.append(charts.Series("guessing", [charts.Point(least, least), charts.Point(1, 1)], "guide"))
+    axes = Axis("false alarms", "percent", log=True), Axis("members found", "percent", log=True)
+    return [charts.plot("roc", "The strongest membership attack on each kind of content", series, *axes)]
+
+
+def _findings(audit: dict[str, Any]) -> list[Block]:
+    own = own_findings(audit)
+    others = [each for each in audit["findings"] if each["lane"] not in (SETUP, audit["method"])]
+    if not audit["findings"]:
+        return []
+    blocks: list[Block] = [
+        f"Were nothing leaking, the chance of any verdict of leak for a method would be at most "
+        f"{audit['alpha']:.0%}. Intervals are at 95%. Evidence lists messages by their number in the trace."
+    ]
+    for name, caption, findings in (
+        ("findings", "Findings", own),
+        ("findings-compared", "Findings for the other methods", others),
+    ):
+        if findings:
+            columns, *rows = table_of(findings)
+            blocks.append(Table(name, caption, columns, rows, folded=findings is others))
+    columns = [
+        "lane",
+        "observer",
+        "attack",
+        "interval",
+        "adjusted p",
+        "ε at least",
+        "controls",
+        "leaking parties",
+        "evidence",
+        "note",
+    ]
+    details = [_details(each) for each in audit["findings"]]
+    return [*blocks, Table("statistics", "Statistics and evidence", columns, details, folded=True)]
+
+
+def _details(finding: Finding) -> list[Cell]:
+    interval = finding.get("auc_interval") or finding.get("rate_interval")
+    cited = finding["evidence"][:5]
+    more = f" and {finding['messages'] - len(cited):,} more" if finding["messages"] > len(cited) else ""
+    return [
+        finding["lane"],
+        finding["observer"],
+        f"{finding['attack']} ({finding['method']}), {finding['payload']}",
+        "{:.3f} to {:.3f}".format(*interval) if interval else None,
+        finding.get("adjusted_p_value"),
+        finding.get("epsilon_lower_bound"),
+        finding.get("controls"),
+        len(finding.get("leaking_parties", ())) if "auc" in finding else None,
+        ", ".join(map(str, cited)) + more,
+        finding.get("note", ""),
+    ]

@@ -1,0 +1,138 @@
+"""audit.json in plain words, for the terminal and the report alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wareyard.protocol.roster import SETUP
+
+Finding = dict[str, Any]
+
+_SOURCES = {
+    "specification": "specifications",
+    "model": "models",
+    "triple": "triples",
+    "weights": "weights and ζ",
+}
+
+
+def own_findings(audit: dict[str, Any]) -> list[Finding]:
+    """Those of the set-up and the scenario's own method."""
+    return [each for each in audit["findings"] if each["lane"] in (SETUP, audit["method"])]
+
+
+def plain_summary(audit: dict[str, Any]) -> list[str]:
+    """Rows that left their owner, and then the strongest leak of each sort."""
+    findings = own_findings(audit)
+    strongest: dict[tuple[str, ...], Finding] = {}
+    for each in findings:
+        if each["verdict"] == "leak" and each["attack"] != "copies":
+            key = (
+                each["attack"],
+                each["payload"],
+                each["about"],
+                str(each["method"] == "successive versions"),
+            )
+            strongest[key] = max(strongest.get(key, each), each, key=strength)
+    quiet, unsure = (sum(each["verdict"] == v for each in findings) for v in ("not detected", "inconclusive"))
+    closing = (
+        f"Of {len(findings)} checks on the method {audit['method']!r}, "
+        f"{len(findings) - quiet - unsure} found a leak, {quiet} detected none and {unsure} were "
+        "inconclusive. Not detected does not mean safe."
+    )
+    return [*_rows(audit, findings), *map(_leak, strongest.values()), *([closing] if findings else [])]
+
+
+def strength(finding: Finding) -> float:
+    return finding.get("auc", finding.get("risk", 0.0))
+
+
+def table_of(findings: Sequence[Finding]) -> list[list[str]]:
+    """Headings, and a row for each finding."""
+    rows = [
+        [
+            f["lane"],
+            f["observer"],
+            f["kind"] if f["payload"] in f["kind"] else f"{f['kind']}: {f['payload']}",
+            f"{f['attack']} ({f['method']})",
+            f["verdict"],
+            result(f),
+        ]
+        for f in findings
+    ]
+    return [["lane", "observer", "from", "attack", "verdict", "result"], *rows]
+
+
+def result(finding: Finding) -> str:
+    if "auc" in finding:
+        found = finding.get("tpr_at_1_percent")
+        return f"AUC {finding['auc']:.3f}" + (
+            "" if found is None else f", {found:.1%} found at 1% false alarms"
+        )
+    if "rate" in finding:
+        column = f"{finding['column']}: " if "column" in finding else ""
+        return f"{column}{finding['rate']:.1%} right, control {finding['control_rate']:.1%}"
+    if "points" in finding:
+        return "{exact_copies:,} exact and {near_copies:,} near, in {points:,} points".format(**finding)
+    if "exact_copies" in finding:
+        return f"{finding['exact_copies']:,} rows"
+    return finding.get("note", f"{finding['messages']:,} messages")
+
+
+def _rows(audit: dict[str, Any], findings: list[Finding]) -> Iterator[str]:
+    rows = audit["raw_rows"]
+    if rows["exposed"] is None:
+        triples = sum(each["messages"] for each in findings if each["payload"] == "triple")
+        sent = (
+            f"{triples:,} messages were triples, and each holds a raw row"
+            if triples
+            else "No triple was sent"
+        )
+        yield f"{sent}. Rows inside specifications and models could not be looked for."
+        return
+    where = ", ".join(
+        f"{count:,} in {_SOURCES[payload]}" for payload, count in rows["by_payload"].items() if count
+    )
+    yield (
+        f"Raw rows that left their owner: {rows['exposed']:,} ({where})."
+        if where
+        else "No raw row was found in any message."
+    )
+    routes = [route for route in rows["routes"] if route["lane"] in (SETUP, audit["method"])]
+    if passed := {
+        row for route in routes if route["passed_on"] and route["exposed"] for row in route["rows"]
+    }:
+        yield f"Of those, another party passed on {len(passed):,}."
+    if rows["near_copies"]:
+        copies = [each for each in findings if each["attack"] == "copies" and each.get("near_copies")]
+        beyond = (
+            "more than chance explains"
+            if any(each["verdict"] == "leak" for each in copies)
+            else "which chance could explain"
+        )
+        yield f"Rows that a specification's point nearly copies: {rows['near_copies']:,}, {beyond}."
+
+
+def _leak(finding: Finding) -> str:
+    observer = finding["observer"]
+    who = (
+        "The market"
+        if observer == "market"
+        else "An eavesdropper"
+        if observer == "eavesdropper"
+        else f"A {observer}"
+    )
+    source, owner = _SOURCES.get(finding["payload"], "message sizes"), finding["about"]
+    if finding["attack"] == "membership":
+        found = finding.get("tpr_at_1_percent")
+        how = "" if found is None else f"it finds {found:.1%} of them at 1% false alarms, with "
+        if finding["method"] == "successive versions":
+            source, rows = "successive versions of a model", "which rows were sent to the model's owner"
+        else:
+            rows = f"which rows a {owner} holds"
+        return f"{who} can tell from {source} {rows}: {how}an AUC of {finding['auc']:.2f} (0.5 is guessing)."
+    rates = f"{finding['rate']:.1%} of the time, against {finding['control_rate']:.1%}"
+    if finding["attack"] == "attribute":
+        secret = f"{finding['column']!r} in a {owner}'s row"
+        return f"{who} can infer {secret} from {source}: right {rates} for other rows."
+    what = "name a user's population" if finding["attack"] == "population" else "link a user's two visits"
+    return f"{who} can {what} from {source}: right {rates} by chance."
