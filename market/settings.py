@@ -7,7 +7,9 @@ from msgspec import Meta
 from wareyard.base import Settings
 from wareyard.protocol.market_terms import WirePrecision
 
-MethodName: TypeAlias = Literal["default", "elsi-hash", "elsi-traverse", "rkme-task", "a-distance", "random"]
+MethodName: TypeAlias = Literal[
+    "default", "elsi-hash", "elsi-traverse", "rkme-task", "a-distance", "random", "hmr"
+]
 
 
 class MarketSettings(Settings, frozen=True):

@@ -41,7 +41,8 @@ class Session:
     def __init__(self, name: str, members: Sequence[str], local: LocalModel, exchange: int = 0) -> None:
         self.ending: Ending | None = None
         self.decided = False
-        self.view = View(local.X, local.y, len(members), local.terms.classes)
+        self.published: PeerModel  # this party's latest broadcast
+        self._view = View(local.X, local.y, len(members), local.terms.classes)
         self._members = tuple(members)
         self._seats = {member: seat for seat, member in enumerate(members)}
         self._me = self._seats[name]
@@ -77,7 +78,7 @@ class Session:
                     for each in message.classes
                 ]
             case PeerModel():
-                self.view.update(sender, message)
+                self._view.update(sender, message)
             case Triple():
                 self._examples[message.example] = _example(message)
             case Token():
@@ -123,7 +124,7 @@ class Session:
             if token.calibrating:
                 peer = tokens.next_due(token, self._me)
                 if peer is None:
-                    token = tokens.next_batch(token, self.view.sizes)
+                    token = tokens.next_batch(token, self._view.sizes)
                     continue
             else:
                 spent = token.examples >= self._settings.budget
@@ -175,7 +176,7 @@ class Session:
         return tokens.after_count(token, self._me, int(self._violating.sum()))
 
     def _find_violations(self, port: Port, token: Token) -> None:
-        self._margins, flops = self.view.margins()
+        self._margins, flops = self._view.margins()
         port.work(flops)
         margin, positive, negative, _ = self._margins
         local = (positive == self._me) & (negative == self._me)
@@ -215,7 +216,8 @@ class Session:
         )
 
     def _publish(self, port: Port, published: PeerModel) -> None:
-        self.view.update(self._me, published)
+        self.published = published
+        self._view.update(self._me, published)
         self._settled[PeerModel.kind] += 1
         self._broadcast(port, published)
 

@@ -5,12 +5,14 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
+from wareyard.models.model import Model
 from wareyard.protocol.arrays import Array
 from wareyard.protocol.errors import require
 from wareyard.protocol.limits import MAX_PARTS
 from wareyard.protocol.parts import ModelPart, SpecPart
 from wareyard.protocol.schema import IDLE, Index, Message, Record, Role, Rule
 
+TEAM_LANE = "hmr"  # the market method in which developers calibrate as peers
 MAX_PEERS = 1000
 MAX_CLASSES_A_PEER = MAX_PARTS - 1
 
@@ -96,6 +98,22 @@ class Finish(Message, frozen=True):
     reason: Ending
 
 
+class Commission(Message, frozen=True):
+    """The market asks a developer to calibrate with these others, known by their places in the roster.
+
+    `model` is the `model_tag` of the learnware that it picked. The user is not named.
+    """
+
+    kind: ClassVar[str] = "commission"
+    team: Annotated[tuple[Index, ...], Meta(min_length=2, max_length=MAX_PEERS)]
+    model: Index
+
+
+def model_tag(model: Model) -> int:
+    """Enough of the digest for a developer to tell its own models apart."""
+    return int.from_bytes(model.digest[:4]) >> 1
+
+
 def _among(role: Role) -> tuple[Rule, ...]:
     # Any message may be lost, so each may be the first that its recipient sees.
     live = (IDLE, "open")
@@ -108,4 +126,9 @@ def _among(role: Role) -> tuple[Rule, ...]:
     )
 
 
-RULES = _among("peer")
+RULES = (
+    *_among("peer"),
+    *_among("developer"),
+    Rule(Commission, "market", "developer", (IDLE,), "commissioned", "calibration"),
+    Rule(PeerModel, "developer", "market", ("commissioned",), "done", "calibration"),
+)

@@ -27,6 +27,7 @@ class History:
     def __init__(self, trace: Trace, entries: Iterable[Entry], peers: Sequence[str]) -> None:
         self._trace = trace
         self._carriers: dict[int, Entry] = {}
+        self.seconds = 0.0  # virtual, until the last message settled
         self.stages = list(self._follow(entries, {name: seat for seat, name in enumerate(peers)}))
 
     def model(self, number: int) -> PeerModel | None:
@@ -56,6 +57,7 @@ class History:
                     held[seats[entry.recipient], sender] = held[sender, sender]
                 changed = True
             spent += entry.bytes
+            self.seconds = max(self.seconds, entry.fate.last)
         yield Stage(len(examples), spent, Counter(map(tuple, held.tolist())))
 
 

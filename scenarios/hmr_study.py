@@ -78,7 +78,10 @@ class HmrStudy:
             for lane in lanes
         }
         curves = {lane: self._curve(history) for lane, history in histories.items()}
-        methods = {lane: {**curves[lane][-1], "ending": _ending(told[lane])} for lane in lanes}
+        methods = {
+            lane: {**curves[lane][-1], "seconds": histories[lane].seconds, "ending": _ending(told[lane])}
+            for lane in lanes
+        }
         own = lanes[0]
         pooled = max(self._pooled(), key=self._accuracy_of)
         accuracy = {

@@ -1,0 +1,59 @@
+"""A market whose method is "hmr": the cast of any market, with a broker and developers who can calibrate."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from wareyard.base import Ints
+from wareyard.errors import InputError
+from wareyard.market.broker import Broker
+from wareyard.models.calibration import check_learner, resolve
+from wareyard.parties.peer_developer import PeerDeveloper
+from wareyard.protocol.peer_messages import TEAM_LANE, Commission, Triple
+from wareyard.protocol.reader import Trace
+from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.hmr_study import terms_of
+from wareyard.scenarios.market_study import MarketStudy
+from wareyard.scenarios.schema import Scenario
+from wareyard.scenarios.study import Scores
+
+
+class TeamStudy(MarketStudy):
+    """The default method always runs too, since it is what a user would get without calibration."""
+
+    def __init__(self, scenario: Scenario, dataset: Dataset, compare: bool) -> None:
+        _check(scenario, dataset)
+        super().__init__(scenario, dataset, compare)
+        self.lanes = list(dict.fromkeys([TEAM_LANE, "default", *self.lanes]))
+        terms = terms_of(scenario, dataset)
+        self.parties = [
+            Broker(self.terms, scenario.market, scenario.seed),
+            *(
+                PeerDeveloper(developer, cast(Ints, part.train.y), part.train.ids, terms)
+                for developer, part in zip(self.developers, dataset.parts, strict=True)
+            ),
+            *(party for party in self.parties if party.role == "user"),
+        ]
+
+    def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
+        teams, examples, spent = set(), set(), 0
+        for entry in trace.messages():
+            if entry.phase == "calibration" and entry.fate.transmissions:
+                spent += entry.bytes
+                if entry.kind == Commission.kind:
+                    teams.add(entry.exchange)
+                elif entry.kind == Triple.kind:
+                    examples.add((entry.exchange, cast(Triple, trace.open(entry)).example))
+        summary, details = super().score(outcomes, trace)
+        return Scores(
+            summary | {"examples_sent": len(examples), "teams": {"count": len(teams), "bytes": spent}},
+            details,
+        )
+
+
+def _check(scenario: Scenario, dataset: Dataset) -> None:
+    if dataset.schema.task != "classification":
+        raise InputError('market.method = "hmr" combines classifiers, and this task is regression.')
+    if scenario.hmr.learners != type(scenario.hmr)().learners:
+        raise InputError("hmr.learners has no effect in a market: teams calibrate developers.learners.")
+    for learner in scenario.developers.learners:
+        check_learner(resolve(learner), dataset.schema.image_shape)
