@@ -15,7 +15,7 @@ class HashTable:
         self, surveys: Sequence[Mapping[int, float]], projections: Projections, thresholds: Thresholds
     ) -> None:
         """`surveys` holds, for each learnware, the losses that Algorithm 2 measured."""
-        self._projections = projections
+        self.projections = projections
         self.entries = [LossCode(measured, projections, thresholds) for measured in surveys]
         self._index = MultiIndex(projections.a.shape[1], len(self.entries))
         for learnware, entry in enumerate(self.entries):
@@ -23,7 +23,7 @@ class HashTable:
 
     def candidates(self, weights: Mapping[int, float], count: int) -> Ints:
         """The learnwares whose codes B_f are nearest to the user's B_u."""
-        return np.array(self._index.nearest(self._projections.query_code(weights), count))
+        return np.array(self._index.nearest(self.projections.query_code(weights), count))
 
     def refine(self, learnwares: Ints, anchors: Sequence[int], table: LossTable) -> None:
         """Replace these models' borrowed losses at these anchors with measured ones, and hash them again."""

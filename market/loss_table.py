@@ -35,8 +35,8 @@ def predictions(model: Model, specification: Specification, classifying: bool) -
 class LossTable:
     """The exact entries of every L_f, stored by specification.
 
-    Where several learnwares share a specification, the entry is the mean of Eq. 5 over them. Averaging
-    their predictions instead would let one poor model spoil the truth.
+    Eq. 5 takes a specification's own model for the truth. Where several share it, the truth is their median
+    prediction, which one poor model cannot spoil. For classes, the errors against each are averaged.
     """
 
     def __init__(self, catalogue: Catalogue, meter: Meter) -> None:
@@ -75,6 +75,9 @@ class LossTable:
             for ids in (learnwares.tolist(), catalogue.described_by[column])
         )
         self._meter.add(len(specification.points) * int(self._flops[learnwares].sum()))
-        return sum(
+        if not catalogue.classifying:
+            truths = np.median(truths, axis=0, keepdims=True)
+        losses = (
             weighted_loss(predicted, truth, specification.weights, catalogue.classifying) for truth in truths
-        ) / np.float64(len(truths))
+        )
+        return sum(losses) / np.float64(len(truths))

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from support.markets import play_market, sites
+from wareyard.market.admission import REASONS
+from wareyard.methods.specification import Specification
+from wareyard.models.graph import dense_model
+from wareyard.protocol.arrays import Array
+from wareyard.protocol.market_messages import Query, Submit, Upload, Weights
+from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.party import Party
+
+
+def specification(points=((1.0, 1.0),), gamma=2.0, columns=("a", "b")):
+    return SpecPart.pack(Specification(points, np.full(len(points), 1 / len(points)), gamma), columns=columns)
+
+
+def model(inputs=2, outputs=1, weight=1.0):
+    return ModelPart.pack(
+        dense_model([(np.full((inputs, outputs), weight), np.zeros(outputs))], softmax=False)
+    )
+
+
+class Scripted(Party):
+    """Sends its first message as its lane begins, and each later one in answer to the market."""
+
+    def __init__(self, role, lane, *script):
+        self.name, self.role, self.lane, self.script, self.heard = "scripted", role, lane, list(script), []
+
+    def begin(self, port):
+        if port.lane == self.lane:
+            assert port.send("market", self.script.pop(0))
+
+    def receive(self, port, got):
+        self.heard.append(got.message)
+        if self.script:
+            assert port.send("market", self.script.pop(0))
+
+    def outcome(self):
+        return self.heard if self.role == "user" or self.lane != "setup" else {}
+
+
+def play_with(party, method="elsi-traverse"):
+    return play_market({"market.method": method}, sites(3), change=lambda study: study.parties.append(party))
+
+
+@pytest.mark.parametrize(
+    ("reason", "part", "offered"),
+    [
+        ("kernel", specification(gamma=0.5), model()),
+        ("columns", specification(columns=("b", "a")), model()),
+        ("columns", specification(points=[[1.0, 2.0, 3.0]]), model()),
+        ("points", specification(points=np.ones((101, 2))), model()),
+        ("inputs", specification(), model(inputs=3)),
+        ("outputs", specification(), model(outputs=2)),
+        ("fails", specification(), model(weight=3e38)),
+    ],
+)
+def test_each_refusal_gives_its_reason_and_the_run_goes_on(reason, part, offered):
+    played = play_with(Scripted("developer", "setup", Submit(part, (offered,))))
+    assert (reason,) in [receipt.refusals for receipt in played.sent("receipt", "setup")]
+    assert played.details["refused"] == [
+        {"developer": "scripted", "reason": REASONS[reason], "learnwares": 1}
+    ]
+    assert (played.summary["learnwares"], len(played.details["tree"])) == (6, 3)
+
+
+def test_one_bad_model_does_not_sink_its_neighbours():
+    played = play_with(Scripted("developer", "setup", Submit(specification(), (model(outputs=2), model()))))
+    assert played.summary["learnwares"] == 7
+
+
+@pytest.mark.parametrize("method", ["elsi-hash", "elsi-traverse"])
+def test_a_model_that_fails_on_others_points_is_never_picked(method):
+    fragile = Submit(specification(points=[[0.0, 0.0]]), (model(weight=3e38),))
+    played = play_with(Scripted("developer", "setup", fragile), method)
+    assert played.summary["learnwares"] == 7
+    assert all(query["learnwares"][0] < 6 for query in played.details["queries"][method])
+
+
+def test_a_late_submission_is_refused():
+    played = play_with(Scripted("developer", "random", Submit(specification(), (model(),))))
+    assert played.outcomes["random"]["scripted"][0].refusals == ("closed",)
+
+
+@pytest.mark.parametrize(
+    ("method", "script", "reason"),
+    [
+        ("rkme-task", [Upload(specification(gamma=0.5))], "kernel"),
+        ("elsi-hash", [Upload(specification(columns=("x", "y")))], "columns"),
+        ("a-distance", [Query()], "method"),
+        ("elsi-hash", [Query(), Weights(Array.pack([1.0]), 0.1, (99,))], "weights"),
+    ],
+)
+def test_an_unsuitable_query_is_told_why(method, script, reason):
+    played = play_with(Scripted("user", method, *script), method)
+    assert played.outcomes[method]["scripted"][-1].reason == reason
+    assert played.summary["queries"][method]["failed"] == 0
+
+
+def test_an_empty_market_says_so():
+    played = play_market({"budget.party.bytes": 300}, sites(3), compare=True)
+    assert played.summary["learnwares"] == 0
+    assert set(played.summary["loss"].values()) == {None}
+    assert {query["failure"] for query in played.details["queries"]["random"]} == {"no match: empty"}

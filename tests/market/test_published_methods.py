@@ -1,0 +1,199 @@
+import numpy as np
+import pytest
+
+from support.markets import play_market, sites
+from support.samples import brute_product
+from wareyard.cache import forget_everything
+from wareyard.errors import InputError
+
+PUBLISHED = ["elsi-hash", "elsi-traverse", "rkme-task", "a-distance"]
+ELSI = {"market.method": "elsi-traverse"}
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["regression", "classification"])
+def compared(request):
+    return play_market(table=sites(classes=request.param), compare=True)
+
+
+def specifications_of(played):
+    submitted = sorted(
+        (entry.sender, message) for entry, message in played.messages if entry.kind == "submit"
+    )
+    return [message.specification.specification for _, message in submitted]
+
+
+def test_every_method_beats_a_random_pick_and_none_beats_the_oracle(compared):
+    loss = compared.summary["loss"]
+    assert compared.summary["learnwares"] == 24
+    assert len(compared.details["tree"]) == 12
+    for method in PUBLISHED:
+        assert loss["oracle"] - 1e-6 <= loss[method] < 0.7 * loss["random"]
+        assert compared.summary["queries"][method] == {
+            "total": 12,
+            "failed": 0,
+            "cut_short": 0,
+            "nothing_fits": 0,
+        }
+
+
+def test_elsi_delivers_the_minimum_of_eq_6(compared):
+    learnwares, known = compared.outcomes["setup"]["market"].learnwares, specifications_of(compared)
+
+    def eq_5(model, column):
+        points, beta = known[column].points, known[column].weights
+        mine = model.scores(points)
+        theirs = np.array([each.model.scores(points) for each in learnwares if each.specification == column])
+        if model.outputs == 1:
+            return np.sqrt(beta @ (mine - np.median(theirs, axis=0))[:, 0] ** 2)
+        return np.mean((theirs.argmax(axis=2) != mine.argmax(axis=1)) @ beta)
+
+    table = np.array([[eq_5(each.model, column) for column in range(12)] for each in learnwares])
+    last = {e.sender: m for e, m in compared.messages if (e.kind, e.lane) == ("weights", "elsi-traverse")}
+    for query in compared.details["queries"]["elsi-traverse"]:
+        estimates = table[:, query["anchors"]] @ last[query["user"]].weights.values
+        assert query["estimate"] == pytest.approx(estimates.min(), abs=1e-6)
+        assert estimates[query["learnwares"][0]] == pytest.approx(estimates.min(), abs=1e-6)
+        assert query["zetas"] == sorted(query["zetas"], reverse=True)
+        assert query["zeta"] == query["zetas"][-1]
+
+
+def test_rkme_task_delivers_a_model_of_the_nearest_specification(compared):
+    known, kinds = specifications_of(compared), set()
+    uploads = {e.sender: m for e, m in compared.messages if (e.kind, e.lane) == ("upload", "rkme-task")}
+    for query in compared.details["queries"]["rkme-task"]:
+        user = uploads[query["user"]].specification.specification
+        nearest = np.argmin([brute_product(each, each) - 2 * brute_product(user, each) for each in known])
+        specification, kind = divmod(query["learnwares"][0], 2)
+        assert specification == nearest
+        kinds.add(kind)
+    assert kinds == {0, 1}, "ties must fall at random"
+
+
+def test_query_bytes_are_the_traces_without_the_deliveries(compared):
+    for lane, mean in compared.summary["query_bytes"].items():
+        sizes = [entry.size for entry in compared.entries if entry.lane == lane and entry.phase == "search"]
+        assert mean == pytest.approx(sum(sizes) / 12)
+
+
+@pytest.mark.parametrize("method", PUBLISHED)
+def test_a_method_is_the_same_alone_and_with_nothing_remembered(method):
+    settings = {"market.method": method, "market.candidates": 4}
+    together = play_market(settings | {"market.method": "random"}, compare=True)
+    forget_everything()
+    alone = play_market(settings)
+    assert list(alone.summary["query_bytes"]) == [method, "random"]
+    assert alone.details["queries"][method] == together.details["queries"][method]
+
+
+def test_the_hash_narrows_the_choice_and_queries_refine_it():
+    markets = []
+
+    def watch(study):
+        method = study.parties[0].method
+        study.parties[0].method = lambda lane: markets.append(method(lane)) or markets[-1]
+
+    played = play_market({"market.method": "elsi-hash", "market.candidates": 3}, sites(24), change=watch)
+    table, fresh = markets[0].hash_table, type(markets[0])(markets[0].stock, markets[0].meter).hash_table
+    assert played.summary["loss"]["elsi-hash"] < played.summary["loss"]["random"]
+    assert any(old.code != new.code for old, new in zip(fresh.entries, table.entries, strict=True))
+    weights = {0: 1.0}
+    code = table.projections.query_code(weights)
+    by_distance = sorted(range(48), key=lambda f: ((table.entries[f].code ^ code).bit_count(), f))
+    assert table.candidates(weights, 48).tolist() == by_distance
+
+
+def test_an_upload_takes_one_message_and_finds_as_good_a_model():
+    descent, upload = play_market(ELSI), play_market(ELSI | {"market.upload": True})
+    assert {entry.kind for entry in upload.entries if entry.lane == "elsi-traverse"} == {"upload", "delivery"}
+    assert upload.summary["loss"]["elsi-traverse"] < 1.3 * descent.summary["loss"]["elsi-traverse"]
+
+
+@pytest.mark.parametrize(("settings", "rounds"), [({"market.rounds": 2}, 2), ({"market.tolerance": 2.0}, 1)])
+def test_the_descent_stops_after_its_rounds_or_within_its_tolerance(settings, rounds):
+    queries = play_market(ELSI | {"market.branching": 2} | settings).details["queries"]["elsi-traverse"]
+    assert {len(query["zetas"]) for query in queries} == {rounds}
+
+
+@pytest.mark.parametrize("method", PUBLISHED)
+def test_a_user_whom_nothing_fits_is_told_and_still_scored(method):
+    def lose_the_left_half(study):
+        for developer in study.developers[2:11]:
+            developer.recipes = []
+
+    played = play_market({"market.method": method}, change=lose_the_left_half)
+    queries = played.details["queries"][method]
+    assert (queries[0]["fits"], queries[6]["fits"]) == (True, False)
+    assert queries[6]["loss"] >= played.details["users"][6]["oracle"] - 1e-6
+    assert played.summary["queries"][method]["nothing_fits"] == sum(not query["fits"] for query in queries)
+
+
+def test_smaller_markets_lie_within_larger_ones():
+    small, large = (
+        {
+            each.model
+            for each in play_market(ELSI | {"market.ratio": ratio}).outcomes["setup"]["market"].learnwares
+        }
+        for ratio in (0.25, 0.75)
+    )
+    assert (len(small), len(large)) == (6, 18)
+    assert small < large
+
+
+def test_a_market_of_one_learnware_delivers_it():
+    played = play_market({"market.ratio": 0.001}, compare=True)
+    assert played.summary["learnwares"] == 1
+    assert list(played.summary["loss"].values()) == pytest.approx(
+        [played.summary["loss"]["oracle"]] * len(played.summary["loss"])
+    )
+
+
+def test_repeated_rows_a_constant_column_and_a_constant_target_work():
+    table = {name: np.repeat(column, 3) for name, column in sites(4, 40).items()}
+    table["c"] = np.ones(480)
+    table["y"][:120] = 1.0
+    played = play_market(table=table, compare=True)
+    assert all(counts["failed"] == 0 for counts in played.summary["queries"].values())
+    assert played.details["queries"]["rkme-task"][0]["loss"] == 0
+
+
+def test_developers_with_one_specification_share_a_node():
+    def copy_the_first(study):
+        for developer in study.developers[1:]:
+            developer._description = study.developers[0]._description
+
+    played = play_market(compare=True, change=copy_the_first)
+    assert (played.summary["learnwares"], len(played.details["tree"])) == (24, 1)
+    assert all(counts["failed"] == 0 for counts in played.summary["queries"].values())
+
+
+def test_too_few_rows_for_a_specification():
+    played = play_market({"market.method": "rkme-task"}, sites(3, 30))
+    assert {query["failure"] for query in played.details["queries"]["rkme-task"]} == {
+        "too few rows for a specification"
+    }
+    with pytest.raises(InputError, match="min_rows_per_point is 25"):
+        play_market({"specification.min_rows_per_point": 25}, sites(3, 30))
+
+
+def test_users_hold_no_labels():
+    def look(study):
+        labels = [rows.y for _, rows in study._dataset.users]
+        held = [
+            value
+            for party in study.parties[13:]
+            for value in (*vars(party).values(), *vars(party._description).values())
+        ]
+        arrays = [value for value in held if isinstance(value, np.ndarray)]
+        assert arrays and all(array.shape == (40, 2) for array in arrays)
+        assert not any(np.shares_memory(array, y) for array in arrays for y in labels)
+
+    play_market(ELSI, change=look)
+
+
+def test_a_later_run_trains_nothing_again(monkeypatch):
+    forget_everything()
+    first = play_market(ELSI)
+    monkeypatch.setattr("wareyard.parties.recipes.train", None)
+    monkeypatch.setattr("wareyard.parties.recipes.Specification.fit", None)
+    assert play_market(ELSI).details == first.details
+    assert play_market(ELSI | {"market.ratio": 0.5, "market.precision": "8-bit"}).summary["learnwares"] == 12
