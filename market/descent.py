@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 
-from wareyard.market.settings import MarketSettings
-from wareyard.methods.tree import IndexTree, Node
+from wareyard.market.stock import Stock
+from wareyard.methods.rkhs import inner_product
+from wareyard.methods.tree import Node
 
 
 class Descent:
     """The first round sends the top of the tree. Each later one opens the s′ heaviest unopened nodes."""
 
-    def __init__(self, tree: IndexTree, settings: MarketSettings) -> None:
-        self._tree, self._settings = tree, settings
+    def __init__(self, stock: Stock) -> None:
+        self._stock, self._settings = stock, stock.settings
         self._unopened: list[Node] = []
         self._rounds = 0
         self.sent: list[int] = []
@@ -28,7 +29,7 @@ class Descent:
             opened, self._unopened = self._unopened[:count], self._unopened[count:]
             nodes = [child for node in opened for child in node.children]
         else:
-            nodes = self._tree.top
+            nodes = self._stock.tree.top
         self._rounds += 1
         self._unopened.extend(node for node in nodes if node.children)
         anchors = [node.anchor for node in nodes]
@@ -41,7 +42,8 @@ class Descent:
         self.zeta = zeta
 
     def _promise(self, node: Node) -> tuple[float, float]:
-        """Most weights are zero, so the parent's weight breaks ties."""
-        return self.weights.get(node.anchor, 0.0), self.weights.get(
-            node.parent.anchor, 0.0
-        ) if node.parent else 0.0
+        """Its weight. Most weights are zero, and then the anchor that is nearer to Σ wμ goes first."""
+        known = self._stock.catalogue.specifications
+        anchor = known[node.anchor]
+        overlap = sum(weight * inner_product(anchor, known[other]) for other, weight in self.weights.items())
+        return self.weights.get(node.anchor, 0.0), 2 * overlap - inner_product(anchor, anchor)

@@ -85,7 +85,7 @@ class ElsiSearch(Search):
     def __init__(self, method: ElsiTraverse, rng: np.random.Generator) -> None:
         super().__init__(method.stock, method.meter, rng)
         self._method = method
-        self._descent = Descent(self.stock.tree, self.stock.settings)
+        self._descent = Descent(self.stock)
         self._cached: frozenset[int] = frozenset()
 
     def respond(self, message: Message, room: Room) -> Message | None:

@@ -80,4 +80,4 @@ class LossTable:
         losses = (
             weighted_loss(predicted, truth, specification.weights, catalogue.classifying) for truth in truths
         )
-        return sum(losses) / np.float64(len(truths))
+        return sum(losses, np.zeros(len(learnwares))) / len(truths)

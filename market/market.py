@@ -109,7 +109,7 @@ class Market(Party):
 
     def _admit(self, port: Port, got: Received, submission: Submit) -> Receipt:
         if self._lane != SETUP:
-            return Receipt(("closed",) * len(submission.models))
+            return Receipt(tuple("closed" for _ in submission.models))
         specification, parts = submission.specification, submission.models
         port.work(len(specification.specification.points) * sum(part.model.flops for part in parts))
         refusals = tuple(refusal(self._terms, part.model, specification) for part in parts)

@@ -1,4 +1,4 @@
-"""Scores a market run. A user left without a model is scored as by a blind pick, so refusing gains nothing."""
+"""Scores a market run. A user without a model is scored as by a blind pick, so refusing gains nothing."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 
 # What a model is taken to predict where it fails. It is no class, and farther off than any target.
 NO_ANSWER = -1e30
@@ -13,7 +13,9 @@ def decisions(scores: Floats, classifying: bool) -> Floats:
     return scores.argmax(axis=1).astype(np.float32) if classifying else scores[:, 0]
 
 
-def weighted_loss(predicted: Floats, truth: Floats, weights: Floats | float, classifying: bool) -> Floats:
+def weighted_loss(
+    predicted: Floats, truth: Floats | Ints, weights: Floats | float, classifying: bool
+) -> Floats:
     """The loss along the last axis, under weights that sum to 1. With β for the weights it is ELSI's Eq. 5.
 
     RMSE is not a mean of pointwise losses, so the root is taken after the weighted sum.
