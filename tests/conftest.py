@@ -10,9 +10,15 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import wareyard  # noqa: F401  (turns ONNX Runtime's telemetry off before any test can import it)
+from support.switches import check_switches
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+# Ray's workers must be able to import the parties that tests define.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)])
+)
 
 DATA = os.environ.get("WAREYARD_DATA")
 NEEDS = {
@@ -35,6 +41,8 @@ def pytest_runtest_setup(item):
     for marker, (met, reason) in NEEDS.items():
         if item.get_closest_marker(marker) and not met:
             (pytest.fail if item.config.getoption("--no-skips") else pytest.skip)(reason)
+    if item.get_closest_marker("ray"):
+        check_switches()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,83 @@
+"""Real Ray actors. The tests share one Ray, which each run finds already started."""
+
+import os
+
+import pytest
+
+import wareyard
+from support.hostile import ATTEMPTS, hostile_parties
+from support.probes import Crashing, Witness
+from support.scripted import Faulty, Scripted, play, triple
+from support.small import write_market
+from wareyard.api.run import make_study
+from wareyard.errors import RunError
+from wareyard.protocol.verify import verify
+from wareyard.runtime.backend import open_backend
+from wareyard.scenarios.loading import make_plan
+
+pytestmark = pytest.mark.ray
+
+
+@pytest.fixture(scope="module")
+def backend():
+    with open_backend("ray", 2) as opened:
+        yield opened
+
+
+def test_one_digest_on_ray_with_any_workers_and_in_process(backend, tmp_path):
+    scenario = write_market(tmp_path)
+    settings = {
+        "developers.learners": ["linear", "lightgbm", "network"],
+        "network.preset": "mobile",
+        "network.loss": 0.1,
+    }
+
+    def summary(name, **options):
+        return wareyard.run(
+            scenario, out=tmp_path / name, settings=settings, compare=True, progress=False, **options
+        ).summary
+
+    local = summary("local", backend="local")
+    assert summary("one", workers=1) == summary("two", workers=2) == local
+    assert summary("reseeded", backend="local", seed=1)["digest"] != local["digest"]
+
+
+def test_every_attempt_to_cross_the_boundary_is_refused_and_recorded_and_the_run_goes_on(backend, tmp_path):
+    plan = make_plan(write_market(tmp_path))
+    dataset = plan.load_data()
+    undisturbed, study = (make_study(plan, dataset, compare=False) for _ in range(2))
+    expected = undisturbed.score(*play(tmp_path / "calm", undisturbed.parties, undisturbed.lanes)).summary[
+        "loss"
+    ]
+
+    outcomes, trace = play(
+        tmp_path / "run", [*study.parties, *hostile_parties()], study.lanes, backend=backend
+    )
+
+    senders = [entry.sender for entry in trace.messages()]
+    refusals = [(r.party if r.message is None else senders[r.message], r) for r in trace.refusals()]
+    refusals = [(name.removeprefix("hostile:"), r) for name, r in refusals if name.startswith("hostile:")]
+    assert sorted(name for name, _ in refusals) == sorted(ATTEMPTS)
+    for name, refusal in refusals:
+        _, reason, words = ATTEMPTS[name]
+        assert refusal.reason == reason and words in refusal.detail, (name, refusal)
+    assert verify(trace).refusals >= len(ATTEMPTS)
+    assert study.score(outcomes, trace).summary["loss"] == expected
+
+
+@pytest.mark.parametrize(("isolation", "processes"), [("role", 3), ("party", 4)])
+def test_roles_never_share_a_process_and_isolated_parties_share_none(backend, tmp_path, isolation, processes):
+    parties = [Witness("market", role="market"), *(Witness(name, role="user") for name in "abc")]
+    pids = play(tmp_path, parties, isolation=isolation, backend=backend)[0]["setup"]
+    assert len(set(pids.values())) == processes and os.getpid() not in pids.values()
+    assert pids["market"] not in [pids[name] for name in "abc"]
+
+
+def test_a_party_that_raises_ends_the_run_with_its_name_and_error(backend, tmp_path):
+    with pytest.raises(RunError, match=r"^b failed with ZeroDivisionError: no rows left \(scripted.py"):
+        play(tmp_path, [Scripted("a", [("b", triple())]), Faulty("b")], backend=backend)
+
+
+def test_a_party_that_always_kills_its_process_ends_the_run_with_its_name(backend, tmp_path):
+    with pytest.raises(RunError, match="The host of b is gone"):
+        play(tmp_path, [Scripted("a", [("b", triple())]), Crashing("b")], backend=backend)
