@@ -8,28 +8,31 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wareyard.api.audit import audit as audit_run
     from wareyard.api.run import run
     from wareyard.errors import InputError, WareyardError
     from wareyard.methods.specification import Specification
 
-__all__ = ["InputError", "Specification", "WareyardError", "run"]
+__all__ = ["InputError", "Specification", "WareyardError", "audit_run", "run"]
 __version__ = "0.1.0"
 
 # ONNX Runtime reads this once, when it is imported. Every process that runs our code passes here first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _HOMES = {
-    "InputError": "errors",
-    "Specification": "methods.specification",
-    "WareyardError": "errors",
-    "run": "api.run",
+    "InputError": "errors.InputError",
+    "Specification": "methods.specification.Specification",
+    "WareyardError": "errors.WareyardError",
+    "audit_run": "api.audit.audit",
+    "run": "api.run.run",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'wareyard' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"wareyard.{_HOMES[name]}"), name)
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(importlib.import_module(f"wareyard.{module}"), attribute)
 
 
 def __dir__() -> list[str]:

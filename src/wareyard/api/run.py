@@ -15,8 +15,11 @@ from wareyard.runtime.backend import Backend, check_backend, open_backend
 from wareyard.runtime.simulation import check_cast, simulate
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.hmr_study import HmrStudy
 from wareyard.scenarios.loading import Plan, ScenarioSource, make_plan
+from wareyard.scenarios.market_study import MarketStudy
 from wareyard.scenarios.study import Study
+from wareyard.scenarios.team_study import TeamStudy
 
 
 def run(
@@ -67,14 +70,12 @@ def run(
 def make_study(plan: Plan, dataset: Dataset, compare: bool) -> Study:
     """The run's parties and scorer. This is the last step that can find fault with the input."""
     study: Study
-    if plan.scenario.kind == "market":
-        from wareyard.scenarios.market_study import MarketStudy
-
-        study = MarketStudy(plan.scenario, dataset, compare)
-    else:
-        from wareyard.scenarios.hmr_study import HmrStudy
-
+    if plan.scenario.kind == "hmr":
         study = HmrStudy(plan.scenario, dataset, compare)
+    elif plan.scenario.market.method == "hmr":
+        study = TeamStudy(plan.scenario, dataset, compare)
+    else:
+        study = MarketStudy(plan.scenario, dataset, compare)
     check_cast(study.parties, plan.scenario.network, plan.scenario.isolation)
     return study
 

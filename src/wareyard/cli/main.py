@@ -21,6 +21,7 @@ COMMANDS = {
     "init": "draft a commented scenario for a table",
     "verify": "check a trace's chain, signatures and protocol rules",
     "trace": "show, count, export or redact a trace's messages",
+    "audit": "measure who learned what about whose data, and check a policy",
 }
 _INTERRUPTED = 128 + signal.SIGINT
 
