@@ -10,6 +10,8 @@ from sklearn.svm import SVC
 from wareyard.methods.privacy import BudgetSpent
 from wareyard.methods.privacy_copies import RowFinder
 from wareyard.models.export import export
+from wareyard.models.learners import train
+from wareyard.models.precision import reduce
 from wareyard.parties.defences import Defences, PrivacySettings
 
 
@@ -85,8 +87,16 @@ def test_rows_are_found_in_any_layout_and_when_rounded(X):
         assert finder.inside([tensor]).tolist() == list(range(9))
 
 
+@pytest.mark.parametrize(("precision", "columns"), [("float16", 2), ("float16", 5), ("int8", 5)])
+def test_rows_are_found_among_other_vectors_in_a_model_of_fewer_bits(X, rng, precision, columns):
+    X = X[:, :columns]
+    held = np.vstack([X[:20], rng.normal(9, 1, size=(60, columns))])
+    model = reduce(train("neighbours", held, np.arange(80) % 2, 2, rng), precision)
+    assert RowFinder(X).inside(model.tensors()).tolist() == list(range(20))
+
+
 def test_weights_that_fall_among_two_dimensional_rows_are_not_copies(rng):
     finder = RowFinder(rng.normal(size=(1000, 2)))
     weights = rng.normal(size=(2000, 2))
     assert len(finder.match(weights).near) > 20
-    assert len(finder.inside([weights])) == 0
+    assert len(finder.inside([weights, weights.astype(np.float16)])) == 0

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 from wareyard.base import Floats, Ints
 from wareyard.methods.kernel import squared_distances
 
+Tolerance = tuple[float, float]  # absolute, and relative
+
 # A near copy is closer to a row than this share of the way to that row's nearest different neighbour.
 NEAR = 0.25
 # An exact copy differs by no more than a few float32 roundings in any column.
-_ROUNDING = 2e-6
-# Fewer near copies than this could be chance, even when they are most of a tensor.
+_ROUNDING = (2e-6, 2e-6)
+# Fewer near copies than this could be chance, whatever their share of a tensor.
 _TABLE_ROWS = 6
 _SAMPLE = 12
 _BLOCK_CELLS = 2_000_000
@@ -69,25 +72,35 @@ class RowFinder:
         gap = np.linalg.norm(found - self._rows[self._nearest(found, index)], axis=1)
         distance = np.linalg.norm(vectors - found, axis=1)
         ratio = np.divide(distance, gap, out=np.full(len(gap), np.inf), where=gap > 0)
-        ratio[_equal(vectors, found)] = 0
+        ratio[_equal(vectors, found, _ROUNDING)] = 0
         return Matches(self._positions[index], ratio)
 
-    def inside(self, tensors: Iterable[Floats]) -> Ints:
-        """The rows that a model with these constants embeds.
-
-        A tensor of weights meets a near copy by chance when there are few columns, so near copies
-        count only where they are most of a tensor, as in a table of rounded or jittered rows.
-        """
+    def inside(self, tensors: Iterable[NDArray[Any]]) -> Ints:
+        """The rows that a model with these constants embeds: as they are, rounded, or jittered."""
         found = [np.zeros(0, np.intp)]
         for table in _tables(list(tensors), self._rows.shape[1]):
-            found.append(self._exact(table))
-            sample = table[:: max(1, len(table) // _SAMPLE)]
-            if len(table) >= _TABLE_ROWS and (self.match(sample).ratio < NEAR).mean() > 0.25:
-                matches = self.match(table)
-                copied = np.unique(matches.row[matches.ratio < NEAR])
-                if len(copied) >= _TABLE_ROWS and (matches.ratio < NEAR).mean() > 0.5:
-                    found.append(copied)
+            vectors = table.astype(np.float64)
+            found += [self._equal_to(vectors, _ROUNDING), self._jittered(vectors)]
+            if table.dtype == np.float16:
+                found.append(self._halved(vectors))
         return np.unique(np.concatenate(found))
+
+    def _halved(self, vectors: Floats) -> Ints:
+        """With one or two columns, float16 has so few values that a weight can match a row by chance."""
+        found = self._equal_to(vectors, (1e-7, 2.0**-11))
+        by_chance = {1: len(vectors) / 2, 2: 1 + len(vectors) / 100}.get(vectors.shape[1], 0)
+        return found if len(np.unique(found)) > by_chance else found[:0]
+
+    def _jittered(self, vectors: Floats) -> Ints:
+        """Weights fall near rows by chance too, so near copies count only as a fair share of a table."""
+        share = 0.5 if vectors.shape[1] < 4 else 0.1
+        sample = vectors[:: max(1, len(vectors) // _SAMPLE)]
+        if len(vectors) >= _TABLE_ROWS and (self.match(sample).ratio < NEAR).mean() > share / 2:
+            matches = self.match(vectors)
+            copied = np.unique(matches.row[matches.ratio < NEAR])
+            if len(copied) >= _TABLE_ROWS and (matches.ratio < NEAR).mean() > share:
+                return copied
+        return np.zeros(0, np.intp)
 
     def _nearest(self, vectors: Floats, leave_out: Ints | None = None) -> Ints:
         index = np.zeros(len(vectors), np.intp)
@@ -99,30 +112,35 @@ class RowFinder:
             index[block] = squares.argmin(axis=1)
         return index
 
-    def _exact(self, vectors: Floats) -> Ints:
-        along, slack = vectors @ self._direction, 2 * _ROUNDING * (1 + np.abs(vectors)) @ self._direction
+    def _equal_to(self, vectors: Floats, tolerance: Tolerance) -> Ints:
+        absolute, relative = tolerance
+        along, slack = (
+            vectors @ self._direction,
+            1.1 * (absolute + relative * np.abs(vectors)) @ self._direction,
+        )
         starts, ends = np.searchsorted(self._along, [along - slack, along + slack])
         found = []
         for at in np.flatnonzero(ends > starts):
             close = self._order[starts[at] : ends[at]]
-            equal = close[_equal(vectors[at], self._rows[close])]
+            equal = close[_equal(vectors[at], self._rows[close], tolerance)]
             if len(equal):
                 found.append(equal[np.abs(self._rows[equal] - vectors[at]).sum(axis=1).argmin()])
         return self._positions[np.array(found, np.intp)]
 
 
-def _equal(vectors: Floats, rows: Floats) -> NDArray[np.bool_]:
-    return np.asarray((np.abs(vectors - rows) <= _ROUNDING * (1 + np.abs(rows))).all(axis=1))
+def _equal(vectors: Floats, rows: Floats, tolerance: Tolerance) -> NDArray[np.bool_]:
+    absolute, relative = tolerance
+    return np.asarray((np.abs(vectors - rows) <= absolute + relative * np.abs(rows)).all(axis=1))
 
 
-def _tables(tensors: list[Floats], columns: int) -> Iterator[Floats]:
-    """Each way in which a tensor could hold rows: by row, by column, or behind a scaler."""
+def _tables(tensors: list[NDArray[Any]], columns: int) -> Iterator[Floats]:
+    """Each way in which a tensor could hold rows: by row, by column, in eight bits, or behind a scaler."""
     usable = [
-        np.asarray(tensor, np.float64)
-        for tensor in tensors
+        tensor
+        for tensor in (*tensors, *_restored(tensors))
         if tensor.dtype.kind == "f" and tensor.size and tensor.size % columns == 0
     ]
-    vectors = [tensor.ravel() for tensor in usable if tensor.size == columns][:4]
+    vectors = [tensor.ravel().astype(np.float64) for tensor in usable if tensor.size == columns][:4]
     for tensor in usable:
         layouts = [tensor.reshape(-1, columns)]
         if tensor.ndim == 2 and len(tensor) == columns:
@@ -133,6 +151,13 @@ def _tables(tensors: list[Floats], columns: int) -> Iterator[Floats]:
             yield table
             if len(table) > 1:
                 yield from _unscaled(table, vectors)
+
+
+def _restored(tensors: list[NDArray[Any]]) -> Iterator[Floats]:
+    """Each matrix of eight-bit steps, times each tensor that could be its scale."""
+    for steps in (tensor for tensor in tensors if tensor.dtype == np.int8 and tensor.ndim == 2):
+        shapes = (len(steps), 1), (1, steps.shape[1])
+        yield from (steps * scale for scale in tensors if scale.dtype.kind == "f" and scale.shape in shapes)
 
 
 def _unscaled(table: Floats, vectors: list[Floats]) -> Iterator[Floats]:
