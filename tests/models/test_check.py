@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from wareyard.methods.memo import forget_everything
+from wareyard.cache import forget_everything
 from wareyard.models import limits
 from wareyard.models.export import export
 from wareyard.models.graph import Graph, dense_model

@@ -108,14 +108,13 @@ def train(
     from wareyard.models.fitting import fit
 
     X = np.asarray(X, np.float32)
-    y = np.asarray(y)
-    if X.ndim != 2 or X.size == 0 or y.shape != X.shape[:1]:
-        raise InputError(f"cannot train on rows of shape {X.shape} with labels of shape {y.shape}")
+    if X.ndim != 2 or X.size == 0 or np.shape(y) != X.shape[:1]:
+        raise InputError(f"cannot train on rows of shape {X.shape} with labels of shape {np.shape(y)}")
     if not (np.isfinite(X).all() and np.isfinite(y).all()):
         raise InputError("cannot train on missing or infinite values")
     if classes is not None and not np.isin(y, np.arange(classes)).all():
         raise InputError(f"class labels must be whole numbers from 0 to {classes - 1}")
-    return fit(resolve(learner), X, y, classes, rng)
+    return fit(resolve(learner), X, np.asarray(y), classes, rng)
 
 
 def imported(path: str) -> Any:

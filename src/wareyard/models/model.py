@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import Floats
-from wareyard.methods.memo import Memo
+from wareyard.cache import Recent
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 
 __all__ = ["Model", "ModelError"]
 
-_checked: Memo[tuple[int, int, int, int]] = Memo(100_000)
-# Each session with an estimate of its memory. About 3,000 small models fit.
-_sessions: Memo[tuple[Any, int]] = Memo(512 * 2**20, weigh=lambda entry: entry[1])
+_checked: Recent[tuple[int, int, int, int]] = Recent(100_000)
+_sessions: Recent[Any] = Recent(512 * 2**20)  # in bytes of memory; about 3,000 small models fit
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,15 +69,13 @@ class Model:
 
     def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         try:
-            session, _ = _sessions.get(self.digest, self._load)
+            memory = 2**17 + 3 * len(self.onnx)
+            session = _sessions.get(self.digest, lambda: open_session(self.onnx), memory)
             (scores,) = session.run(None, {"x": rows})
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise ModelError(f"the model does not run: {first_line(error)}") from error
         require(scores.shape == (len(rows), self.outputs), "the model's output has not the declared shape")
         return scores
-
-    def _load(self) -> tuple[Any, int]:
-        return open_session(self.onnx), 2**17 + 3 * len(self.onnx)
 
 
 def open_session(data: bytes) -> Any:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from statistics import median
 from typing import Literal, NamedTuple
 
 from wareyard.report.axes import Axis, Scale
@@ -70,16 +71,15 @@ def plot(
     named = [
         (s.name, style) for s, style in zip(series, styles, strict=True) if s.draw not in ("front", "guide")
     ]
-    up.end = sheet.legend(along.start, named if 1 < len(named) <= MAX_LEGEND else [])
+    up.end = sheet.legend(along.start, named if len(named) <= MAX_LEGEND else [])
     up.start = up.end + PLOT_HEIGHT
     up.draw_beside(sheet, along.start, RIGHT)
     along.draw_below(sheet, up.end, up.start)
-    _draw_levels(sheet, levels, along, up)
-    for each, kept, style in sorted(
-        zip(series, drawn, styles, strict=True), key=lambda s: s[0].draw != "front"
-    ):
-        if kept:
-            _draw_series(sheet, each, kept, style, along, up)
+    _draw_levels(sheet, levels, along, up, median([point.y for point in points] or [0]))
+    layers = [layer for layer in zip(series, drawn, styles, strict=True) if layer[1]]
+    for layer in reversed(layers):  # The first series ends up on top.
+        _draw_lines(sheet, *layer, along, up)
+    _draw_marks(sheet, layers, along, up)
 
     rows: list[Sequence[Cell]] = [(s.name, *p) for s, kept in zip(series, drawn, strict=True) for p in kept]
     rows += [(label, None, level, None, None, "") for label, level in levels.items()]
@@ -87,18 +87,41 @@ def plot(
     return Figure(sheet.finish(up.start + BELOW), Table(name, caption, columns, rows))
 
 
-def _draw_levels(sheet: Sheet, levels: Mapping[str, float], along: Scale, up: Scale) -> None:
+def _draw_levels(sheet: Sheet, levels: Mapping[str, float], along: Scale, up: Scale, middle: float) -> None:
+    """A label stands on the side of its line that faces away from the `middle` of the data."""
     above, right = -math.inf, along.end - 4
     for label, level in sorted(levels.items(), key=lambda pair: -pair[1]):
         y = up(level)
         sheet.line([(along.start, y), (along.end, y)], MUTED, dashed=True)
-        crowded = y - above < 16  # Then the label goes under its line, and left of the last one.
+        crowded = y - above < 16
         right = right if crowded else along.end - 4
-        sheet.text(right, y + (9 if crowded else -8), label, "end", fill=MUTED, font_style="italic")
+        under = (crowded or level < middle) and y + 16 < up.start
+        sheet.text(right, y + (10 if under else -9), label, "end", fill=MUTED, font_style="italic")
         above, right = y, right - text_width(label) - 10
 
 
-def _draw_series(
+def _is_marked(series: Series) -> bool:
+    return series.draw == "points" or (series.draw in ("line", "steps") and len(series.points) <= MAX_MARKS)
+
+
+def _draw_marks(
+    sheet: Sheet, layers: Sequence[tuple[Series, list[Point], int]], along: Scale, up: Scale
+) -> None:
+    """Where marks of several series coincide, those behind are drawn larger, so that none is hidden."""
+    marks = []
+    styles_at: dict[tuple[int, int], list[int]] = {}
+    for series, points, style in layers:
+        for point in points if _is_marked(series) else ():
+            x, y = along(point.x), up(point.y)
+            here = styles_at.setdefault((round(x / 3), round(y / 3)), [])
+            here += [] if style in here else [style]
+            tip = f"{point.label or series.name}: {along.axis.show(point.x)}, {up.axis.show(point.y)}"
+            marks.append((x, y, style, tip, 1 + 0.6 * min(here.index(style), 3)))
+    for mark in reversed(marks):
+        sheet.mark(*mark)
+
+
+def _draw_lines(
     sheet: Sheet, series: Series, points: list[Point], style: int, along: Scale, up: Scale
 ) -> None:
     places = [(along(point.x), up(point.y)) for point in points]
@@ -112,8 +135,7 @@ def _draw_series(
         return
 
     spans = [(along(p.x), up(p.low), up(p.high)) for p in points if p.low is not None and p.high is not None]
-    marked = series.draw == "points" or len(points) <= MAX_MARKS
-    if marked:
+    if _is_marked(series):
         for x, low, high in spans:
             sheet.add(
                 "path",
@@ -126,9 +148,6 @@ def _draw_series(
         sheet.add("path", d=path(band), fill=colour(style), fill_opacity=0.15)
     if series.draw != "points":
         sheet.line(corners, colour(style), 1.8)
-    for point, place in zip(points, places, strict=True) if marked else ():
-        tip = f"{point.label or series.name}: {along.axis.show(point.x)}, {up.axis.show(point.y)}"
-        sheet.mark(*place, style, tip)
 
 
 def bars(name: str, caption: str, items: Sequence[Bar], axis: Axis) -> Figure:

@@ -1,11 +1,12 @@
 """A market's results: how good the users' models are, what finding them cost, and how the search went."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wareyard.report import text
 from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Figure, Headline, Section, Table
+from wareyard.report.blocks import Block, Cell, Figure, Headline, Section, Table
 from wareyard.report.charts import Bar, Point, Series, bars, plot
 from wareyard.report.run import Run
 from wareyard.report.statistics import mean_interval, pareto_front
@@ -20,6 +21,11 @@ _ENDINGS = {"failed": "failed", "cut_short": "cut short", "nothing_fits": "found
 
 def loss_axis(metric: str) -> Axis:
     return Axis(metric, "percent" if metric == "error rate" else "number")
+
+
+def last_losses(queries: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """A user's loss is that of its last visit."""
+    return {query["user"]: query["loss"] for query in queries}
 
 
 def sections(run: Run) -> list[Section]:
@@ -40,11 +46,8 @@ class _Results:
         self._axis = loss_axis(run.summary["metric"])
         self._queries: Mapping[str, Sequence[Mapping[str, Any]]] = run.details["queries"]
         self._methods = list(self._queries)
-        # A user's loss is that of its last visit.
-        self._by_user = {
-            method: {query["user"]: query["loss"] for query in queries}
-            for method, queries in self._queries.items()
-        } | {"oracle": {user["name"]: user["oracle"] for user in run.details["users"]}}
+        self._by_user = {method: last_losses(queries) for method, queries in self._queries.items()}
+        self._by_user["oracle"] = {user["name"]: user["oracle"] for user in run.details["users"]}
         self._loss = {name: mean_interval(list(each.values())) for name, each in self._by_user.items()}
 
     def headlines(self) -> list[Headline]:
@@ -85,7 +88,7 @@ class _Results:
             "delivery_bytes": "bytes of models",
             "query_seconds": "seconds",
         }
-        rows = [
+        rows: list[Sequence[Cell]] = [
             (
                 method,
                 self._loss[method][0],
@@ -151,6 +154,10 @@ class _Results:
 
     def _against(self, name: str, caption: str, costs: Mapping[str, float | None], axis: Axis) -> Figure:
         points = [Point(cost, *self._loss[m], m) for m in self._methods if (cost := costs.get(m)) is not None]
+        worst = max((point.y for point in points if point.label != "random"), default=math.inf)
+        if off_scale := [point for point in points if point.y > 2 * worst]:  # It would flatten the rest.
+            points.remove(off_scale[0])
+            caption += f" A random pick, at {self._axis.show(off_scale[0].y)}, is off the scale."
         series = [Series(point.label, [point], "points", self._style(point.label)) for point in points]
         if len(points) > 1:
             series.append(Series("Pareto front", pareto_front(points), "front"))

@@ -3,25 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from wareyard.folders import RunFolder, read_json
+from wareyard.folders import AUDIT_FORMAT, DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.protocol.reader import Trace
 from wareyard.report import audit, hmr, market, traffic
 from wareyard.report.blocks import Block, Section, Table
 from wareyard.report.document import write_document
 from wareyard.report.run import Run
 
-_NEWEST = 1  # of the formats of summary.json, details.json and audit.json
-
 
 def write_report(folder: Path) -> Path:
     """Writes report.html, and the figures as SVG with their numbers as CSV. Returns the page's path."""
     files = RunFolder(folder)
-    audited = folder / "audit.json"
     run = Run(
         folder,
-        read_json(files.summary, _NEWEST),
-        read_json(files.details, _NEWEST),
-        read_json(audited, _NEWEST) if audited.exists() else None,
+        read_json(files.summary, SUMMARY_FORMAT),
+        read_json(files.details, DETAILS_FORMAT),
+        read_json(files.audit, AUDIT_FORMAT) if files.audit.exists() else None,
         Trace(folder),
     )
     is_market = run.summary["kind"] == "market"
@@ -34,8 +31,7 @@ def write_report(folder: Path) -> Path:
     counts = [f"{count:,} {role}" for role, count in run.summary["parties"].items() if count]
     subtitle = " · ".join([*counts, f"digest {run.summary['digest'][:16]}"])
     title = "A model market" if is_market else "Heterogeneous model reuse"
-    name = run.summary.get("scenario")
-    return write_document(folder, f"{title}: {name}" if name else title, subtitle, sections)
+    return write_document(folder, f"{title}: {run.summary['scenario']}", subtitle, sections)
 
 
 def _data(summary: dict[str, Any]) -> Section:
@@ -43,9 +39,11 @@ def _data(summary: dict[str, Any]) -> Section:
     columns = [(name, kind) for kind in ("numeric", "categorical") for name in data[kind]]
     blocks: list[Block] = [
         f"The run read {data['rows_read']:,} rows and used {data['rows_used']:,}, with "
-        f"{len(data['numeric']):,} numeric and {len(data['categorical']):,} categorical columns.",
-        *([list(data["notes"])] if data.get("notes") else []),
-        Table("columns", "Feature columns", ("column", "type"), columns, folded=True),
-        f"The run's digest is {summary['digest']}.",
+        f"{len(data['numeric']):,} numeric and {len(data['categorical']):,} categorical columns."
     ]
-    return Section("Data", blocks)
+    if data["notes"]:
+        blocks.append(data["notes"])
+    if data["pooled"]:
+        blocks += ["The schema that all parties share holds these pooled statistics:", data["pooled"]]
+    blocks.append(Table("columns", "Feature columns", ("column", "type"), columns, folded=True))
+    return Section("Data", [*blocks, f"The run's digest is {summary['digest']}."])

@@ -65,9 +65,10 @@ class Sheet:
             "path", d=path(points), fill="none", stroke=stroke, stroke_width=width, stroke_dasharray=dashes
         )
 
-    def mark(self, x: float, y: float, style: int, tip: str = "") -> None:
-        shape = f"M{x:.1f} {y:.1f}{_MARKS[style % len(_MARKS)]}"
-        self.add("path", tip, d=shape, fill=colour(style), stroke="white", stroke_width=0.7)
+    def mark(self, x: float, y: float, style: int, tip: str = "", scale: float = 1) -> None:
+        place = f"translate({x:.1f} {y:.1f}) scale({scale:g})"
+        shape = _MARKS[style % len(_MARKS)]
+        self.add("path", tip, d=shape, transform=place, fill=colour(style), stroke="white", stroke_width=0.7)
 
     def legend(self, left: float, entries: Sequence[tuple[str, int]], squares: bool = False) -> float:
         """Flows (label, style) along the top of the sheet, and returns the y below it."""

@@ -8,7 +8,7 @@ from wareyard.protocol.accounting import FIGURES, GROUPS, Traffic, tally
 from wareyard.protocol.reader import Entry, Trace
 from wareyard.report import text
 from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Section, Table
+from wareyard.report.blocks import Block, Cell, Section, Table
 from wareyard.report.charts import stacks
 from wareyard.report.exchanges import Collector
 
@@ -68,7 +68,9 @@ def _table(groups: Groups, grouping: str) -> Table:
     if grouping == "party":
         found.sort(key=lambda each: -each[2].bytes)
         caption += ", sent and received, busiest first"
-    rows = [(lane, name, *traffic.figures().values()) for lane, name, traffic in found]
+    rows: list[tuple[Cell, ...]] = [
+        (lane, name, *traffic.figures().values()) for lane, name, traffic in found
+    ]
     return Table(f"traffic-by-{grouping}", caption, ("method", grouping, *FIGURES), rows, folded=True)
 
 

@@ -71,10 +71,12 @@
   let found = [], messages = [];
 
   function draw() {
+    const frame = root.querySelector(".diagram");
+    frame.hidden = save.hidden = !messages.length;
+    if (frame.hidden) return;
     const svg = diagram(messages.slice(page.value * PAGE, (Number(page.value) + 1) * PAGE));
-    root.querySelector(".diagram").replaceChildren(...(messages.length ? [svg] : []));
+    frame.replaceChildren(svg);
     save.href = "data:image/svg+xml," + encodeURIComponent(new XMLSerializer().serializeToString(svg));
-    save.hidden = !messages.length;
   }
 
   function choose() {
