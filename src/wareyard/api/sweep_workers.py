@@ -41,7 +41,7 @@ class Worker:
             if audit:
                 from wareyard.api.audit import audit as audit_run
 
-                audit_run(folder.path, data=cell.plan.table, progress=False)
+                audit_run(folder.path, data=cell.plan.table)
         except WareyardError as error:
             return str(error)
         except Exception as error:  # Whatever goes wrong in one cell, the others must still be run.

@@ -117,7 +117,10 @@ class _Results:
     def against_exposure(self) -> Block:
         if not self._audit:
             return "Run “wareyard audit” on this folder to add loss against exposure."
-        caption = f"Loss against the best attack's advantage on what each method reveals, {_INTERVALS}."
+        caption = (
+            "Loss against exposure, the advantage (2·AUC − 1) of the best membership attack on the messages of "
+            f"each method's search, {_INTERVALS}."
+        )
         return self._against("loss-exposure", caption, self._audit["exposure"], EXPOSURE)
 
     def by_visit(self) -> list[Block]:

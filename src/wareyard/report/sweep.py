@@ -1,7 +1,7 @@
 """A sweep's report: each setting's result against what it cost, as means over the seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -35,6 +35,7 @@ _MARKET = _Columns(
         "loss-bytes": ("query_bytes.{}", QUERY_BYTES),
         "loss-seconds": ("query_seconds.{}", Axis("virtual seconds a query", include=(0,))),
         "loss-exposure": ("exposure.{}", EXPOSURE),
+        "loss-setup-exposure": ("exposure.setup", replace(EXPOSURE, label="exposure in the set-up")),
     },
     {"oracle": "loss.oracle"},
     higher_is_better=False,
