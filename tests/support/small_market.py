@@ -8,17 +8,15 @@ PARTS = ("<script>window.ran=1</script>", "=1+1", '$x$ & "q"', "</title><img src
 COLUMNS = ("=SUM(A1)", "<b>bold</b>")
 
 
-def write_small_market(folder, shift=0.0):
-    """Returns the scenario's path. `shift` changes the data and nothing else."""
+def write_small_market(folder, rows=160):
+    """Returns the scenario's path. Each part has so many rows."""
     rng = np.random.default_rng(0)
     with (folder / "rows.csv").open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["site", *COLUMNS, "y"])
         for index, part in enumerate(PARTS):
-            for a, b, noise in rng.normal(size=(160, 3)):
-                writer.writerow(
-                    [part, round(a + 3 * index, 3), round(b, 3), round(a * index + noise + shift, 3)]
-                )
+            for a, b, noise in rng.normal(size=(rows, 3)):
+                writer.writerow([part, round(a + 3 * index, 3), round(b, 3), round(a * index + noise, 3)])
     scenario = folder / "small.toml"
     scenario.write_text(
         'data = { path = "rows.csv", target = "y", party = ["site"] }\n'

@@ -118,7 +118,7 @@ def test_sweep_can_grow_but_is_never_overwritten(scenario, out):
         sweep([1, 3])
     with filelock.FileLock(out / ".lock"), pytest.raises(InputError, match="Another sweep is running"):
         sweep([1, 2])
-    write_small_market(scenario.parent, shift=1)
+    write_small_market(scenario.parent, rows=161)
     with pytest.raises(InputError, match="data has changed"):
         sweep([1, 2, 3])
     assert (out / "results.csv").read_bytes() == table
@@ -172,6 +172,7 @@ def test_peers_are_swept_too(out):
 
 
 def test_audit_is_added_to_finished_cells(scenario, out):
+    write_small_market(scenario.parent, rows=600)  # With fewer, the audit states no exposure.
     assert "exposure" not in wareyard.sweep(scenario, out=out, **QUIET)
     before = finished(out)
     (row,) = wareyard.sweep(scenario, out=out, audit=True, **QUIET).to_dict("records")

@@ -117,6 +117,8 @@ class _Results:
     def against_exposure(self) -> Block:
         if not self._audit:
             return "Run “wareyard audit” on this folder to add loss against exposure."
+        if all(self._audit["exposure"].get(method) is None for method in self._methods):
+            return "The audit could not measure exposure: it lacked the data, or had too few held-out rows."
         caption = (
             "Loss against exposure, the advantage (2·AUC − 1) of the best membership attack on the messages of "
             f"each method's search, {_INTERVALS}."
