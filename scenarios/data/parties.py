@@ -87,7 +87,30 @@ def _party_columns(source: Source, settings: DataSettings) -> list[Column]:
             "Nothing says who holds which rows. Set data.party to one or more columns "
             f"(there are {some(source.columns)}), give a file for each party, or set data.partition."
         )
-    return [source.files]
+    return [_named_like_the_files(source.files, source.columns)]
+
+
+def _named_like_the_files(files: Column, columns: dict[str, Column]) -> Column:
+    """The column that says the same as the files do, if there is one.
+
+    A part's name seeds its split. With this, a table gives the same run as one file and as a file for each
+    party, whatever the files are called.
+    """
+    codes, firsts, file_of = np.unique(files.values, return_index=True, return_inverse=True)
+    candidates = []
+    for column in columns.values():
+        values = column.values[firsts]
+        if (
+            column.present.all()
+            and len(set(values)) == len(codes)
+            and (values[file_of] == column.values).all()
+        ):
+            named = column.take(firsts).as_category()
+            pairs = zip(named.values, codes, strict=True)
+            if all(named.labels[own].casefold() in files.labels[file].casefold() for own, file in pairs):
+                return column
+            candidates += [column] if column.kind == "category" else []
+    return candidates[0] if candidates else files
 
 
 def _strata(target: Column) -> Ints:

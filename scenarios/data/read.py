@@ -86,7 +86,7 @@ def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> 
         return _join(pieces, None, settings, notes)
     if len(pictures) > len(found) / 2:
         return _from_pictures(pictures, settings, notes)
-    chosen = _tables_among(found, len(paths) == 1, notes)
+    chosen = sorted(_tables_among(found, len(paths) == 1, notes), key=_natural_order)
     about_files: list[str] = []
     pieces = [_read_file(entry, settings.read, about_files) for entry in chosen]
     notes += _condensed(about_files, [entry.name for entry in chosen])
@@ -103,6 +103,12 @@ def _from_pictures(files: list[Entry], settings: DataSettings, notes: list[str])
         return source
     codes = np.array([origins[entry.origin] for entry in kept])
     return dataclasses.replace(source, files=Column("category", codes, tuple(_party_names(list(origins)))))
+
+
+def _natural_order(entry: Entry) -> list[str]:
+    """Puts part2 before part10, whatever the case."""
+    parts = (*entry.origin, *entry.bare.with_suffix("").parts)
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in parts]
 
 
 def _once(found: list[Entry]) -> list[Entry]:

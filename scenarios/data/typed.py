@@ -96,7 +96,7 @@ def from_arrays(name: str, arrays: Arrays, notes: list[str]) -> Table:
 
 def as_arrays(mapping: Mapping[Any, Any]) -> Arrays:
     """Lists, sparse matrices and data frames among a user's arrays, in forms that `from_arrays` takes."""
-    arrays = {}
+    arrays: Arrays = {}
     for key, value in mapping.items():
         if hasattr(value, "iloc") and value.ndim == 2:
             arrays |= {str(name): column for name, column in value.items()}

@@ -75,10 +75,8 @@ def write_workbook(path):
 
 def write_parties(path):
     path.mkdir()
-    for (site, rows), name in zip(TABLE.groupby("site"), ("{}.csv", "{}.csv.gz", "{}.parquet"), strict=True):
-        rows.to_parquet(path / name.format(site)) if "parquet" in name else rows.to_csv(
-            path / name.format(site)
-        )
+    for (_, rows), name in zip(TABLE.groupby("site"), ("c.csv", "b.csv.gz", "a.parquet"), strict=True):
+        rows.to_parquet(path / name) if "parquet" in name else rows.to_csv(path / name)
     (path / "README.txt").write_text("One file a site.")
 
 
@@ -159,7 +157,7 @@ def test_a_matrix_gives_numbered_columns():
 def test_zips_of_one_name_in_two_folders_are_two_parties(tmp_path):
     for site, rows in TABLE.groupby("site"):
         (tmp_path / site).mkdir()
-        rows.to_csv(tmp_path / site / "data.csv.zip", index=False)
+        rows.drop(columns="site").to_csv(tmp_path / site / "data.csv.zip", index=False)
     data = loaded(tmp_path, path="*/data.csv.zip", target="outcome", min_rows=10)
     assert [part.name.split("/")[0] for part in data.parts] == ["Lyon", "Porto", "Zürich"]
 
