@@ -35,8 +35,8 @@ def predictions(model: Model, specification: Specification, classifying: bool) -
 class LossTable:
     """The exact entries of every L_f, stored by specification.
 
-    Eq. 5 takes a specification's own model for the truth. Where several share it, the truth is their median
-    prediction, which one poor model cannot spoil. For classes, the errors against each are averaged.
+    The paper has a column for each learnware. Learnwares that share a specification would share its weight
+    equally, so their columns merge into one: the mean of Eq. 5 over them.
     """
 
     def __init__(self, catalogue: Catalogue, meter: Meter) -> None:
@@ -75,8 +75,6 @@ class LossTable:
             for ids in (learnwares.tolist(), catalogue.described_by[column])
         )
         self._meter.add(len(specification.points) * int(self._flops[learnwares].sum()))
-        if not catalogue.classifying:
-            truths = np.median(truths, axis=0, keepdims=True)
         losses = (
             weighted_loss(predicted, truth, specification.weights, catalogue.classifying) for truth in truths
         )

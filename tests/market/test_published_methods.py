@@ -44,7 +44,7 @@ def test_elsi_delivers_the_minimum_of_eq_6(compared):
         mine = model.scores(points)
         theirs = np.array([each.model.scores(points) for each in learnwares if each.specification == column])
         if model.outputs == 1:
-            return np.sqrt(beta @ (mine - np.median(theirs, axis=0))[:, 0] ** 2)
+            return np.sqrt((theirs - mine)[:, :, 0] ** 2 @ beta).mean()
         return np.mean((theirs.argmax(axis=2) != mine.argmax(axis=1)) @ beta)
 
     table = np.array([[eq_5(each.model, column) for column in range(12)] for each in learnwares])
