@@ -1,4 +1,4 @@
-"""A developer that, when the market commissions it, calibrates a learnware with other developers as a peer."""
+"""A developer that, when commissioned, calibrates a learnware with other developers as a peer."""
 
 from collections import defaultdict
 from typing import Self

@@ -42,8 +42,9 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
     ]
     levels = {"pooled": accuracy["pooled"], "uncalibrated": accuracy["before"]}
     blocks: list[Block] = [
-        f"Calibration stopped because {_ENDINGS[own['ending']]}. Accuracy is that of the max-model predictor on "
-        "the test rows of all classes. Pooled is the best of the peers' learners, trained on all their rows.",
+        f"Calibration stopped because {_ENDINGS[own['ending']]}. "
+        "Accuracy is that of the max-model predictor on the test rows of all classes. "
+        "Pooled is the best of the peers' learners, trained on all their rows.",
         Table(
             "methods", "Methods", ("method", "accuracy (%)", "examples", "bytes", "stopped because"), table
         ),
