@@ -14,7 +14,7 @@ from wareyard.protocol.parts import ModelPart
 from wareyard.protocol.party import Cause, Lost, Port, Received
 from wareyard.protocol.peer_messages import TEAM_LANE, Commission, PeerModel, model_tag
 
-_LEAST_WEIGHT = 0.05
+_LEAST_WEIGHT = 0.1  # Sampling noise alone can put a little weight on a stranger.
 _LARGEST_TEAM = 8
 
 

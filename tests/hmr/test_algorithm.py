@@ -129,11 +129,11 @@ def test_a_peer_that_is_cut_off_is_named_as_the_reason_and_lowers_the_score(tmp_
     assert run.summary["accuracy"]["after"] == 0.5
 
 
-@pytest.mark.parametrize(("limits", "examples"), [({"examples": 0}, 0), ({"bytes": 0}, 0)])
-def test_a_spent_communication_budget_is_named_as_the_reason(tmp_path, limits, examples):
+@pytest.mark.parametrize("limits", [{"examples": 0}, {"bytes": 0}])
+def test_a_spent_communication_budget_is_named_as_the_reason(tmp_path, limits):
     run = play_out(tmp_path, table=NOISY, settings={"budget.party": limits})
     assert run.summary["calibration"]["default"]["ending"] == "budget"
-    assert run.summary["examples_sent"] == examples
+    assert run.summary["examples_sent"] == 0
 
 
 def test_under_a_byte_budget_specifications_shrink_so_that_the_models_get_through(tmp_path):

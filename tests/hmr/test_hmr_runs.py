@@ -100,14 +100,14 @@ def test_a_peer_that_refuses_to_send_its_svm_still_finishes(tmp_path, method):
 
 @pytest.mark.parametrize(
     ("settings", "points"),
-    [({}, {2, 4}), ({"specification.size": 1}, {1}), ({"specification.min_rows_per_point": 30}, {1})],
+    [({}, 4), ({"specification.size": 1}, 1), ({"specification.min_rows_per_point": 30}, 1)],
 )
 def test_class_specifications_follow_the_specification_settings(tmp_path, settings, points):
     run = play_out(tmp_path, settings=settings)
     least = settings.get("specification.min_rows_per_point", 10)
     classes = [each for _, message in run.sent("class-specifications") for each in message.classes]
     assert classes and min(each.rows for each in classes) >= least
-    assert max(len(each.specification.specification.points) for each in classes) == max(points)
+    assert max(len(each.specification.specification.points) for each in classes) == points
 
 
 def test_private_class_specifications_are_noisy_and_still_of_use(tmp_path):

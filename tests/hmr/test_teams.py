@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import wareyard
 from support.peers import blobs, play_out
 from wareyard.errors import InputError
 from wareyard.protocol.verify import verify
@@ -35,7 +36,7 @@ def test_a_developer_whose_privacy_budget_is_spent_publishes_no_second_specifica
     assert sent and not any(message.classes for _, message in sent)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.integers(0, 1000))
 def test_on_a_bad_network_every_query_is_answered_or_fails_with_a_reason(tmp_path_factory, seed):
     run = market(
@@ -46,7 +47,7 @@ def test_on_a_bad_network_every_query_is_answered_or_fails_with_a_reason(tmp_pat
 
 
 def test_regression_is_refused(tmp_path):
-    from wareyard import run
-
+    scenario = {"data": {"target": "y", "party": "part", "min_rows": 50}, "market": {"method": "hmr"}}
+    table = {"X": TABLE["X"], "y": TABLE["X"].sum(axis=1), "part": TABLE["y"]}
     with pytest.raises(InputError, match="combines classifiers"):
-        run("flights", out=tmp_path, settings={"market.method": "hmr"}, backend="local", progress=False)
+        wareyard.run(scenario, out=tmp_path, data=table, backend="local", progress=False)

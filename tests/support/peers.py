@@ -50,6 +50,7 @@ def play_out(folder, holdings=((0, 1), (2,), (2, 3)), table=None, settings=None,
     plan = make_plan(scenario, data=table or blobs(), settings=settings)
     dataset, files = plan.load_data(), RunFolder(folder)
     study = make_study(plan, dataset, compare)
+    folder.mkdir(exist_ok=True)
     plan.save(files, dataset, compare)
     outcomes = play(plan, study, files)
     summary = score(plan, dataset, study, outcomes, files)

@@ -5,6 +5,7 @@ stands for every other. Its score is the model's last column, and the max-model 
 """
 
 import importlib.util
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Protocol, TypeAlias
 
@@ -112,7 +113,8 @@ class Refitted:
     def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
         X, y = lesson()
         try:
-            model = learners.train(self._learner, X, y, outputs, rng)
+            with warnings.catch_warnings(action="ignore"):  # Such as that a class has very few rows.
+                model = learners.train(self._learner, X, y, outputs, rng)
         except InputError:
             # The reserved class starts as one row, which an estimator that cross-validates cannot split.
             copies = -(-_FEWEST_COPIES // np.bincount(y)[y])
