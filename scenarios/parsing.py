@@ -12,6 +12,7 @@ from wareyard.errors import InputError, suggest
 
 T = TypeVar("T")
 
+_NAME = r'"[^"]+"|[^."]+'
 _PLAIN_WORDS = {
     "int": "a whole number",
     "float": "a number",
@@ -38,20 +39,17 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 
 def override(table: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
-    """A copy of the table with one dotted key set. A name with a dot in it goes in quotes, as in TOML."""
-    try:
-        nested = tomllib.loads(f"{key} = 0")
-    except (ValueError, RecursionError):
-        raise InputError(f"{key!r} is not a setting's name, such as market.ratio.") from None
+    """A copy of the table with one dotted key set. A name with a dot in it goes in double quotes."""
+    if not re.fullmatch(rf"({_NAME})(\.({_NAME})){{0,7}}", key):
+        raise InputError(f"{key!r} is not a setting's name, such as market.ratio.")
 
-    def put(old: Any, path: Any) -> Any:
-        if not isinstance(path, dict):
+    def put(old: Any, names: list[str]) -> Any:
+        if not names:
             return value
-        name, rest = next(iter(path.items()))
         old = old if isinstance(old, Mapping) else {}
-        return {**old, name: put(old.get(name), rest)}
+        return {**old, names[0]: put(old.get(names[0]), names[1:])}
 
-    return put(table, nested)
+    return put(table, [name.strip('"') for name in re.findall(_NAME, key)])
 
 
 def convert(table: Mapping[str, Any], kind: type[T]) -> T:

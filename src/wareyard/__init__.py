@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wareyard.api.audit import audit as audit_run
     from wareyard.api.run import run
+    from wareyard.api.sweep import sweep
     from wareyard.errors import InputError, WareyardError
     from wareyard.methods.specification import Specification
 
-__all__ = ["InputError", "Specification", "WareyardError", "audit_run", "run"]
+__all__ = ["InputError", "Specification", "WareyardError", "audit_run", "run", "sweep"]
 __version__ = "0.1.0"
 
 # ONNX Runtime reads this once, when it is imported. Every process that runs our code passes here first.
@@ -25,6 +26,7 @@ _HOMES = {
     "WareyardError": "errors.WareyardError",
     "audit_run": "api.audit.audit",
     "run": "api.run.run",
+    "sweep": "api.sweep.sweep",
 }
 
 

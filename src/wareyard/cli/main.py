@@ -22,6 +22,7 @@ COMMANDS = {
     "verify": "check a trace's chain, signatures and protocol rules",
     "trace": "show, count, export or redact a trace's messages",
     "audit": "measure who learned what about whose data, and check a policy",
+    "sweep": "run a scenario for many settings and seeds, and tabulate the results",
 }
 _INTERRUPTED = 128 + signal.SIGINT
 
