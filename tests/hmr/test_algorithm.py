@@ -48,7 +48,7 @@ def test_each_triple_violates_the_current_models_and_goes_to_its_two_parties(tmp
             owing.discard(entry.sender)
         elif entry.kind == "triple":
             x, own = message.x.values, rows[entry.sender]
-            assert list(own.y[(own.X == x).all(axis=1)]) == [message.y]
+            assert list(own.y[(x == own.X).all(axis=1)]) == [message.y]
             found = margins([local_scores(models[name], x[None]) for name in names], np.array([message.y]), 4)
             positive, negative = names[found.positive[0]], names[found.negative[0]]
             assert found.margin <= 0 and found.rival == message.wrong
