@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from wareyard.cache import forget_everything
-from wareyard.models import limits
+from wareyard.models import limits, wire
 from wareyard.models.export import export
 from wareyard.models.graph import Graph, dense_model
 from wareyard.models.learners import LightGBM, train
@@ -267,12 +267,21 @@ def test_wide_graph_is_given_fewer_rows_at_a_time():
         (lambda: b"", "not an ONNX file"),
         (lambda: NETWORK.onnx[:-9], "not an ONNX file"),
         (lambda: b"\x08\x2a" + NETWORK.onnx, "repeated"),
+        (lambda: b"\x3a\x80\x80\x80\x01" + b"\x0a\x00" * 2**20, "over 500,000 fields"),
         (lambda: bytes(limits.MAX_BYTES + 1), "the limit is"),
     ],
 )
 def test_other_bytes_are_refused(make, reason):
     with pytest.raises(ModelError, match=reason):
         Model.from_bytes(make())
+
+
+def test_long_tables_are_not_counted_as_fields(monkeypatch):
+    forest = export(RandomForestClassifier(30, random_state=0).fit(X, Y), X)
+    assert len(attribute(onnx.load_from_string(forest.onnx), "nodes_modes").strings) > 200
+    monkeypatch.setattr(wire, "MAX_FIELDS", 200)
+    forget_everything()
+    assert Model.from_bytes(forest.onnx) == forest
 
 
 def damage_bytes(data, rng):

@@ -14,6 +14,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 from wareyard.models import operators
 from wareyard.models.cost import measure
 from wareyard.models.limits import MAX_NODES, MAX_RANK, MAX_VALUES, ModelError, first_line, require
+from wareyard.models.wire import NOT_ONNX, count_fields
 
 IR_VERSION = 10
 GRAPH_NAME = "model"
@@ -56,11 +57,12 @@ def check_graph(data: bytes) -> Facts:
 def parse(data: bytes) -> ModelProto:
     pickled = data[:1] == b"\x80" and data[-1:] == b"."
     require(not pickled, "the model is a pickle, which is never loaded; export it to ONNX")
+    count_fields(data)
     try:
         model = ModelProto.FromString(data)
     except Exception as error:  # The class depends on protobuf's implementation.
-        raise ModelError("the model is not an ONNX file") from error
-    require(model.HasField("graph"), "the model is not an ONNX file")
+        raise ModelError(NOT_ONNX) from error
+    require(model.HasField("graph"), NOT_ONNX)
     return model
 
 

@@ -18,6 +18,7 @@ from wareyard.models.graph import Graph
 from wareyard.models.learners import SVM, Estimator, Learner, LightGBM, Linear, Neighbours, Network
 from wareyard.models.limits import first_line
 from wareyard.models.model import Model
+from wareyard.models.openmp import import_lightgbm
 
 Labels = NDArray[Any]
 
@@ -92,8 +93,7 @@ def _linear(graph: Graph, settings: Linear, X: Floats, y: Labels, classes: int |
 
 
 def _lightgbm(graph: Graph, settings: LightGBM, X: Floats, y: Labels, classes: int | None) -> str:
-    import lightgbm
-
+    lightgbm = import_lightgbm()
     objective = {None: "regression", 2: "binary"}.get(classes, "multiclass")
     parameters = {
         "objective": objective,

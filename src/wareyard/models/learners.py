@@ -10,6 +10,7 @@ from wareyard.base import Floats, Ints, Settings
 from wareyard.errors import InputError, suggest
 from wareyard.models.limits import first_line
 from wareyard.models.model import Model
+from wareyard.models.openmp import import_lightgbm
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
@@ -120,6 +121,8 @@ def train(
 def imported(path: str) -> Any:
     """The class or function that a dotted path names."""
     module_name, _, name = path.rpartition(".")
+    if module_name.partition(".")[0] == "lightgbm":
+        import_lightgbm()
     try:
         module = importlib.import_module(module_name)
     except Exception as error:  # Importing runs the user's code.

@@ -4,6 +4,7 @@ from wareyard.errors import InputError
 
 MAX_BYTES = 64 * 2**20
 MAX_NODES = 20_000
+MAX_FIELDS = 500_000
 MAX_RANK = 6
 MAX_TREE_DEPTH = 512
 # Of all the tensors that a graph computes in one call. A wide graph is given fewer rows at a time.

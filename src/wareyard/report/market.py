@@ -120,8 +120,8 @@ class _Results:
         if all(self._audit["exposure"].get(method) is None for method in self._methods):
             return "The audit could not measure exposure: it lacked the data, or had too few held-out rows."
         caption = (
-            "Loss against exposure, the advantage (2·AUC − 1) of the best membership attack on the messages of "
-            f"each method's search, {_INTERVALS}."
+            "Loss against exposure: the advantage (2·AUC − 1) of the best membership attack on each "
+            f"method's messages after the set-up, {_INTERVALS}."
         )
         return self._against("loss-exposure", caption, self._audit["exposure"], EXPOSURE)
 

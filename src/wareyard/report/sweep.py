@@ -194,7 +194,9 @@ class _Results:
             for label, found in means.items()
             if len(found) == 1 and (level := found.pop()) is not None
         }
-        return [plot(name, f"{caption}.", series, axis, self._axis, levels)]
+        lowest = min([*(point.y if point.low is None else point.low for point in points), *levels.values()])
+        wide = 0 < 4 * lowest < max(point.y for point in points)
+        return [plot(name, f"{caption}.", series, axis, replace(self._axis, log=wide), levels)]
 
     def _series(self, placed: Sequence[tuple[_Setting, Point]]) -> list[Series]:
         """A line for each combination of the other keys or, if those are too many, points by the first."""

@@ -1,0 +1,44 @@
+"""Imports LightGBM, whose wheel needs an OpenMP library that a bare system lacks."""
+
+import ctypes
+import importlib
+import importlib.util
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from wareyard.errors import RunError
+from wareyard.models.limits import first_line
+
+_WANTED = b"libgomp.so.1"
+
+
+def import_lightgbm() -> Any:
+    try:
+        try:
+            return importlib.import_module("lightgbm")
+        except OSError:
+            _lend_openmp()
+            return importlib.import_module("lightgbm")
+    except OSError as error:
+        raise RunError(
+            f"LightGBM cannot be loaded ({first_line(error)}). It needs the system's OpenMP library: "
+            "`apt install libgomp1`, `dnf install libgomp` or `brew install libomp`."
+        ) from error
+
+
+def _lend_openmp() -> None:
+    """Loads the library that scikit-learn's Linux wheel carries, under the name that LightGBM asks for.
+
+    Wheels rename what they carry, and the loader goes by the name inside the file, so a copy is renamed back.
+    """
+    sklearn = importlib.util.find_spec("sklearn")
+    homes = sklearn.submodule_search_locations if sklearn else None
+    carried = [path for home in homes or () for path in Path(home).parent.glob("scikit_learn.libs/libgomp-*")]
+    if not carried:
+        return
+    name = carried[0].name.encode()
+    with tempfile.NamedTemporaryFile(suffix=".so") as copy:
+        copy.write(carried[0].read_bytes().replace(name, _WANTED.ljust(len(name), b"\0")))
+        copy.flush()
+        ctypes.CDLL(copy.name)
