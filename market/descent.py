@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from wareyard.market.stock import Stock
-from wareyard.methods.rkhs import inner_product
+from wareyard.methods.rkhs import products_with
 from wareyard.methods.tree import Node
 
 
@@ -44,6 +44,10 @@ class Descent:
     def _promise(self, node: Node) -> tuple[float, float]:
         """Its weight. Most weights are zero, and then the anchor that is nearer to Σ wμ goes first."""
         known = self._stock.catalogue.specifications
-        anchor = known[node.anchor]
-        overlap = sum(weight * inner_product(anchor, known[other]) for other, weight in self.weights.items())
-        return self.weights.get(node.anchor, 0.0), 2 * overlap - inner_product(anchor, anchor)
+        own, *products = products_with(
+            known[node.anchor], [known[each] for each in (node.anchor, *self.weights)]
+        )
+        overlap = sum(
+            weight * product for weight, product in zip(self.weights.values(), products, strict=True)
+        )
+        return self.weights.get(node.anchor, 0.0), 2 * overlap - own

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.methods.rkhs import inner_product
+from wareyard.methods.rkhs import products_with
 from wareyard.methods.simplex import simplex_objective, solve_simplex
 from wareyard.methods.specification import Specification
 
@@ -50,9 +50,7 @@ class Mixture:
         gram = np.empty((len(self.anchors), len(self.anchors)))
         gram[:known, :known] = self.gram
         for row, anchor in enumerate(anchors, known):
-            gram[row, : row + 1] = gram[: row + 1, row] = [
-                inner_product(anchor, other) for other in self.anchors[: row + 1]
-            ]
+            gram[row, : row + 1] = gram[: row + 1, row] = products_with(anchor, self.anchors[: row + 1])
         self.gram = gram
         weights = solve_simplex(gram, self.products)
         objective = simplex_objective(gram, self.products, weights)

@@ -13,6 +13,8 @@ from wareyard.methods.specification import Specification
 # Kernel blocks of about this many entries stay in the processor's cache.
 _BLOCK = 1 << 17
 _PRODUCTS: Recent[float] = Recent(100_000)
+_ROWS: Recent[dict[bytes, float]] = Recent(1024)
+_ROW_LENGTH = 256
 
 
 def mismatch(one: Specification, other: Specification) -> str | None:
@@ -65,6 +67,17 @@ def inner_product(one: Specification, other: Specification) -> float:
     """⟨μ, μ′⟩ for one pair, remembered: most users are sent the same anchors."""
     first, second = (one, other) if one.digest <= other.digest else (other, one)
     return _PRODUCTS.get(first.digest + second.digest, lambda: _product(first, second))
+
+
+def products_with(one: Specification, others: Sequence[Specification]) -> list[float]:
+    """`inner_product` with each of `others`, at one look-up of the memo for them all."""
+    row = _ROWS.get(one.digest, dict)
+    if len(row) > _ROW_LENGTH:
+        row.clear()
+    for other in others:
+        if other.digest not in row:
+            row[other.digest] = inner_product(one, other)
+    return [row[other.digest] for other in others]
 
 
 def squared_norms(specifications: Sequence[Specification]) -> Floats:
