@@ -23,7 +23,9 @@ _STRAY = 0.3
 
 class ProbingMarket(Market):
     def method(self, lane: str) -> Method:
-        return _Probing(super().method(lane))
+        """It probes in the scenario's own method only. The others are there to be compared with."""
+        honest = super().method(lane)
+        return _Probing(honest) if lane == self.stock.settings.method else honest
 
 
 class _Probing(Method):
