@@ -252,6 +252,13 @@ def test_small_graph_with_a_huge_cost_is_refused(build, reason):
         graph.finish(graph.op("ReduceSum", value, graph.integers([1])), 1)
 
 
+def test_integer_division_is_refused():
+    graph = Graph(3)
+    lowest = graph.op("Add", graph.cast(graph.INPUT, np.int64), graph.integers([-(2**63)]))
+    with pytest.raises(ModelError, match="divides integers"):
+        graph.finish(graph.cast(graph.op("Div", lowest, graph.integers([-1]))), 3)
+
+
 def test_wide_graph_is_given_fewer_rows_at_a_time():
     graph = Graph(3)
     wide = graph.op("Pad", graph.INPUT, graph.integers([0, 0, 0, 2**21]))

@@ -1,3 +1,5 @@
+import sys
+from types import SimpleNamespace
 from typing import get_args
 
 import msgspec
@@ -67,6 +69,24 @@ def test_same_seed_gives_the_same_bytes(learner):
 @pytest.mark.parametrize("learner", ["network", Estimator("sklearn.tree.ExtraTreeRegressor")])
 def test_another_seed_gives_another_model(learner):
     assert fit(learner, X, X[:, 0], seed=1) != fit(learner, X, X[:, 0])
+
+
+@pytest.mark.torch
+def test_pytorch_estimator_follows_the_seed_and_leaves_the_global_stream_alone(monkeypatch):
+    import torch
+
+    class Untrained(torch.nn.Sequential):
+        def __init__(self):
+            super().__init__(torch.nn.Unflatten(1, (1, 3)), torch.nn.Conv1d(1, 1, 3), torch.nn.Flatten())
+
+        def fit(self, rows, y):
+            pass
+
+    monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(Untrained=Untrained))
+    before = torch.get_rng_state()
+    first, again, other = (fit(Estimator("mine.Untrained"), X, X[:, 0], seed=seed) for seed in (0, 0, 1))
+    assert first == again != other
+    assert torch.equal(before, torch.get_rng_state())
 
 
 def test_graphs_agree_with_scikit_learn():

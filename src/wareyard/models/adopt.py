@@ -21,7 +21,7 @@ from wareyard.models.operators import VERSIONS
 
 Array = NDArray[Any]
 
-_FOLDED = {"Constant", "ConstantOfShape", "Expand", "Range", "Shape", "Size"}
+_FOLDED = {"Constant", "ConstantOfShape", "Expand", "Mod", "Range", "Shape", "Size"}
 # These pass their first input through. An imputer has nothing to do, because rows are always finite.
 _PASSED = {"Dropout", "Identity", "Imputer", "ZipMap"}
 _DROPPED_ATTRIBUTES = {"allowzero", "nodes_hitrates", "nodes_missing_value_tracks_true"}

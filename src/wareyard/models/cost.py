@@ -11,6 +11,8 @@ from wareyard.models.limits import MAX_FLOPS_A_ROW, MAX_RANK, MAX_ROWS_A_CALL, M
 
 Shape = tuple[int, ...]
 
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
+
 
 def measure(graph: GraphProto, versions: dict[str, int], inputs: int, outputs: int) -> tuple[int, int]:
     """The flops for one row, and how many rows one call may be given."""
@@ -131,5 +133,7 @@ def _known_shape(node: NodeProto, inferred: TypeProto) -> Shape:
         f"{what} makes a tensor that is empty, or whose size cannot be known beforehand",
     )
     require(tensor.elem_type in operators.ELEMENT_TYPES, f"{what} makes text or an unusual type")
+    # The lowest integer divided by -1 traps in the processor, which would end the whole process.
+    require(node.op_type != "Div" or tensor.elem_type in _FLOATS, f"{what} divides integers")
     require(prod(shape) < 2**48, f"{what} makes a tensor that would not fit in memory")
     return shape

@@ -175,11 +175,13 @@ def _estimator(
     from wareyard.models.check import parse
     from wareyard.models.export import export
 
-    estimator = settings.build(int(rng.integers(2**31)))
-    try:
-        estimator.fit(X, y)
-    except Exception as error:
-        raise InputError(f"{settings.path!r} cannot be fitted: {first_line(error)}") from error
+    seed = int(rng.integers(2**31))
+    with settings.seeding(seed):
+        estimator = settings.build(seed)
+        try:
+            estimator.fit(X.copy(), y)  # The rows may be a view of what other parties hold too.
+        except Exception as error:
+            raise InputError(f"{settings.path!r} cannot be fitted: {first_line(error)}") from error
     model = export(estimator, X)
     if model.outputs != (classes or 1):
         task = "regression" if classes is None else "classification"

@@ -1,6 +1,9 @@
 """The learners that a scenario can name, their settings, and `train`."""
 
 import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -67,7 +70,20 @@ class Estimator(Kind, frozen=True):
     params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
 
     def __post_init__(self) -> None:
-        self.build(0)  # A wrong path or parameter is reported with the scenario, not from inside a party.
+        # A wrong path or parameter is reported with the scenario, not from inside a party.
+        with self.seeding(0):
+            self.build(0)
+
+    @contextmanager
+    def seeding(self, seed: int) -> Iterator[None]:
+        """PyTorch's layers draw from its one global stream. It is seeded here, and put back afterwards."""
+        imported(self.path)
+        if (torch := sys.modules.get("torch")) is None:
+            yield
+            return
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
 
     def build(self, seed: int) -> Any:
         """A fresh estimator, in which every `random_state` that was left open is the seed."""
