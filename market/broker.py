@@ -77,7 +77,8 @@ class Broker(Market):
 
     def _pick(self, weights: Mapping[int, float]) -> tuple[int, ...]:
         """For each heavy specification, the one of its learnwares with the least estimated loss."""
-        catalogue, picked = self.stock.catalogue, {}
+        catalogue = self.stock.catalogue
+        picked: dict[str, int] = {}
         for anchor in sorted(weights, key=lambda anchor: -weights[anchor])[:_LARGEST_TEAM]:
             if weights[anchor] >= _LEAST_WEIGHT:
                 candidates = np.array(catalogue.described_by[anchor])

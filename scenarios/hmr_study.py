@@ -53,7 +53,7 @@ class HmrStudy:
         self._learners = [resolve(each) for each in scenario.hmr.learners]
         _check(dataset, self._learners)
         terms, method = terms_of(scenario, dataset), scenario.hmr.method
-        self.lanes = [method, *(other for other in METHODS if compare and other != method)]
+        self.lanes: list[str] = [method, *(other for other in METHODS if compare and other != method)]
         self.parties = [
             Peer(
                 peer_name(part.name),
@@ -120,7 +120,7 @@ class HmrStudy:
         """Each distinct learner, trained as a peer would train it, but on all the peers' rows."""
         parts = self._dataset.parts
         X = np.concatenate([part.train.X for part in parts])
-        y = np.concatenate([part.train.y for part in parts])
+        y = np.concatenate([_labels(part.train.y) for part in parts])
         models = []
         for place, learner in enumerate(self._learners):
             if learner not in self._learners[:place]:

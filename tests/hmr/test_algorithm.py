@@ -85,13 +85,14 @@ LIMITS = st.dictionaries(st.sampled_from(["messages", "rounds", "examples"]), st
     seed=st.integers(0, 1000),
     retries=st.integers(0, 2),
     limits=LIMITS | st.fixed_dictionaries({"bytes": st.integers(0, 20_000)}),
-    leaves=st.sampled_from([None, "peer:party-1", "peer:party-3"]),
+    absent=st.sampled_from(["peer:party-1", "peer:party-3"]),
+    stay=st.sampled_from([{}, {"leaves": 0.5}, {"joins": 0.5}]),
 )
 def test_a_bad_network_or_a_tight_budget_still_ends_with_a_reason(
-    tmp_path_factory, method, budget, batch, seed, retries, limits, leaves
+    tmp_path_factory, method, budget, batch, seed, retries, limits, absent, stay
 ):
     network = {"loss": 0.2, "duplicates": 0.2, "churn": 0.1, "churn_seconds": 0.3, "retries": retries}
-    network["presence"] = [{"parties": [leaves], "leaves": 0.5}] if leaves else []
+    network["presence"] = [{"parties": [absent], **stay}]
     hmr = {"hmr.method": method, "hmr.budget": budget, "hmr.batch": batch}
     run = play_out(
         tmp_path_factory.mktemp("run"),
@@ -124,7 +125,7 @@ def test_retries_and_duplicates_change_the_cost_and_nothing_else(tmp_path, metho
 def test_a_peer_that_is_cut_off_is_named_as_the_reason_and_lowers_the_score(tmp_path):
     cut = {"network.partitions": [{"parties": ["peer:party-3"]}], "network.retries": 0, "hmr.budget": 50}
     run = play_out(tmp_path, ((0,), (1,), (2, 3)), blobs(spread=0.1), cut)
-    assert run.summary["calibration"]["default"]["ending"] in ("link", "examples-spent")
+    assert run.summary["calibration"]["default"]["ending"] == "link"
     # Two peers can tell only classes 0 and 1, and the third only 2 and 3.
     assert run.summary["accuracy"]["after"] == 0.5
 

@@ -18,6 +18,7 @@ NO_CLASS = -1
 _NEAR_CELLS = 10
 _SPREAD = 0.85  # Borrowed scatter points the wrong way at times, so less than all of it is used.
 _MOST_PER_OWN_ROW = 12
+_BLOCK_VALUES = 2**24
 _INK_NOISE = 0.03
 
 
@@ -47,7 +48,9 @@ class Scattered:
 
     def __init__(self, X: Floats, own: Floats, others: Points, one_hot: Sequence[Sequence[int]]) -> None:
         centres = own if len(own) else X[:1]
-        used, cell = np.unique(squared_distances(X, centres).argmin(axis=1), return_inverse=True)
+        blocks = np.array_split(X, 1 + len(X) * len(centres) // _BLOCK_VALUES)
+        nearest = np.concatenate([squared_distances(block, centres).argmin(axis=1) for block in blocks])
+        used, cell = np.unique(nearest, return_inverse=True)
         means = cell_means(X.astype(np.float64), cell, centres[used])
         self._offsets = (_SPREAD * (X - means[cell])[np.argsort(cell, kind="stable")]).astype(np.float32)
         self._sizes = np.bincount(cell)
