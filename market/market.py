@@ -10,6 +10,7 @@ from wareyard.base import stream
 from wareyard.market.admission import refusal
 from wareyard.market.catalogue import Learnware
 from wareyard.market.contenders import ADistance, RandomPick, RkmeTask
+from wareyard.market.default import Default
 from wareyard.market.elsi import ElsiHash, ElsiTraverse
 from wareyard.market.meter import Meter
 from wareyard.market.search import Method, Search, Unsuitable
@@ -25,7 +26,7 @@ QueryId: TypeAlias = tuple[str, int]  # the user, and the exchange
 
 # By lane, in the order in which results are shown.
 METHODS: dict[str, type[Method]] = {
-    "default": ElsiTraverse,
+    "default": Default,
     "elsi-hash": ElsiHash,
     "elsi-traverse": ElsiTraverse,
     "rkme-task": RkmeTask,
@@ -112,7 +113,9 @@ class Market(Party):
             return Receipt(tuple("closed" for _ in submission.models))
         specification, parts = submission.specification, submission.models
         port.work(len(specification.specification.points) * sum(part.model.flops for part in parts))
-        refusals = tuple(refusal(self._terms, part.model, specification) for part in parts)
+        refusals = tuple(
+            refusal(self._terms, part.model, specification, self._settings.screen) for part in parts
+        )
         self._refusals.extend((got.sender, reason) for reason in refusals if reason)
         kept = tuple(part for part, reason in zip(parts, refusals, strict=True) if not reason)
         self._admitted[got.sender, got.exchange] = msgspec.structs.replace(submission, models=kept)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta
 
 from wareyard.base import Settings
+from wareyard.protocol.market_messages import MAX_CANDIDATES
 from wareyard.protocol.market_terms import WirePrecision
 
 MethodName: TypeAlias = Literal[
@@ -17,6 +18,8 @@ class MarketSettings(Settings, frozen=True):
 
     method: MethodName = "default"
     ratio: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    screen: bool = False  # whether admission refuses poor models
+    models: Annotated[int, Meta(ge=1, le=MAX_CANDIDATES)] = 4  # for one user of the default method
     branching: Annotated[int, Meta(ge=2, le=32)] = 4  # s and s′
     rounds: Annotated[int, Meta(ge=1, le=100)] = 5  # T_u
     tolerance: Annotated[float, Meta(ge=0, le=2)] = 0.01  # ε
@@ -27,3 +30,4 @@ class MarketSettings(Settings, frozen=True):
     model_precision: WirePrecision = "float32"
     compress: bool = False
     sparse_weights: bool = False
+    probes: Annotated[int, Meta(ge=0, le=256)] = 0  # anchors a round that a dishonest market crafts

@@ -22,8 +22,9 @@ class Stock:
         self.terms, self.settings, self.seed = terms, settings, seed
         self.catalogue = Catalogue(terms.classifying)
         for developer, submission in admitted:
+            described = submission.specification
             for part in submission.models:
-                self.catalogue.add(part.model, submission.specification.specification, developer)
+                self.catalogue.add(part.model, described.specification, developer, described.labels)
         self._anchors: dict[int, SpecPart] = {}
         self._models: dict[int, ModelPart] = {}
 

@@ -1,11 +1,12 @@
 """The user's side of a descent: it weighs anchors against its own rows, at home (ELSI, Eq. 11)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from wareyard.methods.mixture import Mixture
-from wareyard.methods.privacy_weights import Visit
+from wareyard.methods.privacy_weights import NoisyVisit, Visit
 from wareyard.methods.rkhs import inner_product, product_flops
 from wareyard.methods.specification import Specification
 from wareyard.protocol.arrays import Array, Precision
@@ -20,6 +21,14 @@ class Weighing:
         self._rows, self._noise = rows, noise
         self.mixture = Mixture(inner_product(rows, rows) + noise.norm_noise)
 
+    @property
+    def private(self) -> bool:
+        return isinstance(self._noise, NoisyVisit)
+
+    def afresh(self) -> "Weighing":
+        """An empty mixture under the same visit's noise, so it costs no more privacy."""
+        return Weighing(self._rows, self._noise)
+
     def add(self, anchors: Sequence[Specification]) -> int:
         """Solve again with these anchors too. Returns the operations to charge."""
         flops = sum(product_flops(self._rows, anchor) for anchor in anchors) + self.mixture.flops_to_add(
@@ -31,7 +40,10 @@ class Weighing:
         self.mixture.add(anchors, products + self._noise.noise(anchors))
         return flops
 
-    def reply(self, terms: Terms) -> Weights:
+    def reply(self, terms: Terms, frugal: bool) -> Weights:
+        """A frugal reply takes the smallest form, whatever the terms say."""
+        if frugal:
+            terms = replace(terms, precision="float16", sparse_weights=True)
         # Eight bits would round small weights to zero, and their sum away from 1.
         precision: Precision = "float32" if terms.precision == "float32" else "float16"
         weights, places = self.mixture.weights, None

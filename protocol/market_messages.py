@@ -2,18 +2,23 @@
 
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
+import numpy as np
 from msgspec import Meta
 
 from wareyard.protocol.arrays import Array
 from wareyard.protocol.errors import require
+from wareyard.protocol.market_sketches import SketchSet
 from wareyard.protocol.parts import ModelPart, SpecPart
 from wareyard.protocol.schema import IDLE, Index, Message, NonNegative, Record, Rule
 
 MAX_MODELS = 256  # in one submission
 MAX_ANCHORS = 1024  # in one round
+MAX_CANDIDATES = 8  # on a shortlist
 MAX_HELD = 2**17  # anchors that a user holds
 
-Refusal: TypeAlias = Literal["closed", "kernel", "columns", "points", "inputs", "outputs", "fails"]
+Refusal: TypeAlias = Literal[
+    "closed", "kernel", "columns", "points", "labels", "inputs", "outputs", "fails", "poor"
+]
 Interruption: TypeAlias = Literal["link", "budget", "declined"]
 Indexes: TypeAlias = Annotated[tuple[Index, ...], Meta(max_length=MAX_HELD)]
 
@@ -59,6 +64,16 @@ class Anchors(Message, frozen=True):
     anchors: Annotated[tuple[Anchor, ...], Meta(min_length=1, max_length=MAX_ANCHORS)]
 
 
+class Sketches(Message, frozen=True):
+    """Anchors of a few points each. They are weighed like any others."""
+
+    kind: ClassVar[str] = "sketches"
+    anchors: SketchSet
+
+    def check(self) -> None:
+        self.anchors.check()
+
+
 class Weights(Message, frozen=True):
     """Eq. 11's w over all the anchors of this query, in the order that they were sent, and its ζ.
 
@@ -87,10 +102,47 @@ class Weights(Message, frozen=True):
         return {place: weight for place, weight in zip(places, values, strict=True) if weight}
 
 
+class Shortlist(Message, frozen=True):
+    """The likeliest specifications in more detail, and some candidate models' errors at their points.
+
+    `errors` has a row for each candidate. It holds natural logarithms of squared errors.
+    """
+
+    kind: ClassVar[str] = "shortlist"
+    finalists: SketchSet
+    errors: Array
+
+    def check(self) -> None:
+        self.finalists.check()
+        require(all(self.finalists.sizes), "a finalist must be sent, not only named")
+        shape = self.errors.shape
+        require(shape[1:] == (sum(self.finalists.sizes),), "errors must have a column for each point")
+        require(1 <= shape[0] <= MAX_CANDIDATES, f"a shortlist has from 1 to {MAX_CANDIDATES} candidates")
+        require(np.abs(self.errors.values).max() <= 200, "an error is out of range", "limit")
+
+
+class Choice(Message, frozen=True):
+    """The rows of the shortlist whose models the user wants, the best first."""
+
+    kind: ClassVar[str] = "choice"
+    candidates: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_CANDIDATES)]
+
+    def check(self) -> None:
+        require(len(set(self.candidates)) == len(self.candidates), "a candidate is chosen twice")
+
+
 class Decline(Message, frozen=True):
     """The user will weigh no more anchors."""
 
     kind: ClassVar[str] = "decline"
+
+
+class Companion(Record, frozen=True):
+    """A further model of the user's choice, and its row of the shortlist."""
+
+    candidate: Index
+    learnware: Index
+    model: ModelPart
 
 
 class Delivery(Message, frozen=True):
@@ -98,6 +150,7 @@ class Delivery(Message, frozen=True):
 
     `fits` is false when nothing in the market resembles the user's task, and this is only the least bad.
     `cut_short` says why the search ended early, if it did.
+    `companions` are the user's further choices, as far as the delivery budget allows.
     """
 
     kind: ClassVar[str] = "delivery"
@@ -107,6 +160,7 @@ class Delivery(Message, frozen=True):
     zeta: NonNegative | None = None
     fits: bool = True
     cut_short: Interruption | None = None
+    companions: Annotated[tuple[Companion, ...], Meta(max_length=MAX_CANDIDATES - 1)] = ()
 
 
 class NoMatch(Message, frozen=True):
@@ -117,7 +171,7 @@ class NoMatch(Message, frozen=True):
 
 
 # A lost message leaves the two ends one state apart, so the market may close from either.
-_OPEN = ("asked", "answering")
+_OPEN = ("asked", "answering", "choosing")
 
 RULES = (
     Rule(Submit, "developer", "market", (IDLE,), "submitted", "submission"),
@@ -125,8 +179,11 @@ RULES = (
     Rule(Query, "user", "market", (IDLE,), "asked", "search"),
     Rule(Upload, "user", "market", (IDLE,), "asked", "search"),
     Rule(Anchors, "market", "user", ("asked",), "answering", "search", opens_round=True),
+    Rule(Sketches, "market", "user", ("asked",), "answering", "search", opens_round=True),
+    Rule(Shortlist, "market", "user", ("asked",), "choosing", "search", opens_round=True),
+    Rule(Choice, "user", "market", ("choosing",), "asked", "search"),
     Rule(Weights, "user", "market", ("answering",), "asked", "search"),
-    Rule(Decline, "user", "market", ("answering",), "asked", "search"),
+    Rule(Decline, "user", "market", ("answering", "choosing"), "asked", "search"),
     Rule(Delivery, "market", "user", _OPEN, "done", "delivery"),
     Rule(NoMatch, "market", "user", _OPEN, "done", "delivery"),
 )

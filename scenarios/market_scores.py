@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
@@ -22,9 +23,13 @@ Row = dict[str, Any]
 
 
 def score_market(
-    outcomes: Mapping[str, Mapping[str, Any]], trace: Trace, users: Mapping[str, Rows], classifying: bool
+    outcomes: Mapping[str, Mapping[str, Any]],
+    trace: Trace,
+    users: Mapping[str, Rows],
+    classifying: bool,
+    labelled: bool,
 ) -> Scores:
-    """A loss is None if the market is empty."""
+    """A loss is None if the market is empty. `labelled` says whether users know a few labels."""
     inventory: Inventory = outcomes[SETUP][trace.roster.market]
     lanes = [lane for lane in outcomes if lane != SETUP]
     truth = true_losses([each.model for each in inventory.learnwares], list(users.values()), classifying)
@@ -35,20 +40,25 @@ def score_market(
     queries: dict[str, list[Row]] = {lane: [] for lane in lanes}
     for lane in lanes:
         for user, (name, rows) in zip(user_rows, users.items(), strict=True):
-            loss = user["blind"]
-            for visit, answer in enumerate(outcomes[lane][name]):
+            answers: list[Answer] = outcomes[lane][name]
+            losses = dict.fromkeys(_variants(lane, labelled).values(), user["blind"])
+            for visit, answer in enumerate(answers):
                 # After a failed visit, a user still has the model from its last one.
-                if answer.predictions is not None:
-                    loss = true_loss(answer.predictions, rows, classifying)
+                for key in losses:
+                    if (predictions := _PREDICTIONS[key](answer)) is not None:
+                        losses[key] = true_loss(predictions, rows, classifying)
                 spent = {phase: traffic.get((lane, name, visit, phase), Traffic()) for phase in _PHASES}
-                queries[lane].append(
-                    {"user": name, "visit": visit, "loss": loss, **_query_row(answer, spent)}
-                )
-    by_visit = {lane: _loss_by_visit(queries[lane]) for lane in lanes}
+                queries[lane].append({"user": name, "visit": visit, **losses, **_query_row(answer, spent)})
+    by_visit = {
+        name: _loss_by_visit(queries[lane], key)
+        for lane in lanes
+        for name, key in _variants(lane, labelled).items()
+    }
     summary = {
         "learnwares": len(inventory.learnwares),
         "metric": "error rate" if classifying else "RMSE",
-        "loss": {lane: by_visit[lane][-1] for lane in lanes} | {"oracle": _mean(user_rows, "oracle")},
+        "loss": {name: losses[-1] for name, losses in by_visit.items()}
+        | {"oracle": _mean(user_rows, "oracle")},
         "query_bytes": {lane: _mean(queries[lane], "query_bytes") for lane in lanes},
         "delivery_bytes": {lane: _mean(queries[lane], "delivery_bytes") for lane in lanes},
         "query_seconds": {lane: _mean(queries[lane], "seconds") for lane in lanes},
@@ -59,6 +69,19 @@ def score_market(
 
 
 _PHASES = ("search", "delivery", "both")
+_PREDICTIONS = {
+    "loss": attrgetter("predictions"),
+    "loss_single": attrgetter("alone"),
+    "loss_labelled": attrgetter("informed"),
+}
+
+
+def _variants(lane: str, labelled: bool) -> dict[str, str]:
+    """A lane's losses: each one's name in the summary, and its key in a query's row."""
+    if lane != "default":
+        return {lane: "loss"}
+    variants = {"default": "loss", "default-single": "loss_single"}
+    return variants | ({"default-labelled": "loss_labelled"} if labelled else {})
 
 
 def _query_and_phase(entry: Entry) -> Iterable[tuple[str, str, int, str | None]]:
@@ -101,9 +124,9 @@ def _mean(rows: Iterable[Row], key: str) -> float | None:
     return fmean(values) if values else None
 
 
-def _loss_by_visit(queries: list[Row]) -> list[float | None]:
+def _loss_by_visit(queries: list[Row], key: str) -> list[float | None]:
     visits = 1 + max(query["visit"] for query in queries)
-    return [_mean((query for query in queries if query["visit"] == visit), "loss") for visit in range(visits)]
+    return [_mean((query for query in queries if query["visit"] == visit), key) for visit in range(visits)]
 
 
 def _endings(queries: list[Row]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """A market's cast: one market, a developer for each part, and the users. Each gets its own rows only."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,12 @@ from numpy.typing import NDArray
 from wareyard.base import stream
 from wareyard.errors import InputError
 from wareyard.market.market import METHODS, Market
+from wareyard.market.probing import ProbingMarket
 from wareyard.models.learners import resolve
+from wareyard.parties.choosing import KnownLabels
 from wareyard.parties.defences import Defences
 from wareyard.parties.developer import Developer
+from wareyard.parties.labelling import Forged, FromRows, Labeller
 from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
 from wareyard.parties.user import User
 from wareyard.protocol.market_terms import Terms
@@ -48,17 +52,27 @@ class MarketStudy:
             market.precision,
             market.compress,
             market.sparse_weights,
+            market.models,
+            math.inf if scenario.budget.delivery.bytes is None else scenario.budget.delivery.bytes,
         )
         kept = self._kept()
+        self._poor, self._false = (
+            self._drawn("poor", scenario.developers.poor),
+            self._drawn("false", scenario.developers.false_specifications),
+        )
         self.developers = [
             self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)
         ]
         users = [self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)]
-        self.parties: list[Party] = [Market(self.terms, market, scenario.seed), *self.developers, *users]
+        self.parties: list[Party] = [
+            (ProbingMarket if market.probes else Market)(self.terms, market, scenario.seed),
+            *self.developers,
+            *users,
+        ]
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         users = {user_name(name): rows for name, rows in self._dataset.users}
-        return score_market(outcomes, trace, users, self.terms.classifying)
+        return score_market(outcomes, trace, users, self.terms.classifying, self._scenario.users.labels > 0)
 
     def _kept(self) -> NDArray[np.bool_]:
         """`market.ratio`, by part and learner. A smaller market lies within every larger one of its seed."""
@@ -67,13 +81,20 @@ class MarketStudy:
         order = stream(scenario.seed, "ratio").permutation(shape[0] * shape[1])
         return order.reshape(shape) < max(1, round(scenario.market.ratio * len(order)))
 
+    def _drawn(self, name: str, share: float) -> set[int]:
+        """The places of this share of the developers."""
+        order = stream(self._scenario.seed, "bad developers", name).permutation(len(self._dataset.parts))
+        return set(order[: round(share * len(order))].tolist())
+
     def _developer(self, place: int, part: Part, kept: NDArray[np.bool_]) -> Developer:
         scenario, rows = self._scenario, part.train
+        rng = stream(scenario.seed, "bad developer", place)
+        taught = rng.permutation(rows.y) if place in self._poor else rows.y
         recipes = [
             ModelRecipe(
                 resolve(learner),
                 rows.X,
-                rows.y,
+                taught,
                 self.terms.classes,
                 seed_for(scenario.seed, "learner", place, nth),
             )
@@ -86,13 +107,23 @@ class MarketStudy:
                 f"Part {part.name!r} has {len(rows)} training rows, and specification.min_rows_per_point is "
                 f"{scenario.specification.min_rows_per_point}. Raise data.min_rows to leave such parts out."
             )
-        return Developer(developer_name(part.name), recipes, description, self.terms, defences)
+        labeller: Labeller = FromRows(rows.X, rows.y, self.terms.classes)
+        if place in self._false and (others := [each for each in self._dataset.parts if each is not part]):
+            # The worst case for the market: the liar knows another part's rows, though not their labels.
+            description = self._description("developer", place, others[rng.integers(len(others))].train)
+            labeller = Forged(self.terms.classifying)
+        name = developer_name(part.name)
+        return Developer(
+            name, recipes, description, self.terms, defences, labeller if scenario.developers.labels else None
+        )
 
     def _user(self, place: int, name: str, rows: Rows) -> User:
         scenario = self._scenario
         uploads_in = [lane for lane, method in METHODS.items() if method.uploads(scenario.market)]
         description, defences = self._description("user", place, rows), Defences(scenario.privacy)
-        return User(user_name(name), description, self.terms, scenario.users, defences, uploads_in)
+        known = stream(scenario.seed, "labelled rows", place).permutation(len(rows))[: scenario.users.labels]
+        labels = KnownLabels(known, rows.y[known])
+        return User(user_name(name), description, self.terms, scenario.users, defences, uploads_in, labels)
 
     def _description(self, role: str, place: int, rows: Rows) -> SpecificationRecipe:
         seed = seed_for(self._scenario.seed, "specification", role, place)

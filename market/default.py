@@ -1,0 +1,167 @@
+"""The default method: a guided descent on small anchors, and then a shortlist from which the user chooses."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from wareyard.market.appraisal import Appraisal
+from wareyard.market.atlas import Atlas
+from wareyard.market.finals import Finals
+from wareyard.market.guided import GuidedDescent
+from wareyard.market.meter import Meter
+from wareyard.market.search import Method, Search, Unsuitable
+from wareyard.market.stock import Stock
+from wareyard.protocol.arrays import Array
+from wareyard.protocol.budget import Room
+from wareyard.protocol.codec import encode
+from wareyard.protocol.market_messages import (
+    Choice,
+    Companion,
+    Delivery,
+    Interruption,
+    NoMatch,
+    Query,
+    Shortlist,
+    Sketches,
+    Weights,
+)
+from wareyard.protocol.market_sketches import SketchSet
+from wareyard.protocol.schema import Message
+
+Offer = TypeVar("Offer", Sketches, Shortlist)
+
+# Anchors in the first round and in each later one. Where a budget is short, the next size is tried.
+_FIRST_ROUND = (16, 12, 8, 6, 4, 2)
+_LATER_ROUND = (10, 6, 3)
+_MOST_ROUNDS = 4
+# Points for each finalist, and the number of candidates.
+_SHORTLISTS = (
+    ((64, 48, 32, 24, 16, 16), 8),
+    ((48, 32, 24, 16, 12, 12), 8),
+    ((32, 24, 16, 12, 8), 6),
+    ((24, 16, 12, 8), 5),
+    ((16, 12, 8), 4),
+)
+# Upper bounds, for planning: what an envelope and each model in it add, and what a reply takes.
+_ENVELOPE, _PART = 250, 100
+_REPLY, _REPLY_FOR_AN_ANCHOR = _ENVELOPE + 30, 3
+# Errors travel on a log scale, and beyond this range around the typical one their size does not matter.
+_ERROR_RANGE = 1e-5, 1e3
+
+
+class Default(Method):
+    def __init__(self, stock: Stock, meter: Meter) -> None:
+        super().__init__(stock, meter)
+        self.atlas = Atlas(stock)
+        self.appraisal = Appraisal(stock.catalogue, meter)
+
+    def search(self, rng: np.random.Generator) -> Search:
+        return DefaultSearch(self, rng)
+
+
+class DefaultSearch(Search):
+    """A budget goes first to finding the user, and what is left buys detail on the shortlist."""
+
+    def __init__(self, method: Default, rng: np.random.Generator) -> None:
+        super().__init__(method.stock, method.meter, rng)
+        self._atlas, self._appraisal = method.atlas, method.appraisal
+        self.descent = GuidedDescent(method.atlas, method.meter)
+        self._cached: frozenset[int] = frozenset()
+        self._rounds = self._listed = 0
+        self._choice: tuple[int, ...] = (0,)
+        self._starved = False
+
+    def respond(self, message: Message, room: Room) -> Message | None:
+        match message:
+            case Query():
+                self._cached = frozenset(message.cached)
+            case Weights() if max(by_place := message.by_place()) < len(self.descent.sent):
+                self.descent.learn(by_place, message.zeta)
+            case Choice() if max(message.candidates) < self._listed:
+                self._choice = message.candidates[: self.stock.terms.models]
+                return None
+            case _:
+                raise Unsuitable(NoMatch("weights"))
+        return self._next_round(room) or self._shortlist(room)
+
+    def mixture(self) -> Mapping[int, float]:
+        return self.descent.shares
+
+    def conclude(self, cut_short: Interruption | None) -> Message:
+        cut_short = cut_short or ("budget" if self._starved else None)
+        if self.descent.zeta is None:
+            return super().conclude(cut_short)
+        first, *others = (self._finals.candidates[place] for place in self._choice)
+        left, companions = self.stock.terms.delivery_bytes - _ENVELOPE - self._cost(first), []
+        for place, learnware in zip(self._choice[1:], others, strict=True):
+            if self._cost(learnware) <= left:
+                left -= self._cost(learnware)
+                companions.append(Companion(place, learnware, self.stock.model(learnware)))
+        estimate, zeta, fits = self._finals.estimate(first), self.descent.zeta, self.descent.fits
+        return Delivery(first, self.stock.model(first), estimate, zeta, fits, cut_short, tuple(companions))
+
+    @cached_property
+    def _finals(self) -> Finals:
+        """First asked for when the descent is over."""
+        limit = self.stock.terms.delivery_bytes - _ENVELOPE
+        descent = self.descent
+        return Finals(
+            self._appraisal,
+            descent.ranked,
+            descent.shares,
+            lambda learnware: math.isinf(limit) or self._cost(learnware) <= limit,
+        )
+
+    def _cost(self, learnware: int) -> int:
+        return _PART + len(self.stock.model(learnware).data)
+
+    def _next_round(self, room: Room) -> Message | None:
+        # Of two rounds or more, the last is kept for the shortlist.
+        last_chance = self._rounds > 0 and min(room.rounds, room.messages // 2) < 2
+        if last_chance or self._rounds == _MOST_ROUNDS or self.descent.settled:
+            return None
+        proposals = (
+            self.descent.propose(count) for count in (_LATER_ROUND if self._rounds else _FIRST_ROUND)
+        )
+        offers = (Sketches(self._pack(ids)) for ids in proposals if ids)
+        weighed = len(self.descent.sent) + (_LATER_ROUND if self._rounds else _FIRST_ROUND)[0]
+        if offer := _first_affordable(offers, room, _REPLY + _REPLY_FOR_AN_ANCHOR * weighed):
+            self._rounds += 1
+            self.descent.sent += offer.anchors.ids
+        return offer
+
+    def _pack(self, ids: list[int]) -> SketchSet:
+        sketches = [None if each in self._cached else self._atlas.sketch(each) for each in ids]
+        return SketchSet.pack(ids, sketches, self._atlas.grain)
+
+    def _shortlist(self, room: Room) -> Message | None:
+        offers = (self._list(*shape) for shape in _SHORTLISTS if self.descent.zeta is not None)
+        offer = _first_affordable(offers, room, _REPLY)
+        self._listed, self._starved = (offer.errors.shape[0], False) if offer else (0, True)
+        return offer
+
+    def _list(self, sizes: tuple[int, ...], count: int) -> Shortlist:
+        finals, sketches, columns = self._finals, [], []
+        for claim, size in zip(finals.finalists, sizes, strict=False):
+            sketch, averaging = self._atlas.merged(claim.specification, size)
+            sketches.append(sketch)
+            columns.append(self._appraisal.errors(finals.candidates[:count], claim) @ averaging.T)
+        errors = np.hstack(columns)
+        typical = np.clip(np.median(errors.mean(axis=1)), 1e-60, 1e70)
+        logarithms = np.log(np.clip(errors, *(typical * bound for bound in _ERROR_RANGE)))
+        ids = [claim.specification for claim in finals.finalists[: len(sizes)]]
+        # Fewer distinct values compress better, and the rounding averages out over the points.
+        packed = Array.pack(np.rint(4 * logarithms) / 4, "8-bit", compress=True)
+        return Shortlist(SketchSet.pack(ids, sketches, self._atlas.grain), packed)
+
+
+def _first_affordable(offers: Iterable[Offer], room: Room, reply: int) -> Offer | None:
+    """An offer is worth its bytes only if the user can afford to answer it."""
+    if room.rounds < 1 or room.messages < 2:
+        return None
+    return next(
+        (each for each in offers if _ENVELOPE + len(encode(each)[0].data) + reply <= room.bytes), None
+    )

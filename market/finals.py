@@ -1,0 +1,54 @@
+"""From the end of a descent to a few finalists, and the few models that are worth trying on them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+
+from wareyard.market.appraisal import Appraisal, Claim
+from wareyard.market.disputes import outvoted
+from wareyard.methods.decoding import SLIGHT
+from wareyard.methods.routing import sharpen
+from wareyard.protocol.market_messages import MAX_CANDIDATES
+
+FINALISTS = 6
+_RUNNERS_UP = 14
+# Models tried from each finalist's developer, each runner-up's, and each finalist's earlier queries.
+_OWN, _NEARBY, _CHAMPIONS = 8, 2, 2
+
+
+class Finals:
+    """`finalists` are claims and `candidates` are learnwares, both with the likeliest first."""
+
+    def __init__(
+        self,
+        appraisal: Appraisal,
+        ranked: Sequence[int],
+        shares: Mapping[int, float],
+        deliverable: Callable[[int], bool],
+    ) -> None:
+        self._appraisal = appraisal
+        claims = (claim for specification in ranked for claim in appraisal.claims(specification))
+        leading = list(islice(claims, FINALISTS + _RUNNERS_UP))
+        entrants = _entrants(leading[:FINALISTS], leading[FINALISTS:])
+        doubted = outvoted(appraisal, leading[:FINALISTS], entrants)
+        self.finalists = [claim for claim in leading[:FINALISTS] if claim not in doubted] or leading[:1]
+        weights = np.array([shares.get(claim.specification, 0.0) + SLIGHT for claim in self.finalists])
+        self.weights = sharpen(weights)
+        entrants = [each for each in entrants if deliverable(each)] or entrants
+        losses = np.array([appraisal.losses(entrants, claim) for claim in self.finalists])
+        overall = np.argsort(self.weights @ losses, kind="stable")
+        places = dict.fromkeys([overall[0], *losses[: MAX_CANDIDATES // 2].argmin(axis=1), *overall])
+        self.candidates = [entrants[place] for place in islice(places, MAX_CANDIDATES)]
+
+    def estimate(self, learnware: int) -> float:
+        return float(self.weights @ [self._appraisal.estimate(learnware, each) for each in self.finalists])
+
+
+def _entrants(finalists: list[Claim], runners_up: list[Claim]) -> list[int]:
+    groups = [
+        *(claim.learnwares[:_OWN] for claim in finalists),
+        *(claim.champions(_CHAMPIONS) for claim in finalists),
+        *(claim.learnwares[:_NEARBY] for claim in runners_up),
+    ]
+    return list(dict.fromkeys(each for group in groups for each in group))
