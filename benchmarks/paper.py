@@ -109,6 +109,8 @@ class Repeat:
         with tempfile.TemporaryDirectory() as folder:
             summary, details = study.score(play(plan, study, RunFolder(Path(folder))), Trace(Path(folder)))
         users = len(self._dataset.users)
+        # The default's lane gives two results: with all its models, and with the first alone.
+        lanes = {method: method.removesuffix("-single") for method in details["loss_by_visit"]}
         return [
             Result(
                 data=self._name,
@@ -118,13 +120,13 @@ class Repeat:
                 learnwares=summary["learnwares"],
                 losses=details["loss_by_visit"][method],
                 oracle=summary["loss"]["oracle"],
-                query_bytes=summary["query_bytes"][method],
-                delivery_bytes=summary["delivery_bytes"][method],
-                failed=summary["queries"][method]["failed"],
-                market_seconds=seconds[method, "market"] / users if timed else None,
-                user_seconds=seconds[method, "user"] / users if timed else None,
+                query_bytes=summary["query_bytes"][lane],
+                delivery_bytes=summary["delivery_bytes"][lane],
+                failed=summary["queries"][lane]["failed"],
+                market_seconds=seconds[lane, "market"] / users if timed and lane == method else None,
+                user_seconds=seconds[lane, "user"] / users if timed and lane == method else None,
             )
-            for method in methods
+            for method, lane in lanes.items()
         ]
 
     def _plan(self, settings: dict) -> Plan:

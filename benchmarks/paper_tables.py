@@ -145,9 +145,9 @@ def _contests(losses: Losses) -> Iterator[str]:
 
 def _costs(results: Sequence[Result]) -> str:
     whole = [each for each in results if each.ratio == 1 and len(each.losses) == 1]
-    rows = []
+    lanes, rows = (*PUBLISHED, "default"), []
     for data in DATA_SETS:
-        runs = [[each for each in whole if (each.data, each.method) == (data, method)] for method in METHODS]
+        runs = [[each for each in whole if (each.data, each.method) == (data, method)] for method in lanes]
         if any(runs):
             cells = [
                 f"{size(fmean(r.query_bytes for r in run))} + {size(fmean(r.delivery_bytes for r in run))}"
@@ -156,8 +156,8 @@ def _costs(results: Sequence[Result]) -> str:
                 for run in runs
             ]
             rows.append((data, str(next(filter(None, runs))[0].learnwares), *cells))
-    table = _table("Bytes a query + bytes delivered, in the whole market", ("Data", "Models", *METHODS), rows)
-    return f"{table}\n\nQueries that ended without a model: {sum(each.failed for each in results)}."
+    table = _table("Bytes a query + bytes delivered, in the whole market", ("Data", "Models", *lanes), rows)
+    return f"{table}\n\nQueries that ended without a model: {sum(each.failed for each in results if each.method in lanes)}."
 
 
 def _figures(data: str, results: Sequence[Result]) -> Iterator[Figure]:

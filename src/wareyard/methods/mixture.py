@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.methods.rkhs import products_with
+from wareyard.methods.rkhs import inner_products, products_with
 from wareyard.methods.simplex import simplex_objective, solve_simplex
 from wareyard.methods.specification import Specification
 
@@ -50,7 +50,11 @@ class Mixture:
         gram = np.empty((len(self.anchors), len(self.anchors)))
         gram[:known, :known] = self.gram
         for row, anchor in enumerate(anchors, known):
-            gram[row, : row + 1] = gram[: row + 1, row] = products_with(anchor, self.anchors[: row + 1])
+            earlier = self.anchors[: row + 1]
+            # For a single point, one batch costs less than remembering each pair.
+            batched = len(anchor.points) == 1
+            values = inner_products([anchor], earlier)[0] if batched else products_with(anchor, earlier)
+            gram[row, : row + 1] = gram[: row + 1, row] = values
         self.gram = gram
         weights = solve_simplex(gram, self.products)
         objective = simplex_objective(gram, self.products, weights)
