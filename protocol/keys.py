@@ -1,7 +1,6 @@
 """Each party's secret, the keys derived from it, and the file that keeps the secrets."""
 
 import hmac
-import os
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from wareyard.folders import write_whole
 from wareyard.protocol.errors import TraceError
 
 KEYS_FORMAT = 1
@@ -68,10 +68,7 @@ class Secrets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(msgspec.msgpack.encode(self))
-            file.flush()
-            os.fsync(file.fileno())
+        write_whole(path, msgspec.msgpack.encode(self), mode=0o600)
 
     @classmethod
     def load(cls, path: Path) -> "Secrets":

@@ -160,7 +160,7 @@ class Trace:
                 parts.append(file.read(length))
         if records.sha256(b"".join(map(records.sha256, parts))) != tail.digest:
             raise frame.damage(f"the payload of message {entry.number} was changed")
-        return Envelope(sent.header, sent.commitment, sent.signature, tail.wrapped, tuple(parts))
+        return sent.envelope(tail, parts)
 
     @cached_property
     def payload_bytes(self) -> int:

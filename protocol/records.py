@@ -7,11 +7,12 @@ the chain covers it only through the record's `seal`.
 
 import hashlib
 import struct
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import msgspec
 
-from wareyard.protocol.envelope import Hash, Header, Signature
+from wareyard.protocol.envelope import Envelope, Hash, Header, Signature
 from wareyard.protocol.errors import Reason
 from wareyard.protocol.party import Cause
 from wareyard.protocol.roster import Opening
@@ -35,6 +36,9 @@ class Sent(Record, frozen=True, tag=1):
     signature: Signature
     size: Index
     seal: Hash
+
+    def envelope(self, tail: "SentTail", parts: Sequence[bytes]) -> Envelope:
+        return Envelope(self.header, self.commitment, self.signature, tail.wrapped, tuple(parts))
 
 
 class Transmitted(Record, frozen=True, tag=2):

@@ -13,8 +13,8 @@ from wareyard.parties.developer import DeveloperSettings
 from wareyard.parties.peer_settings import HmrSettings
 from wareyard.parties.user import UserSettings
 from wareyard.protocol.budget import Budgets
-from wareyard.runtime.hosts import Isolation
 from wareyard.runtime.network import NetworkSettings
+from wareyard.runtime.placement import Isolation
 from wareyard.scenarios.data.settings import DataSettings
 from wareyard.scenarios.policy import PolicySettings
 

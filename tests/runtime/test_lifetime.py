@@ -28,7 +28,8 @@ def state():
         "megabytes": me.memory_info().rss / 2**20,
         "globals": repr((
             sorted(os.environ.items()), logging.root.handlers, logging.root.level, random.getstate(),
-            numpy.random.get_state()[1].tolist(), signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM),
+            numpy.random.get_state()[1].tolist(),
+            signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM),
         )),
     }
 

@@ -1,10 +1,12 @@
 """Real Ray actors. The tests share one Ray, which each run finds already started."""
 
+import copy
 import os
 
 import pytest
 
 import wareyard
+from support.faults import Saboteur
 from support.hostile import ATTEMPTS, hostile_parties
 from support.probes import Crashing, Witness
 from support.scripted import Faulty, Scripted, play, triple
@@ -79,5 +81,21 @@ def test_a_party_that_raises_ends_the_run_with_its_name_and_error(backend, tmp_p
 
 
 def test_a_party_that_always_kills_its_process_ends_the_run_with_its_name(backend, tmp_path):
-    with pytest.raises(RunError, match="The host of b is gone"):
+    with pytest.raises(RunError, match="The host of b died 4 times in a row"):
         play(tmp_path, [Scripted("a", [("b", triple())]), Crashing("b")], backend=backend)
+
+
+def test_killed_hosts_are_rebuilt_from_the_trace_and_the_digest_is_kept(backend, tmp_path):
+    plan = make_plan(write_market(tmp_path))
+    dataset, single = plan.load_data(), copy.copy(backend)
+    single.workers = 1
+
+    def run(name, moments):
+        study, saboteur = make_study(plan, dataset, compare=False), Saboteur(single, moments)
+        outcomes, trace = play(tmp_path / name, study.parties, study.lanes, backend=saboteur)
+        return (verify(trace).digest, study.score(outcomes, trace).summary), saboteur
+
+    expected, counter = run("calm", [])
+    found, saboteur = run("stormy", [counter.calls * share // 4 for share in (1, 2, 3, 4)])
+    assert saboteur.kills == 4 and saboteur.calls > counter.calls + 4
+    assert found == expected

@@ -8,7 +8,7 @@ import os
 
 @functools.cache
 def check_switches():
-    from wareyard.runtime.ray_backend import quiet_switches, ray
+    from wareyard.runtime.ray_backend.start import quiet_switches, ray
 
     private = ray._private
     assert "self.start_api_server(" in inspect.getsource(private.node.Node.start_head_processes)
@@ -16,11 +16,10 @@ def check_switches():
     with quiet_switches():
         from ray._common.usage import usage_lib
 
-        assert private.node.Node.start_api_server.__module__ == "wareyard.runtime.ray_backend"
+        assert private.node.Node.start_api_server.__module__ == "wareyard.runtime.ray_backend.start"
         assert not private.ray_constants.ENABLE_RAY_CLUSTER
         assert ipaddress.ip_address(private.services.get_node_ip_address()).is_loopback
         assert not usage_lib.usage_stats_enabled()
         assert not private.auto_init_hook.enable_auto_connect
         assert not private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-        assert os.environ["RAY_AUTH_MODE"] == "token"

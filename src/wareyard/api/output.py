@@ -1,9 +1,16 @@
 """Choosing the folder that a job writes to."""
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from wareyard.errors import InputError
+from filelock import FileLock, Timeout
+
+from wareyard.errors import InputError, RunError
+from wareyard.folders import RunFolder
+from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.loading import Plan, StoredPlan
 
 DEFAULT_PARENT = Path("runs")
 
@@ -39,3 +46,39 @@ def claim_output(out: str | Path | None, name: str) -> Path:
     except OSError as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
     return path
+
+
+def check_resumable(out: str | Path | None, plan: Plan, dataset: Dataset, compare: bool) -> None:
+    """Refuse to resume in a folder that holds anything but this very run. An empty one starts it anew."""
+    if out is None:
+        raise InputError("To resume a run, give its folder with --out.")
+    folder = RunFolder(Path(out).expanduser())
+    if not folder.scenario.exists():
+        if not (folder.private.is_dir() and list(folder.path.iterdir()) == [folder.private]):
+            check_output(out)
+        return
+    earlier = StoredPlan.read(folder)
+    was, now = earlier.plan.scenario, plan.scenario
+    changed = [key for key in now.__struct_fields__ if getattr(was, key) != getattr(now, key)]
+    changed += ["--compare"] * (earlier.compare != compare)
+    if changed or earlier.fingerprint != dataset.fingerprint:
+        what = ", ".join(changed) or "the data's content"
+        raise InputError(
+            f"{folder.path} holds another run, which differs in {what}. It cannot be resumed as this."
+        )
+
+
+@contextmanager
+def run_folder(out: str | Path | None, name: str, resume: bool) -> Iterator[RunFolder]:
+    """A run's folder, which no other run can write to meanwhile."""
+    folder = RunFolder(Path(out).expanduser() if resume and out else claim_output(out, name))
+    try:
+        folder.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(folder.private / "lock", blocking=False):
+            yield folder
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder.path}.") from None
+    except OSError as error:
+        raise RunError(
+            f"The run stopped: {error}. Mend that, and repeat the command with --resume --out {folder.path}"
+        ) from error

@@ -1,17 +1,19 @@
 """One run, from a scenario to its folder."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from wareyard.api.output import check_output, claim_output
+from wareyard.api.output import check_output, check_resumable, run_folder
 from wareyard.api.result import Result
 from wareyard.api.summary import summarise
-from wareyard.errors import RunError
 from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, write_json
 from wareyard.progress import SILENT, Progress, shown
 from wareyard.protocol.reader import Trace
+from wareyard.report.page import write_report
 from wareyard.runtime.backend import Backend, check_backend, open_backend
+from wareyard.runtime.placement import place
 from wareyard.runtime.simulation import check_cast, simulate
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.data.dataset import Dataset
@@ -32,6 +34,8 @@ def run(
     compare: bool = False,
     backend: str = "ray",
     workers: int | None = None,
+    address: str | None = None,
+    resume: bool = False,
     progress: bool = True,
 ) -> Result:
     """Run a scenario: a TOML file, a bundled name, or a dict with a file's content.
@@ -39,31 +43,33 @@ def run(
     `data` is the folder that holds the data's files, or a data frame to use in their place. `settings`
     overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method. The
     summary, trace and report go to `out`, which must be new or empty, or else to a new folder under `runs`.
+    `address` joins a Ray cluster. `resume` finishes the same run in `out`, if it was cut off.
 
-    Raises `InputError`, before anything is started or written, if the input is wrong.
+    Raises `InputError`, before anything is written, if the input is wrong.
     """
-    check_backend(backend, workers)
+    check_backend(backend, workers, address)
     plan = make_plan(scenario, data=data, seed=seed, settings=settings)
-    check_output(out)
-    with single_threaded(), shown(progress) as shower:
+    if not resume:
+        check_output(out)
+    with single_threaded(), shown(progress) as shower, ExitStack() as claim:
         shower.stage("Reading the data")
         dataset = plan.load_data()
+        if resume:
+            check_resumable(out, plan, dataset, compare)
         for note in dataset.notes:
             shower.note(f"  {note}")
         study = make_study(plan, dataset, compare)
-        folder = RunFolder(claim_output(out, plan.name))
-        try:
+        if backend == "ray":
+            shower.stage("Joining the cluster" if address else "Starting Ray")
+        with open_backend(backend, workers, address) as opened:
+            place(study.parties, opened, plan.scenario.isolation)  # Too little memory is bad input too.
+            folder = claim.enter_context(run_folder(out, plan.name, resume))
             plan.save(folder, dataset, compare)
-            if backend == "ray":
-                shower.stage("Starting Ray")
-            with open_backend(backend, workers) as opened:
-                outcomes = play(plan, study, folder, opened, shower)
-            shower.stage("Scoring")
-            summary = score(plan, dataset, study, outcomes, folder)
-            shower.stage("Writing the report")
-            _write_report(folder)
-        except OSError as error:
-            raise RunError(f"The run in {folder.path} stopped: {error}") from error
+            outcomes = play(plan, study, folder, opened, shower)
+        shower.stage("Scoring")
+        summary = score(plan, dataset, study, outcomes, folder)
+        shower.stage("Writing the report")
+        write_report(folder.path)
     return Result(summary, folder.path)
 
 
@@ -111,9 +117,3 @@ def score(
     write_json(folder.details, {"format": DETAILS_FORMAT, **scores.details})
     write_json(folder.summary, summarise(plan, dataset, trace, scores.summary))
     return read_json(folder.summary, SUMMARY_FORMAT)
-
-
-def _write_report(folder: RunFolder) -> None:
-    from wareyard.report.page import write_report
-
-    write_report(folder.path)

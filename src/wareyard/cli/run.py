@@ -13,6 +13,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_scenario_arguments(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, help="a new folder (default: one under runs/)")
     parser.add_argument("--seed", metavar="N", type=int, help="in place of the scenario's seed")
+    parser.add_argument("--address", metavar="HOST:PORT", help="join this Ray cluster, from one of its nodes")
+    parser.add_argument(
+        "--resume", action="store_true", help="finish the same run in --out, if it was cut off"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -20,7 +24,14 @@ def execute(args: argparse.Namespace) -> int:
     from wareyard.api.run import run
     from wareyard.folders import RunFolder
 
-    result = run(args.scenario, out=args.out, seed=args.seed, **scenario_options(args))
+    result = run(
+        args.scenario,
+        out=args.out,
+        seed=args.seed,
+        address=args.address,
+        resume=args.resume,
+        **scenario_options(args),
+    )
     print()
     print_table(headline(result.summary))
     print()

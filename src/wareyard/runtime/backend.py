@@ -1,6 +1,7 @@
 """Where hosts live: in Ray actors, or in this process."""
 
-import os
+import math
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -9,8 +10,6 @@ from typing import Any, Protocol
 from wareyard.errors import InputError, RunError, suggest
 
 BACKENDS = ("ray", "local")
-# An actor costs about 130 MiB, so a large machine does not get one for each core unasked.
-_MOST_DEFAULT_WORKERS = 8
 MAX_WORKERS = 1024
 
 
@@ -28,6 +27,10 @@ class Backend(Protocol):
     @property
     def separate(self) -> bool:
         """Whether each worker is a process of its own."""
+
+    @property
+    def memory(self) -> float:
+        """The bytes that all workers together may use."""
 
     def start(self, make: Callable[[], object]) -> Any: ...
 
@@ -48,6 +51,7 @@ class LocalBackend:
 
     workers = 1
     separate = False
+    memory = math.inf
 
     def start(self, make: Callable[[], object]) -> object:
         return make()
@@ -65,22 +69,27 @@ class LocalBackend:
         return ticket()
 
 
-def check_backend(name: str, workers: int | None) -> None:
+def check_backend(name: str, workers: int | None, address: str | None = None) -> None:
     if name not in BACKENDS:
         raise InputError(f"Unknown backend {name!r}. {suggest(name, BACKENDS)}")
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
         raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.")
+    if address is not None and name != "ray":
+        raise InputError("An address is that of a Ray cluster, so it needs the ray backend.")
+    if address is not None and not re.fullmatch(r"(\[[0-9a-fA-F:]+]|[\w.-]+):[0-9]{1,5}", address):
+        raise InputError(f"{address!r} is not of the form HOST:PORT. Give the address of the cluster's head.")
 
 
 @contextmanager
-def open_backend(name: str = "ray", workers: int | None = None) -> Iterator[Backend]:
-    """If this starts Ray, it also ends it. A Ray that the caller started is used, and left running."""
-    check_backend(name, workers)
+def open_backend(
+    name: str = "ray", workers: int | None = None, address: str | None = None
+) -> Iterator[Backend]:
+    """A Ray that this starts, it also ends. One that the caller started is used, and left running."""
+    check_backend(name, workers, address)
     if name == "local":
         yield LocalBackend()
         return
-    from wareyard.runtime.ray_backend import open_ray
+    from wareyard.runtime.ray_backend.actors import open_ray
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with open_ray(workers or min(cores, _MOST_DEFAULT_WORKERS)) as backend:
+    with open_ray(workers, address) as backend:
         yield backend

@@ -1,114 +1,152 @@
-"""Places the parties on hosts, and runs a window of events on all of them at once."""
+"""Runs a window of events on all hosts at once, and rebuilds a host whose process dies."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from wareyard.errors import InputError
+from wareyard.progress import Progress
 from wareyard.protocol.endpoint import Output
-from wareyard.protocol.party import Party
 from wareyard.runtime.backend import Backend, WorkerDiedError
 from wareyard.runtime.events import Arrival, Begin, Event
 from wareyard.runtime.host import Guest, Host, Terms
 
-Isolation: TypeAlias = Literal["role", "party"]
-
-MAX_ISOLATED_PARTIES = 256
 # Calls are cut to these sizes, so that progress shows and no call outgrows Ray's object store.
 _BYTES_A_CALL = 32 * 2**20
 _EVENTS_A_CALL = 200
 _BEGINNINGS_A_CALL = 4
+# A replacement may be placed on a node whose death Ray has not yet noticed, so one rebuild is not enough.
+_REBUILDS_IN_A_ROW = 3
 
 
-def check_isolation(isolation: Isolation, parties: int) -> None:
-    if isolation == "party" and parties > MAX_ISOLATED_PARTIES:
-        raise InputError(
-            f'isolation = "party" starts a process for each party, and is limited to {MAX_ISOLATED_PARTIES}. '
-            f"This scenario has {parties:,}."
-        )
+class _Call(NamedTuple):
+    host: int
+    method: str
+    arguments: tuple[Any, ...] = ()
 
 
-def place(parties: Sequence[Party], backend: Backend, isolation: Isolation) -> list[list[int]]:
-    """Each host's parties. A host has one role, so the market is alone on its own."""
-    if not backend.separate:
-        return [list(range(len(parties)))]
-    if isolation == "party":
-        return [[number] for number in range(len(parties))]
-    by_role = defaultdict(list)
-    for number, party in enumerate(parties):
-        by_role[party.role].append(number)
-    count = backend.workers
-    return [
-        numbers[first::count] for numbers in by_role.values() for first in range(min(count, len(numbers)))
-    ]
+@dataclass
+class _Slot:
+    """A host's worker, and every call that led to its state. The envelopes' bytes stay in the trace."""
+
+    worker: Any
+    setup: list[_Call] = field(default_factory=list)
+    lane: list[_Call] = field(default_factory=list)
+    deaths: int = 0
+
+    def log(self, call: _Call) -> None:
+        self.deaths = 0
+        if call.method == "fork":
+            self.lane = [call]
+        elif call.method != "outcomes":
+            (self.lane or self.setup).append(_with_envelopes(call, lambda _: b""))
 
 
 class Hosts:
-    def __init__(self, backend: Backend, placement: list[list[int]], names: Sequence[str]) -> None:
+    """`placement` lists each host's parties, and `envelope` reads a message back from the trace."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        placement: list[list[int]],
+        names: Sequence[str],
+        envelope: Callable[[int], bytes],
+        progress: Progress,
+    ) -> None:
         self._backend = backend
         self._placement = placement
         self._names = names
+        self._envelope = envelope
+        self._progress = progress
         self._host_of = {party: host for host, parties in enumerate(placement) for party in parties}
-        self._workers = [backend.start(Host) for _ in placement]
+        self._slots = [_Slot(backend.start(Host)) for _ in placement]
 
     def close(self) -> None:
-        for worker in self._workers:
-            self._backend.stop(worker)
+        for slot in self._slots:
+            self._backend.stop(slot.worker)
 
     def admit(self, terms: Terms, guests: Sequence[Guest]) -> None:
         """Each host is given its own parties and their secrets, and no others."""
-        seated = [
-            (host, (terms, [guests[n] for n in parties])) for host, parties in enumerate(self._placement)
-        ]
-        self._gather("admit", seated)
+        self._everywhere("admit", lambda parties: (terms, [guests[number] for number in parties]))
 
     def fork(self, lane: str, elapsed: float) -> None:
-        self._gather("fork", [(host, (lane, elapsed)) for host in range(len(self._workers))])
+        self._everywhere("fork", lambda _: (lane, elapsed))
 
     def outcomes(self) -> dict[str, object]:
-        parts = self._gather("outcomes", [(host, ()) for host in range(len(self._workers))])
+        parts = self._everywhere("outcomes", lambda _: ())
         merged = {name: outcome for part in parts for name, outcome in part.items()}
         return {name: merged[name] for name in self._names}
 
-    def step(self, events: Sequence[Event], advance: Callable[[int], None]) -> list[list[Output]]:
+    def step(self, events: Sequence[Event]) -> list[list[Output]]:
         """What each event led to, in the events' order."""
         by_host = defaultdict(list)
         for position, event in enumerate(events):
             by_host[self._host_of[event.party]].append(position)
-        batches = [
-            (host, batch) for host, positions in by_host.items() for batch in _batches(positions, events)
-        ]
-        calls = [(host, ([events[position] for position in batch],)) for host, batch in batches]
+        batches = [(host, batch) for host, places in by_host.items() for batch in _batches(places, events)]
+        calls = [_Call(host, "step", ([events[position] for position in batch],)) for host, batch in batches]
         outputs: list[list[Output]] = [[] for _ in events]
-        for index, results in self._each("step", calls):
+        for index, results in self._each(calls):
             for position, result in zip(batches[index][1], results, strict=True):
                 outputs[position] = result
-            advance(len(results))
+            self._progress.advance(len(results))
         return outputs
 
-    def _gather(self, method: str, calls: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
-        return [result for _, result in self._each(method, calls)]
+    def _everywhere(self, method: str, arguments: Callable[[list[int]], tuple[Any, ...]]) -> list[Any]:
+        calls = [_Call(host, method, arguments(parties)) for host, parties in enumerate(self._placement)]
+        return [result for _, result in self._each(calls)]
 
-    def _each(self, method: str, calls: Sequence[tuple[int, tuple[Any, ...]]]) -> Iterator[tuple[int, Any]]:
-        """Each call's position and result, as they finish."""
-        backend = self._backend
-        pending = {
-            backend.call(self._workers[host], method, *arguments): index
-            for index, (host, arguments) in enumerate(calls)
-        }
-        while pending:
-            ticket = backend.next_done(list(pending))
-            index = pending.pop(ticket)
+    def _each(self, calls: Sequence[_Call]) -> Iterator[tuple[int, Any]]:
+        """Each call's position and result: in order for one host, and as they finish among hosts."""
+        queues: defaultdict[int, deque[tuple[int, Any]]] = defaultdict(deque)
+        for index, call in enumerate(calls):
+            queues[call.host].append((index, self._submit(call)))
+        while heads := {queue[0][1]: host for host, queue in queues.items() if queue}:
+            host = heads[self._backend.next_done(list(heads))]
+            index, ticket = queues[host][0]
             try:
-                yield index, backend.result(ticket)
+                result = self._backend.result(ticket)
             except WorkerDiedError as error:
-                raise WorkerDiedError(
-                    f"The host of {self._describe(calls[index][0])} is gone. {error}"
-                ) from error
+                self._rebuild(host, error)
+                queues[host] = deque((index, self._submit(calls[index])) for index, _ in queues[host])
+                continue
+            queues[host].popleft()
+            if self._backend.separate:
+                self._slots[host].log(calls[index])
+            yield index, result
 
-    def _describe(self, host: int) -> str:
-        first, *others = self._placement[host]
-        return self._names[first] + (f" and {len(others):,} more" if others else "")
+    def _submit(self, call: _Call) -> Any:
+        return self._backend.call(self._slots[call.host].worker, call.method, *call.arguments)
+
+    def _rebuild(self, host: int, death: WorkerDiedError) -> None:
+        """Replay the log into a new worker. What its parties send was sent before, and is dropped."""
+        slot, (first, *others) = self._slots[host], self._placement[host]
+        guests = self._names[first] + (f" and {len(others):,} more" if others else "")
+        while slot.deaths < _REBUILDS_IN_A_ROW:
+            slot.deaths += 1
+            self._progress.note(f"The host of {guests} died. Rebuilding it from the trace.")
+            self._backend.stop(slot.worker)
+            slot.worker = self._backend.start(Host)
+            try:
+                for call in (*slot.setup, *slot.lane):
+                    self._backend.result(self._submit(_with_envelopes(call, self._envelope)))
+                return
+            except WorkerDiedError as error:
+                death = error
+        raise WorkerDiedError(
+            f"The host of {guests} died {slot.deaths + 1} times in a row. {death}"
+        ) from death
+
+
+def _with_envelopes(call: _Call, envelope: Callable[[int], bytes]) -> _Call:
+    if call.method != "step":
+        return call
+    events = [
+        event._replace(what=what._replace(data=envelope(what.message)))
+        if isinstance(what := event.what, Arrival)
+        else event
+        for event in call.arguments[0]
+    ]
+    return call._replace(arguments=(events,))
 
 
 def _batches(positions: list[int], events: Sequence[Event]) -> Iterator[list[int]]:

@@ -15,8 +15,9 @@ from wareyard.protocol.recorder import Recorder
 from wareyard.protocol.roster import SETUP, Member, Opening, Roster
 from wareyard.runtime.backend import Backend, LocalBackend
 from wareyard.runtime.host import Guest, Terms
-from wareyard.runtime.hosts import Hosts, Isolation, check_isolation, place
+from wareyard.runtime.hosts import Hosts
 from wareyard.runtime.network import Network, NetworkSettings
+from wareyard.runtime.placement import Isolation, check_isolation, place
 from wareyard.runtime.router import Router
 
 
@@ -46,22 +47,23 @@ def simulate(
 ) -> dict[str, dict[str, object]]:
     """Write the folder's keys and trace, and return each party's outcome by lane and name.
 
+    In a folder that an unfinished run left, that run is repeated with its keys, and its trace is continued.
     Without a backend the parties run in this process, and the set-up changes the objects that were given.
     """
     network, budgets, backend = network or NetworkSettings(), budgets or Budgets(), backend or LocalBackend()
     check_cast(parties, network, isolation)
-    secrets = Secrets.draw(len(parties))
-    secrets.save(folder.keys)
+    names, placement = [party.name for party in parties], place(parties, backend, isolation)
+    if not folder.keys.exists():
+        Secrets.draw(len(parties)).save(folder.keys)
+    secrets = Secrets.load(folder.keys)
     recorder_identity = Identity(secrets.recorder)
     members = tuple(_member(party, secret) for party, secret in zip(parties, secrets.parties, strict=True))
     roster = Roster(Opening(members, (SETUP, *lanes), recorder_identity.signing_key))
 
     outcomes = {}
     with (
-        closing(
-            Hosts(backend, place(parties, backend, isolation), [party.name for party in parties])
-        ) as hosts,
         Recorder(folder.trace, roster, recorder_identity) as recorder,
+        closing(Hosts(backend, placement, names, recorder.envelope, progress)) as hosts,
     ):
 
         def play(lane: str, meter: Meter) -> float:
@@ -87,7 +89,7 @@ def _member(party: Party, secret: bytes) -> Member:
 
 def _run_lane(lane: str, router: Router, hosts: Hosts, progress: Progress) -> None:
     def step() -> None:
-        for event, outputs in zip(events, hosts.step(events, progress.advance), strict=True):
+        for event, outputs in zip(events, hosts.step(events), strict=True):
             router.collect(event.party, outputs)
 
     events = router.window()

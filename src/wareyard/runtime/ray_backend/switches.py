@@ -15,7 +15,12 @@ QUIET = {
     "ORT_DISABLE_TELEMETRY": "1",
 }
 
-# Ray reads its token once in a process, so every start shares this one. Given none, it writes one under HOME.
-PRIVATE = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+OWN_RAY = {
+    # Ray reads its token once in a process, so every start shares this. Given none, it writes one under HOME.
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    # Ray would give its workers the lowest priority, and any other busy program would starve them.
+    "RAY_worker_niceness": "0",
+}
 
 WORKER = {**ONE_THREAD, "ORT_DISABLE_TELEMETRY": "1"}

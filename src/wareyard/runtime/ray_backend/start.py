@@ -1,90 +1,26 @@
-"""Ray actors as workers, and a Ray that starts without contacting anything. Only this module imports Ray."""
+"""Starts a Ray that contacts nothing beyond loopback, and ends every one of its processes."""
 
 import logging
 import os
 import signal
-import sys
 import tempfile
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import psutil
+import ray
 
-from wareyard.errors import RunError, WareyardError
-from wareyard.runtime.backend import WorkerDiedError
-from wareyard.runtime.ray_switches import PRIVATE, QUIET, WORKER
-from wareyard.runtime.threads import environment, single_threaded
-
-with environment(QUIET):
-    _excepthook = sys.excepthook
-    import ray
-
-    sys.excepthook = _excepthook
+from wareyard.errors import RunError
+from wareyard.runtime.ray_backend.switches import OWN_RAY, QUIET, WORKER
+from wareyard.runtime.threads import environment
 
 _OBJECT_STORE_BYTES = 512 * 2**20
 # Ray's sockets live under its temporary folder, and a socket's path may have about 100 bytes.
 _LONGEST_TEMP_PATH = 20
-
-
-class _Worker:
-    """The actor. It hands back our own errors as values, because Ray would rewrite their messages."""
-
-    def __init__(self, make: Callable[[], object]) -> None:
-        # For a Ray that somebody else started, whose workers do not inherit our environment.
-        os.environ.update(WORKER)
-        self._limits = single_threaded()
-        self._limits.__enter__()
-        self._held = make()
-
-    def call(self, method: str, *arguments: object) -> tuple[Any, WareyardError | None]:
-        try:
-            return getattr(self._held, method)(*arguments), None
-        except WareyardError as error:
-            return None, error
-
-
-class RayBackend:
-    separate = True
-
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        # An actor that asks for a CPU when none is free waits for ever, and a retried call runs twice.
-        self._actor = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(_Worker)
-
-    def start(self, make: Callable[[], object]) -> Any:
-        return self._actor.remote(make)
-
-    def stop(self, worker: Any) -> None:
-        ray.kill(worker)
-
-    def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
-        return worker.call.remote(method, *arguments)
-
-    def next_done(self, tickets: Sequence[Any]) -> Any:
-        return tickets[0] if len(tickets) == 1 else ray.wait(list(tickets))[0][0]
-
-    def result(self, ticket: Any) -> Any:
-        try:
-            value, error = ray.get(ticket)
-        except ray.exceptions.RayTaskError as failure:
-            raise RunError(f"A Ray worker failed with {failure.cause!r}.") from failure
-        except ray.exceptions.RayError as failure:
-            raise WorkerDiedError(f"A Ray worker died: {str(failure).splitlines()[0]}") from failure
-        if error is not None:
-            raise error
-        return value
-
-
-@contextmanager
-def open_ray(workers: int) -> Iterator[RayBackend]:
-    with ExitStack() as stack:
-        if not ray.is_initialized():
-            stack.enter_context(_own_ray(workers))
-        yield RayBackend(workers)
 
 
 @contextmanager
@@ -92,7 +28,7 @@ def quiet_switches() -> Iterator[None]:
     """All that keeps a starting Ray from contacting the outside. If a switch is gone, Ray does not start."""
     private = ray._private
     with ExitStack() as stack:
-        stack.enter_context(environment(QUIET | PRIVATE | WORKER))
+        stack.enter_context(environment(QUIET | WORKER))
         try:
             for owner, name, value in [
                 # Even without a dashboard, its process starts, and asks cloud metadata addresses.
@@ -114,11 +50,13 @@ def quiet_switches() -> Iterator[None]:
 
 
 @contextmanager
-def _own_ray(workers: int) -> Iterator[None]:
+def own_ray(workers: int) -> Iterator[None]:
     temp = tempfile.gettempdir()
     short = temp if len(os.fsencode(temp)) <= _LONGEST_TEMP_PATH or not Path("/tmp").is_dir() else "/tmp"
     with (
         quiet_switches(),
+        environment(OWN_RAY),
+        signals_kept(),
         tempfile.TemporaryDirectory(prefix="wy", dir=short, ignore_cleanup_errors=True) as folder,
         _cleaned_up(folder),
     ):
@@ -142,7 +80,6 @@ def _own_ray(workers: int) -> Iterator[None]:
 @contextmanager
 def _cleaned_up(folder: str) -> Iterator[None]:
     """End every process of the Ray whose files are in `folder`, even if it had not finished starting."""
-    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         yield
     finally:
@@ -155,7 +92,6 @@ def _cleaned_up(folder: str) -> Iterator[None]:
                     with suppress(psutil.Error):
                         process.kill()
                 psutil.wait_procs([process for process in processes if _alive(process)], timeout=2)
-            _handle(signal.SIGTERM, on_terminate)
 
 
 def _processes_of(folder: str) -> list[psutil.Process]:
@@ -172,6 +108,16 @@ def _alive(process: psutil.Process) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+@contextmanager
+def signals_kept() -> Iterator[None]:
+    """`ray.init` replaces the handler of SIGTERM, and `ray.shutdown` does not put it back."""
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        _handle(signal.SIGTERM, on_terminate)
 
 
 @contextmanager

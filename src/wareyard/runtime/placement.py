@@ -1,0 +1,40 @@
+"""Which parties share a process."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from wareyard.errors import InputError
+from wareyard.protocol.party import Party
+from wareyard.runtime.backend import Backend
+
+Isolation: TypeAlias = Literal["role", "party"]
+
+MAX_ISOLATED_PARTIES = 1024
+# A floor: a host that holds no data yet has already imported Ray and NumPy.
+_BYTES_A_HOST = 100 * 2**20
+
+
+def check_isolation(isolation: Isolation, parties: int) -> None:
+    if isolation == "party" and parties > MAX_ISOLATED_PARTIES:
+        raise InputError(
+            f'isolation = "party" starts a process a party, and is limited to {MAX_ISOLATED_PARTIES:,}. '
+            f"This scenario has {parties:,}."
+        )
+
+
+def place(parties: Sequence[Party], backend: Backend, isolation: Isolation) -> list[list[int]]:
+    """Each host's parties. A host has one role, so the market is alone on its own."""
+    if not backend.separate:
+        return [list(range(len(parties)))]
+    groups = defaultdict(list)
+    for number, party in enumerate(parties):
+        groups[party.name if isolation == "party" else party.role].append(number)
+    count = backend.workers
+    hosts = [group[first::count] for group in groups.values() for first in range(min(count, len(group)))]
+    if len(hosts) * _BYTES_A_HOST > backend.memory:
+        raise InputError(
+            f"{len(hosts):,} hosts need at least {len(hosts) * _BYTES_A_HOST / 2**30:.1f} GiB of memory, "
+            f'and Ray has {backend.memory / 2**30:.1f} GiB. Use fewer workers, or isolation = "role".'
+        )
+    return hosts

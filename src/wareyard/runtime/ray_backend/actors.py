@@ -1,0 +1,94 @@
+"""Ray actors as workers."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import ray
+
+from wareyard.errors import InputError, RunError, WareyardError
+from wareyard.runtime.backend import MAX_WORKERS, WorkerDiedError
+from wareyard.runtime.ray_backend.cluster import check_installations, joined, on_node, working_nodes
+from wareyard.runtime.ray_backend.start import own_ray
+from wareyard.runtime.ray_backend.switches import WORKER
+from wareyard.runtime.threads import single_threaded
+
+# An actor costs over 100 MiB, so a large machine does not get one for each core unasked.
+_MOST_DEFAULT_WORKERS = 8
+
+
+class _Worker:
+    """The actor. It hands back our own errors as values, because Ray would rewrite their messages."""
+
+    def __init__(self, make: Callable[[], object]) -> None:
+        # For a Ray that somebody else started, whose workers do not inherit our environment.
+        os.environ.update(WORKER)
+        self._limits = single_threaded()
+        self._limits.__enter__()
+        self._held = make()
+
+    def call(self, method: str, *arguments: object) -> tuple[Any, WareyardError | None]:
+        try:
+            return getattr(self._held, method)(*arguments), None
+        except WareyardError as error:
+            return None, error
+
+
+class RayBackend:
+    separate = True
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.memory = ray.cluster_resources().get("memory", math.inf)
+        self._placed: Counter[str] = Counter()
+        # An actor that asks for a CPU when none is free waits for ever, and a retried call runs twice.
+        self._actor = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(_Worker)
+
+    def start(self, make: Callable[[], object]) -> Any:
+        """On the live node that has had the fewest workers for its CPUs."""
+        cpus = working_nodes()
+        if not cpus:
+            raise RunError("No node of the Ray cluster that has a CPU is left.")
+        node = min(cpus, key=lambda node: (self._placed[node] + 1) / cpus[node])
+        self._placed[node] += 1
+        return self._actor.options(scheduling_strategy=on_node(node)).remote(make)
+
+    def stop(self, worker: Any) -> None:
+        ray.kill(worker)
+
+    def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
+        return worker.call.remote(method, *arguments)
+
+    def next_done(self, tickets: Sequence[Any]) -> Any:
+        return tickets[0] if len(tickets) == 1 else ray.wait(list(tickets))[0][0]
+
+    def result(self, ticket: Any) -> Any:
+        try:
+            value, error = ray.get(ticket)
+        except ray.exceptions.RayTaskError as failure:
+            raise RunError(f"A Ray worker failed with {failure.cause!r}.") from failure
+        except ray.exceptions.RayError as failure:
+            raise WorkerDiedError(f"A Ray worker died: {str(failure).splitlines()[0]}") from failure
+        if error is not None:
+            raise error
+        return value
+
+
+@contextmanager
+def open_ray(workers: int | None, address: str | None) -> Iterator[RayBackend]:
+    with ExitStack() as stack:
+        if address:
+            stack.enter_context(joined(address))
+        elif not ray.is_initialized():
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            stack.enter_context(own_ray(workers or min(cores, _MOST_DEFAULT_WORKERS)))
+        nodes = working_nodes()
+        cpus = int(sum(nodes.values()))
+        if cpus < (workers or 1):
+            raise InputError(f"The Ray cluster has {cpus} CPUs, which is too few for {workers or 1} workers.")
+        if address or len(nodes) > 1:
+            check_installations()
+        yield RayBackend(workers or min(cpus, _MOST_DEFAULT_WORKERS * len(nodes), MAX_WORKERS))

@@ -1,0 +1,107 @@
+"""Joins a Ray cluster that somebody else runs, and checks that its nodes can take part."""
+
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from wareyard.errors import InputError
+from wareyard.runtime.ray_backend.start import quiet_switches, signals_kept
+from wareyard.runtime.threads import environment
+
+_CONNECT_SECONDS = 5
+_PROBE_SECONDS = 120
+# Left alone, Ray tries for minutes before it reports a wrong certificate.
+_IMPATIENT = {"RAY_gcs_server_port_wait_time_s": "1"}
+
+
+@contextmanager
+def joined(address: str) -> Iterator[None]:
+    """The token and the TLS certificates come from Ray's own environment variables."""
+    if ray.is_initialized():
+        raise InputError("Ray is already running in this process. Leave the address out to use it.")
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Nothing answers at {address}: {error}. Is the cluster's head running?") from None
+    with quiet_switches(), signals_kept():
+        try:
+            try:
+                with environment(_IMPATIENT):
+                    ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
+            except Exception as error:  # Ray raises bare exceptions here.
+                raise InputError(f"Cannot join the Ray cluster at {address}. {_explain(error)}") from error
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ray.exceptions.AuthenticationError):
+        return "The token is missing or wrong: set RAY_AUTH_MODE=token and the cluster's RAY_AUTH_TOKEN."
+    if "No node info found" in str(error.__cause__):
+        return "This machine is not one of its nodes: run wareyard on the head or on a worker."
+    if isinstance(error, ConnectionError):
+        return "Something answers, but not as Ray does: check the port, RAY_USE_TLS and the certificates."
+    return " ".join(str(error).split())
+
+
+def working_nodes() -> dict[str, float]:
+    """The CPUs of each live node that has any. A head without CPUs is meant to be left alone."""
+    cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
+    return {node: count for node, count in sorted(cpus.items()) if count}
+
+
+def on_node(node: str) -> Any:
+    return NodeAffinitySchedulingStrategy(node, soft=True)
+
+
+def check_installations() -> None:
+    """Other versions would give other numbers, or fail in the middle of a run."""
+    probe = _probe()
+    remote = ray.remote(num_cpus=0, max_retries=0)(probe)
+    here, names = probe(), {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
+    asked = {node: remote.options(scheduling_strategy=on_node(node)).remote() for node in working_nodes()}
+    for node, answer in asked.items():
+        try:
+            there = ray.get(answer, timeout=_PROBE_SECONDS)
+        except ray.exceptions.RayError as error:
+            raise InputError(
+                f"The node {names[node]} does not run tasks: {str(error).splitlines()[0]}"
+            ) from error
+        for package, version in here.items():
+            if there[package] != version:
+                raise InputError(
+                    f"The node {names[node]} has {package} {there[package] or 'missing'}, and this one has "
+                    f"{version or 'none'}. Install the same wheel and lock file on every node."
+                )
+
+
+def _probe() -> Callable[[], dict[str, str | None]]:
+    # Ray sends a nested function as code, so this runs even on a node that lacks wareyard.
+    def versions() -> dict[str, str | None]:
+        import importlib.metadata
+
+        found: dict[str, str | None] = {}
+        for package in (
+            "wareyard",
+            "numpy",
+            "scipy",
+            "scikit-learn",
+            "lightgbm",
+            "onnx",
+            "onnxruntime",
+            "msgspec",
+        ):
+            try:
+                found[package] = importlib.metadata.version(package)
+            except importlib.metadata.PackageNotFoundError:
+                found[package] = None
+        return found
+
+    return versions

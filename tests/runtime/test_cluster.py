@@ -1,0 +1,77 @@
+"""The tests share one cluster, and the last of them kills one of its nodes."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+import wareyard
+from support.cluster import two_nodes
+from support.small import wareyard as command
+from support.small import write_market
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with two_nodes() as started:
+        yield started
+
+
+def start_run(cluster, folder, *arguments, **environment):
+    run = [sys.executable, "-m", "wareyard", "run", write_market(folder), "--out", folder / "run"]
+    return subprocess.Popen(
+        cluster.on(0, *run, "--address", cluster.address, *arguments),
+        env=cluster.environment | environment,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def refusal(cluster, folder, *arguments, **environment):
+    run = start_run(cluster, folder, *arguments, **environment)
+    said = run.communicate(timeout=180)[1]
+    assert run.returncode == 2 and "Traceback" not in said and not (folder / "run").exists(), said
+    return said.splitlines()[-1]
+
+
+@pytest.mark.ray
+def test_an_address_where_nothing_answers_is_refused(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        said = command("run", write_market(tmp_path), "--address", f"127.0.0.1:{deaf.getsockname()[1]}")
+    assert said.status == 2 and "Nothing answers" in said.err
+
+
+@pytest.mark.root
+@pytest.mark.ray
+class TestTwoNodes:
+    def test_a_wrong_token_is_named(self, cluster, tmp_path):
+        assert "token is missing or wrong" in refusal(cluster, tmp_path, RAY_AUTH_TOKEN="0" * 64)
+
+    def test_missing_tls_is_named(self, cluster, tmp_path):
+        assert "RAY_USE_TLS" in refusal(cluster, tmp_path, RAY_USE_TLS="0")
+
+    def test_too_few_cpus_are_named(self, cluster, tmp_path):
+        assert "2 CPUs, which is too few for 3" in refusal(cluster, tmp_path, "--workers", "3")
+
+    def test_another_version_is_named(self, cluster, tmp_path):
+        (tmp_path / "site/wareyard-9.9.dist-info").mkdir(parents=True)
+        (tmp_path / "site/wareyard-9.9.dist-info/METADATA").write_text("Name: wareyard\nVersion: 9.9\n")
+        path = f"{tmp_path / 'site'}:{cluster.environment['PYTHONPATH']}"
+        assert "this one has 9.9" in refusal(cluster, tmp_path, PYTHONPATH=path)
+
+    @pytest.mark.parametrize("node_dies", [False, True])
+    def test_the_digest_is_that_of_one_process(self, cluster, tmp_path, node_dies):
+        run = start_run(cluster, tmp_path, "--workers", "1")
+        while not any(name.startswith("ray::_Worker") for name in cluster.processes(1)):
+            assert run.poll() is None, "no host was placed on the second node"
+            time.sleep(0.02)
+        if node_dies:
+            cluster.kill(1)
+        said = run.communicate(timeout=240)[1]
+        assert run.returncode == 0 and ("Rebuilding" in said) == node_dies, said
+        alone = wareyard.run(tmp_path / "shops.toml", out=tmp_path / "alone", backend="local", progress=False)
+        assert json.loads((tmp_path / "run/summary.json").read_bytes()) == alone.summary
