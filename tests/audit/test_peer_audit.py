@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from support.audits import one, run, select
+from wareyard.api.audit import audit
+from wareyard.protocol.reader import Trace
+from wareyard.protocol.redaction import redact
+from wareyard.scenarios.hmr_study import peer_name
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    played = run(tmp_path_factory.mktemp("toy"), "hmr-toy", {"hmr.method": "paper"}, compare=True)
+    return played, played.audit()
+
+
+def row_numbers(played, vectors, dtype=np.float32):
+    """By brute force: the training rows that equal one of the vectors."""
+    wanted = {vector.astype(dtype).tobytes() for vector in vectors}
+    rows = (part.train for part in played.dataset.parts)
+    return {
+        i
+        for r in rows
+        for x, i in zip(r.X, r.ids.tolist(), strict=True)
+        if x.astype(dtype).tobytes() in wanted
+    }
+
+
+def routed(audited, **fields):
+    return {
+        row
+        for route in audited["raw_rows"]["routes"]
+        if fields.items() <= route.items()
+        for row in route["rows"]
+    }
+
+
+@pytest.mark.parametrize("lane", ["paper", "default"])
+def test_the_rows_exposed_by_triples_are_exactly_those_sent(toy, lane):
+    played, audited = toy
+    sent = row_numbers(played, [m.x.values for entry, m in played.messages("triple") if entry.lane == lane])
+    assert sent
+    assert routed(audited, lane=lane, payload="triple") == sent
+    assert audited["raw_rows"]["by_lane"][lane]["by_payload"]["triple"] == len(sent)
+
+
+@pytest.mark.parametrize(("lane", "dtype"), [("paper", np.float32), ("default", np.float16)])
+def test_the_rows_inside_an_svm_are_exactly_its_support_vectors(toy, lane, dtype):
+    played, audited = toy
+    tables = [
+        message.model.model.tensors()[1]
+        for entry, message in played.messages("peer-model")
+        if (entry.lane, entry.sender) == (lane, peer_name("party-2"))
+    ]
+    assert (
+        routed(audited, lane=lane, payload="model") == row_numbers(played, np.vstack(tables), dtype) != set()
+    )
+
+
+def test_a_received_row_is_followed_through_a_rebroadcast(toy):
+    _, audited = toy
+    routes = [r for r in audited["raw_rows"]["routes"] if r["passed_on"] and r["lane"] == "paper"]
+    assert routes
+    for route in routes:
+        assert (route["sender"], route["payload"]) == (peer_name("party-2"), "model")
+        assert set(route["rows"]) <= routed(audited, lane="paper", payload="triple", owner=route["owner"])
+        assert len(route["observers"]) == 1
+        assert route["observers"][0] not in (route["owner"], route["sender"])
+
+
+def test_comparing_changes_none_of_a_methods_findings(toy, tmp_path):
+    alone = run(tmp_path, "hmr-toy", {"hmr.method": "paper"}).audit()
+    assert alone["findings"] == select(toy[1], lane="paper")
+
+
+def test_withheld_rows_go_in_no_triple(toy, tmp_path):
+    sent = sorted(routed(toy[1], lane="paper", payload="triple"))
+    audited = run(tmp_path, "hmr-toy", {"hmr.method": "paper", "privacy.withhold_rows": sent}).audit()
+    instead = routed(audited, payload="triple")
+    assert instead
+    assert instead.isdisjoint(sent)
+
+
+def test_specifications_by_class_and_successive_versions_leak(tmp_path):
+    played = run(tmp_path, "digits", {"hmr.budget": 60, "hmr.method": "paper"}, compare=True)
+    audited = played.audit()
+    assert one(audited, kind="class-specifications", method="moments")["verdict"] == "leak"
+    assert audited["raw_rows"]["by_payload"]["model"] == 0
+    assert one(audited, lane="paper", method="successive versions")["auc"] > 0.55
+
+
+def test_a_redacted_trace_still_shows_that_rows_were_sent(toy, tmp_path):
+    played, _ = toy
+    redact(Trace(played.folder), tmp_path / "export")
+    audited = audit(tmp_path / "export", policy={"max_raw_rows": 1000})
+    finding = one(audited, lane="paper")
+    assert (finding["kind"], finding["verdict"]) == ("triple", "leak")
+    assert finding["messages"] == sum(entry.lane == "paper" for entry, _ in played.messages("triple"))
+    assert (audited["raw_rows"]["exposed"], audited["digest"]) == (None, None)
+    assert "redacted" in audited["not_checked"][0]
+    assert "cannot be checked" in audited["policy"]["broken"][0]["reason"]
+    assert "could not be looked for" in (tmp_path / "export" / "report.html").read_text(encoding="utf-8")
