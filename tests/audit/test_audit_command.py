@@ -54,7 +54,8 @@ def test_it_writes_the_same_audit_each_time_and_adds_to_the_report(folder, capsy
     assert audit(folder) == 0
     assert "The policy holds." in capsys.readouterr().out
     first = written(folder)
-    assert first["raw_rows"]["exposed"] > 0
+    assert first["raw_rows"]["exposed"] == first["findings"][0]["exact_copies"] == 240
+    assert first["findings"][0]["verdict"] == "leak"
     assert all({"observer", "kind", "attack", "verdict"} <= set(each) for each in first["findings"])
     page = RunFolder(folder).report.read_text(encoding="utf-8")
     assert page.index("Privacy audit") < page.index("Who saw what")
@@ -123,9 +124,8 @@ def test_without_the_data_it_does_what_it_can_until_told_where_the_data_went(
     assert blind["raw_rows"]["exposed"] is None
     assert "could not be read again" in blind["not_checked"][0]
     assert audit(folder, "--data", original.parent) == 0
-    assert [line["bytes"] for line in written(folder)["ledger"]] == [
-        line["bytes"] for line in blind["ledger"]
-    ]
+    sizes = [sorted(line["bytes"] for line in each["ledger"]) for each in (written(folder), blind)]
+    assert sizes[0] == sizes[1]
 
     pd.read_csv(original.parent / "clinics.csv")[1:].to_csv(tmp_path / "clinics.csv", index=False)
     assert audit(folder, "--data", tmp_path) == 2

@@ -9,6 +9,7 @@ from scipy import stats
 from wareyard.audit.statistics import (
     Scored,
     clopper_pearson,
+    closeness_test,
     epsilon_lower_bound,
     holm,
     rank_test,
@@ -90,6 +91,20 @@ def test_parties_that_merely_differ_raise_no_alarm():
         areas.append(Scored.pool(parties).auc()[0])
     assert np.mean(areas) == pytest.approx(0.5, abs=0.015)
     assert 8 <= alarms <= 32
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 10])
+def test_chance_near_copies_raise_few_alarms_in_any_dimension(dimension):
+    rng = np.random.default_rng(5)
+    ratios = rng.random((500, 250)) ** (1 / dimension)
+    alarms = [closeness_test([Scored(each[:200], each[200:])], 0.25) <= 0.05 for each in ratios]
+    assert np.mean(alarms) <= 0.07
+
+
+def test_one_exact_copy_is_a_leak_unless_a_control_has_one_too():
+    members = np.array([0.0, *[np.inf] * 99])
+    assert closeness_test([Scored(members, np.full(25, np.inf))], 0.25) == 0
+    assert closeness_test([Scored(members, members[:25])], 0.25) > 0.5
 
 
 def test_ties_everywhere_are_no_evidence():

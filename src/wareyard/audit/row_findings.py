@@ -153,19 +153,17 @@ class RowAttacks:
                 if finding.exact_copies
                 else replace(finding, verdict="inconclusive", note=findings.NO_CONTROLS)
             )
-        ratios = Scored.join(measured)
-        by_chance = int((ratios.controls < NEAR).sum())
-        ordinary = by_chance and not finding.exact_copies
+        controls = Scored.join(measured).controls
+        by_chance = int((controls < NEAR).sum())
         return replace(
             finding,
-            p_value=closeness_test(ratios, NEAR),
-            verdict="not detected" if ordinary else "inconclusive",
-            note=f"Chance could explain it: of the {len(ratios.controls)} points that lie nearest to a "
-            f"control, {by_chance} copy it.",
+            p_value=closeness_test(measured, NEAR),
+            verdict="not detected" if by_chance and not finding.exact_copies else "inconclusive",
+            note=f"Chance could explain it: points also copy {by_chance:,} of {len(controls):,} controls.",
         )
 
     def _measure(self, seen: Disclosure) -> Scored | None:
-        """How closely each point copies its nearest row, apart for members and controls."""
+        """How closely each member and each control is copied, by a point to which it is nearest."""
         if self._truth.game(seen.owner) is None or (controls := self._truth.controls(seen.owner)) is None:
             return None
         members = self._truth.rows[seen.owner]
@@ -173,8 +171,9 @@ class RowAttacks:
             return None
         order = stream(self._scenario.seed, "audit", "copies").permutation(len(members) + len(controls))
         matches = RowFinder(np.vstack([members.X, controls.X])[order]).match(seen.points)
-        member = order[matches.row] < len(members)
-        return Scored(matches.ratio[member], matches.ratio[~member])
+        ratios = np.full(len(order), np.inf)
+        np.minimum.at(ratios, order[matches.row], matches.ratio)
+        return Scored(ratios[: len(members)], ratios[len(members) :])
 
     def _versions(self, observer: Observer, lane: str) -> Iterator[Finding]:
         """By an observer who saw both versions, and to whom the row was neither its own nor sent."""

@@ -147,22 +147,26 @@ def rank_test(parties: Sequence[Scored]) -> float:
     return sum_test(strata)
 
 
-def closeness_test(ratios: Scored, near: float) -> float:
-    """The p-value of the points that lie nearest to members, when the others lie nearest to controls.
+def closeness_test(parties: Sequence[Scored], near: float) -> float:
+    """The p-value of "points copy members no more than they copy controls".
 
-    `ratios` holds each point's distance to its nearest candidate, in units of that candidate's own
-    spacing. Members may have too many near copies, or one that is far too close. For the second, the
-    chance of a ratio under r is taken to fall as rᵃ, with a half of Hill's estimate from the controls.
+    Each row has its distance to a point in units of its own spacing, or infinity. Members may have too many
+    near copies, or one that is far too close. For the second, the chance of a ratio under r is taken to
+    fall as rᵃ, with a at half of Hill's estimate from the closest controls, and at least 1.
     """
-    if not len(ratios.controls) or not (ratios.members < near).any():
+    ratios = Scored.join(parties)
+    if not (ratios.members < near).any():
         return 1.0
-    many = sum_test([Scored(1.0 * (ratios.members < near), 1.0 * (ratios.controls < near))])
-    closest = np.sort(ratios.controls)[:_TAIL]
-    if closest[0] == 0 or not np.isfinite(closest[-1]):
+    many = sum_test(
+        [Scored(1.0 * (party.members < near), 1.0 * (party.controls < near)) for party in parties]
+    )
+    closest = np.sort(ratios.controls[np.isfinite(ratios.controls)])[:_TAIL]
+    if (ratios.controls == 0).any():
         return min(1.0, 2 * many)
-    spread = np.log(closest[-1] / closest[:-1]).sum()
+    spread = float(np.log(closest[-1:] / closest[:-1]).sum())
     power = max(1.0, (len(closest) - 2) / spread / 2) if spread > 0 else 1.0
-    odds = len(ratios.members) / len(ratios.controls) * min(1, ratios.members.min() / closest[0]) ** power
+    closer = min(1.0, float(ratios.members.min() / closest.min(initial=1.0)))
+    odds = len(ratios.members) / len(ratios.controls) * closer**power
     return min(1.0, 2 * many, 2 * odds / (1 + odds))
 
 
