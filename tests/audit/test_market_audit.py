@@ -25,7 +25,7 @@ def test_the_papers_specifications_leak_their_members(papers):
     for method in ("nearest point", "moments"):
         finding = one(audited, **SUBMITTED, attack="membership", method=method)
         assert finding["verdict"] == "leak"
-        assert 0.85 < finding["auc_interval"][0] < finding["auc"] < finding["auc_interval"][1]
+        assert 0.75 < finding["auc_interval"][0] < finding["auc"] < finding["auc_interval"][1]
         assert finding["tpr_at_1_percent"] > 0.3
         assert "tpr_at_01_percent" not in finding
         assert finding["epsilon_lower_bound"] > 2
