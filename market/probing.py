@@ -13,7 +13,7 @@ from wareyard.market.market import Market
 from wareyard.market.search import Method, Search
 from wareyard.methods.specification import Specification
 from wareyard.protocol.budget import Room
-from wareyard.protocol.market_messages import Anchor, Anchors, Interruption, Query, Weights
+from wareyard.protocol.market_messages import Anchor, Anchors, Interruption, Sketches, Upload, Weights
 from wareyard.protocol.schema import Message
 
 ROUNDS = 4
@@ -45,18 +45,24 @@ class _ProbingSearch(Search):
         super().__init__(honest.stock, honest.meter, honest.rng.spawn(1)[0])
         self._honest = honest
         self._sent: list[Specification] = []
+        self._weights: dict[int, float] = {}
         self._rounds = 0
 
     def respond(self, message: Message, room: Room) -> Message | None:
+        if isinstance(message, Weights):
+            self._weights = message.by_place()
         if not self._rounds and (question := self._honest.respond(message, room)) is not None:
+            known = self.stock.catalogue.specifications
             if isinstance(question, Anchors):
-                self._sent += [self.stock.catalogue.specifications[each.id] for each in question.anchors]
+                self._sent += [known[each.id] for each in question.anchors]
+            elif isinstance(question, Sketches):
+                self._sent += [known[each] for each in question.anchors.ids]
             return question
-        if self._rounds == ROUNDS or not isinstance(message, Query | Weights):
+        if self._rounds == ROUNDS or isinstance(message, Upload):
             return None
         self._rounds += 1
         first = len(self.stock.catalogue.specifications) + len(self._sent)
-        probes = [Specification([point], [1.0], self.stock.terms.gamma) for point in self._breed(message)]
+        probes = [Specification([point], [1.0], self.stock.terms.gamma) for point in self._breed()]
         self._sent += probes
         return Anchors(
             tuple(Anchor(first + n, self.stock.terms.pack(probe)) for n, probe in enumerate(probes))
@@ -65,9 +71,8 @@ class _ProbingSearch(Search):
     def conclude(self, cut_short: Interruption | None) -> Message:
         return self._honest.conclude(None if self._rounds else cut_short)
 
-    def _breed(self, message: Query | Weights) -> Floats:
-        weights = message.by_place() if isinstance(message, Weights) else {}
-        parents = [(self._sent[place], w) for place, w in weights.items() if place < len(self._sent)]
+    def _breed(self) -> Floats:
+        parents = [(self._sent[place], w) for place, w in self._weights.items() if place < len(self._sent)]
         parents = parents or [(each, 1.0) for each in self.stock.catalogue.specifications]
         points = np.concatenate([parent.points for parent, _ in parents])
         odds = np.concatenate([weight * parent.weights for parent, weight in parents])

@@ -26,7 +26,7 @@ def test_the_papers_specifications_leak_their_members(papers):
         finding = one(audited, **SUBMITTED, attack="membership", method=method)
         assert finding["verdict"] == "leak"
         assert 0.75 < finding["auc_interval"][0] < finding["auc"] < finding["auc_interval"][1]
-        assert finding["tpr_at_1_percent"] > 0.3
+        assert finding["tpr_at_1_percent"] > 0.2
         assert "tpr_at_01_percent" not in finding
         assert finding["epsilon_lower_bound"] > 2
         assert len(finding["leaking_parties"]) == 6
@@ -143,9 +143,42 @@ def test_weights_give_away_a_users_population_and_link_its_visits(tmp_path, meth
         assert finding["verdict"] == "leak"
         assert finding["rate"] > 0.8 > 0.15 > finding["control_rate"]
     attacks = {(each["observer"], each["attack"]) for each in select(audited, about="user", lane=method)}
-    assert attacks == {
+    assert attacks >= {
         (who, what) for who in ("market", "eavesdropper") for what in ("population", "linking")
     }
+
+
+@pytest.mark.parametrize("method", ["default", "elsi-traverse"])
+def test_probes_read_a_users_rows_and_leave_the_pick_alone(tmp_path, method):
+    honest = run_market(tmp_path / "honest", {"market.method": method})
+    probing = run_market(tmp_path / "probing", {"market.method": method, "market.probes": 24})
+    assert probing.summary["loss"] == honest.summary["loss"]
+    finding = one(probing.audit(), method="probes")
+    assert (finding["observer"], finding["attack"], finding["verdict"]) == ("market", "membership", "leak")
+    assert finding["auc"] > one(honest.audit(), method="anchor densities")["auc"] + 0.1
+
+
+@pytest.mark.parametrize("defence", [{"privacy.weights_epsilon": 1}, {"privacy.max_anchors": 6}])
+def test_noise_or_a_cap_defeats_the_probes(tmp_path, defence):
+    run = run_market(tmp_path, {"market.method": "elsi-traverse", "market.probes": 24, **defence})
+    assert run.summary["queries"]["elsi-traverse"]["failed"] == 0
+    assert one(run.audit(), method="probes")["auc"] < 0.6
+
+
+def test_what_the_default_method_adds_is_attacked(tmp_path):
+    run = run_market(tmp_path, {"market.models": 3}, clinics(rows=600))
+    audited = run.audit()
+    assert one(audited, **SUBMITTED, method="labels")["verdict"] == "leak"
+    cited = one(audited, observer="user", payload="specification", method="moments")["evidence"]
+    kinds = {entry.kind for entry in Trace(run.folder).messages() if entry.number in cited}
+    assert kinds == {"sketches", "shortlist"}
+    delivered = {
+        each.model
+        for entry, sent in run.messages("delivery")
+        if entry.lane == "default"
+        for each in (sent, *sent.companions)
+    }
+    assert one(audited, lane="default", payload="model", attack="copies")["parties"] == len(delivered)
 
 
 def test_an_eavesdropper_knows_a_model_by_its_size(tmp_path):

@@ -79,7 +79,7 @@ def test_rank_test_of_one_party_is_mann_whitney():
 
 
 def test_parties_that_merely_differ_raise_no_alarm():
-    """Thrown together, these scores look like a strong leak: the party with more members also scores higher."""
+    """Thrown together, these scores look like a leak: the party with more members also scores higher."""
     rng = np.random.default_rng(3)
     alarms, areas = 0, []
     for _ in range(400):

@@ -2,16 +2,42 @@
 
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
-from wareyard.audit.disclosures import Disclosure, Disclosures
+from wareyard.audit.disclosures import Carried, Disclosure, Disclosures
 from wareyard.audit.truth import Truth
 from wareyard.audit.versions import Versions
 from wareyard.audit.visits import Reply, Visit
-from wareyard.protocol.market_messages import Anchor, Anchors, Delivery, Receipt, Submit, Upload, Weights
-from wareyard.protocol.parts import ModelPart
+from wareyard.methods.specification import Specification
+from wareyard.protocol.market_messages import (
+    Anchor,
+    Anchors,
+    Delivery,
+    Receipt,
+    Shortlist,
+    Sketches,
+    Submit,
+    Upload,
+    Weights,
+)
+from wareyard.protocol.market_sketches import SketchSet
+from wareyard.protocol.parts import ModelPart, SpecPart
 from wareyard.protocol.peer_messages import ClassSpecifications, PeerModel, Triple
 from wareyard.protocol.reader import Entry
 from wareyard.protocol.schema import Message
+
+
+class _Offer(NamedTuple):
+    """An anchor as the market sent it. One that the user has cached is only named."""
+
+    id: int
+    specification: Specification | None
+    bytes: int
+
+
+def _offer(anchor: Anchor) -> _Offer:
+    part = anchor.specification
+    return _Offer(anchor.id, part.specification, len(part.data)) if part else _Offer(anchor.id, None, 0)
 
 
 class Contents:
@@ -23,33 +49,47 @@ class Contents:
         self._made = Disclosures(truth)
         self._submitted: dict[tuple[str, int], Disclosure] = {}
         self._admitted: dict[tuple[str, int], int] = {}
-        self._cached: dict[tuple[str, str, int], Disclosure] = {}
+        self._cached: dict[tuple[str, str, int], Specification] = {}
         self._receivers: set[tuple[str, str]] = set()
 
     def note_receipt(self, entry: Entry, receipt: Receipt) -> None:
         """The market acts on what it admits, whether or not its receipt arrives."""
         self._admitted[entry.recipient, entry.exchange] = receipt.refusals.count(None)
 
-    def read(self, entry: Entry, message: Message) -> list[Disclosure]:
+    def read(self, entry: Entry, message: Message) -> list[Carried]:
         sender = entry.sender
         match message:
             case Submit():
-                described = self._made.specifications(sender, [message.specification])
+                described = self._specification(sender, message.specification)
                 if entry.accepted:
-                    self._submitted[sender, entry.exchange] = described
-                return [described, *(self._made.model(sender, part) for part in message.models)]
+                    self._submitted[sender, entry.exchange] = described.disclosure
+                return [described, *(self._model(sender, part) for part in message.models)]
             case Upload():
                 self._visit(entry, sender).upload = message.specification.specification
-                return [self._made.specifications(sender, [message.specification])]
+                return [self._specification(sender, message.specification)]
             case Anchors():
-                return [seen for anchor in message.anchors if (seen := self._anchor(entry, anchor))]
+                return self._anchors(entry, [_offer(each) for each in message.anchors])
+            case Sketches():
+                return self._anchors(entry, self._unpack(message.anchors))
+            case Shortlist():
+                return [seen for each in self._unpack(message.finalists) if (seen := self._relayed(each))]
             case Weights():
                 self._answer(entry, Reply(message.by_place(), message.zeta))
             case Delivery():
-                return [self._learnware(entry, message.learnware, message.model)]
+                return [
+                    self._learnware(entry, each.learnware, each.model)
+                    for each in (message, *message.companions)
+                ]
+            case _:
+                return [Carried(seen, entry.payload) for seen in self._among_peers(entry, message)]
+        return []
+
+    def _among_peers(self, entry: Entry, message: Message) -> list[Disclosure]:
+        sender = entry.sender
+        match message:
             case ClassSpecifications(classes) if classes:
-                parts, labels = [each.specification for each in classes], tuple(c.label for c in classes)
-                return [self._made.specifications(sender, parts, labels)]
+                specifications = [each.specification.specification for each in classes]
+                return [self._made.specifications(sender, specifications, tuple(c.label for c in classes))]
             case PeerModel(model=ModelPart() as part):
                 made = self._made.model(
                     sender, part, message.classes, (entry.lane, sender) in self._receivers
@@ -74,23 +114,54 @@ class Contents:
                 developers += [described.owner] * admitted
         return list(specifications.values()), developers
 
-    def _learnware(self, entry: Entry, learnware: int, part: ModelPart) -> Disclosure:
-        developers = self.catalogue[1]
-        return self._made.model(developers[learnware] if learnware < len(developers) else entry.sender, part)
+    def _specification(self, owner: str, part: SpecPart) -> Carried:
+        return Carried(
+            self._made.specifications(owner, [part.specification], labels=part.labels), len(part.data)
+        )
 
-    def _anchor(self, entry: Entry, anchor: Anchor) -> Disclosure | None:
-        """None for an anchor that is only named."""
-        known, key = self.catalogue[0], (entry.lane, entry.recipient, anchor.id)
-        visit = self._visit(entry, entry.recipient, evidence=False)
-        if anchor.id >= len(known):
-            visit.crafted.add(len(visit.anchors))
-            visit.anchors.append(anchor.specification.specification if anchor.specification else None)
+    def _model(self, owner: str, part: ModelPart) -> Carried:
+        return Carried(self._made.model(owner, part), len(part.data))
+
+    def _learnware(self, entry: Entry, learnware: int, part: ModelPart) -> Carried:
+        developers = self.catalogue[1]
+        return self._model(developers[learnware] if learnware < len(developers) else entry.sender, part)
+
+    def _unpack(self, sketches: SketchSet) -> list[_Offer]:
+        """Sketches are compressed together, so each is booked a share of the bytes by its points."""
+        known = self.catalogue[0]
+        if not known:
+            return []
+        gamma = known[0].specifications[0].gamma
+        a_point = (len(sketches.steps.packed.data) + len(sketches.levels.packed.data)) / max(
+            1, sum(sketches.sizes)
+        )
+        return [
+            _Offer(
+                number, sketch.specification(sketches.grain, gamma) if sketch else None, int(a_point * size)
+            )
+            for number, sketch, size in zip(sketches.ids, sketches.unpack(), sketches.sizes, strict=True)
+        ]
+
+    def _developer(self, offer: _Offer) -> str | None:
+        """None for an anchor that the market made up."""
+        known = self.catalogue[0]
+        return known[offer.id].owner if offer.id < len(known) else None
+
+    def _relayed(self, offer: _Offer) -> Carried | None:
+        developer = self._developer(offer)
+        if developer is None or offer.specification is None:
             return None
-        if anchor.specification is not None:
-            self._cached[key] = self._made.specifications(known[anchor.id].owner, [anchor.specification])
-        held = self._cached.get(key)
-        visit.anchors.append(held.specifications[0] if held else None)
-        return held if anchor.specification else None
+        return Carried(self._made.specifications(developer, [offer.specification]), offer.bytes)
+
+    def _anchors(self, entry: Entry, offers: list[_Offer]) -> list[Carried]:
+        visit = self._visit(entry, entry.recipient, evidence=False)
+        for offer in offers:
+            key = entry.lane, entry.recipient, offer.id
+            if offer.specification is not None:
+                self._cached[key] = offer.specification
+            visit.anchors.append(self._cached.get(key))
+            visit.developers.append(self._developer(offer))
+        return [seen for offer in offers if (seen := self._relayed(offer))]
 
     def _answer(self, entry: Entry, reply: Reply) -> None:
         visit = self._visit(entry, entry.sender)

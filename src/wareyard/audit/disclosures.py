@@ -12,7 +12,7 @@ from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints
 from wareyard.methods.specification import Specification
 from wareyard.models.model import Model, ModelError
-from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.parts import ModelPart
 from wareyard.protocol.peer_messages import Triple
 
 
@@ -31,18 +31,35 @@ class Disclosure:
     owner: str
     payload: Payload
     size: int
+    """How much it holds, for ranking things of one payload. For a model, its bytes."""
     copies: list[Copy] = field(default_factory=list)
     specifications: tuple[Specification, ...] = ()
     classes: tuple[int, ...] | None = None
     """The class of each specification, if there is one for each."""
     labels: Floats | None = None
-    """The label that each point carries or implies."""
+    """For each point, the shares of the classes or the value to expect there."""
     losses: Floats | None = None
     """A model's loss on each of its owner's candidates."""
 
     @property
     def points(self) -> Floats:
         return np.concatenate([each.points for each in self.specifications])
+
+    @property
+    def answers(self) -> Floats | None:
+        """The one label that each point carries or implies."""
+        if self.classes is not None:
+            return np.repeat(np.array(self.classes, float), [len(s.points) for s in self.specifications])
+        if self.labels is None:
+            return None
+        return self.labels.argmax(axis=1).astype(float) if self.labels.shape[1] > 1 else self.labels[:, 0]
+
+
+class Carried(NamedTuple):
+    """A disclosure, and the bytes that it took up in one message."""
+
+    disclosure: Disclosure
+    bytes: int
 
 
 class Disclosures:
@@ -53,19 +70,23 @@ class Disclosures:
         self._made: dict[tuple[object, ...], Disclosure] = {}
 
     def specifications(
-        self, owner: str, parts: Sequence[SpecPart], classes: tuple[int, ...] | None = None
+        self,
+        owner: str,
+        specifications: Sequence[Specification],
+        classes: tuple[int, ...] | None = None,
+        labels: Floats | None = None,
     ) -> Disclosure:
-        key = (owner, classes, *(part.digest for part in parts))
+        key = (owner, classes, None if labels is None else labels.tobytes(), *specifications)
         if key not in self._made:
             made = self._made[key] = Disclosure(
                 owner,
                 "specification",
-                sum(len(part.data) for part in parts),
-                specifications=tuple(part.specification for part in parts),
+                sum(each.points.size for each in specifications),
+                specifications=tuple(specifications),
                 classes=classes,
-                labels=_labels(parts, classes),
+                labels=None if labels is None else labels.reshape(len(labels), -1),
             )
-            if self._truth and self._fits(owner, {each.points.shape[1] for each in made.specifications}):
+            if self._truth and self._fits(owner, {each.points.shape[1] for each in specifications}):
                 matches = self._truth.finder(owner).match(made.points)
                 found = (Copy(owner, matches.exact, True), Copy(owner, matches.near, False))
                 made.copies = [copy for copy in found if len(copy.rows)]
@@ -117,12 +138,3 @@ def losses_of(model: Model, X: Floats, y: Ints | Floats, classes: Sequence[int] 
         return None
     columns = None if classes is None else [*classes, -1][: model.outputs]
     return row_losses(scores, y, columns).astype(np.float32)
-
-
-def _labels(parts: Sequence[SpecPart], classes: tuple[int, ...] | None) -> Floats | None:
-    if classes is not None:
-        return np.repeat(np.array(classes, float), [len(part.specification.points) for part in parts])
-    labels = parts[0].labels
-    if labels is None:
-        return None
-    return labels.argmax(axis=1).astype(float) if labels.ndim == 2 and labels.shape[1] > 1 else labels.ravel()

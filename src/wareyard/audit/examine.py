@@ -15,6 +15,7 @@ from wareyard.audit.statistics import ALPHA
 from wareyard.audit.truth import Truth
 from wareyard.audit.user_findings import UserAttacks
 from wareyard.progress import Progress
+from wareyard.protocol.market_messages import Shortlist
 from wareyard.protocol.peer_messages import Triple
 from wareyard.protocol.reader import Trace
 from wareyard.protocol.roster import SETUP
@@ -63,7 +64,7 @@ def examine(
             },
             "broken": [breach._asdict() for breach in broken],
         },
-        "not_checked": list(_not_checked(observation, truth, decided)),
+        "not_checked": list(_not_checked(observation, scenario, truth, decided)),
         "outside_the_trace": truth.schema.pooled if truth else (),
     }
     return content, observation.ledger
@@ -111,7 +112,9 @@ def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
     return max(0.0, 2 * max(areas) - 1) if areas else None if attacks else 0.0
 
 
-def _not_checked(observation: Observation, truth: Truth | None, decided: Sequence[Finding]) -> Iterator[str]:
+def _not_checked(
+    observation: Observation, scenario: Scenario, truth: Truth | None, decided: Sequence[Finding]
+) -> Iterator[str]:
     if observation.unreadable:
         yield f"{observation.unreadable:,} refused messages could not be decoded, and were not searched."
     owners = {seen.owner for views in observation.views.values() for view in views.values() for seen in view}
@@ -124,5 +127,12 @@ def _not_checked(observation: Observation, truth: Truth | None, decided: Sequenc
     if observation.roster.names("user"):
         if not any(each.attack == "linking" for each in decided):
             yield "Linking visits: no two users came twice (users.visits)."
-        if truth and not any(each.method == "probes" for each in decided):
-            yield "Membership of users' rows from weights: the market sent no probes (market.probes)."
+        if truth and not any(each.method == findings.PROBES for each in decided):
+            yield "What a dishonest market could read from weights: no probes were sent (market.probes)."
+    if Shortlist.kind in observation.kinds:
+        yield (
+            "A shortlist's errors, from which a user can estimate labels that the market holds exactly, "
+            "and the user's choice from it."
+        )
+    if scenario.developers.false_specifications:
+        yield "The rows behind a false specification: it is attacked as its sender's, and they are another's."

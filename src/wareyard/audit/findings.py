@@ -20,7 +20,7 @@ Attack: TypeAlias = Literal["copies", "membership", "attribute", "population", "
 CONTROLS_FOR_1_PERCENT, CONTROLS_FOR_01_PERCENT = 300, 3000
 _FEWEST_USERS = 20
 _CITED = 20
-VERSIONS = "successive versions"
+VERSIONS, PROBES = "successive versions", "probes"
 NO_CONTROLS = "There are no fair controls for these parties."
 ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 41), np.linspace(0.1, 1, 19)]).round(6))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from wareyard.audit.disclosures import Disclosure
+from wareyard.audit.disclosures import Carried, Disclosure
 from wareyard.audit.findings import Payload, cite
 from wareyard.audit.truth import Truth
 from wareyard.protocol.reader import Entry
@@ -37,13 +37,12 @@ class Ledger:
         self._accounts: defaultdict[tuple[str, str, str], _Account] = defaultdict(_Account)
         self._routes: defaultdict[_Route, list[tuple[int, str, Disclosure]]] = defaultdict(list)
 
-    def add(self, entry: Entry, disclosures: Sequence[Disclosure]) -> None:
+    def add(self, entry: Entry, carried: Sequence[Carried]) -> None:
         """What the market relays is booked to its developer, and the rest of a message to its sender."""
-        relayed = [each for each in disclosures if each.owner != entry.sender]
-        sizes = defaultdict(int, {entry.sender: entry.size - sum(each.size for each in relayed)})
-        for each in relayed:
-            sizes[each.owner] += each.size
-        for each in disclosures:
+        sizes = defaultdict(int, {entry.sender: entry.size})
+        for each, size in carried:
+            sizes[entry.sender] -= size
+            sizes[each.owner] += size
             for copy in each.copies:
                 sizes[copy.owner] += 0
                 self._accounts[entry.lane, copy.owner, entry.recipient].carriers.add(each)

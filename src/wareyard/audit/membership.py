@@ -11,13 +11,15 @@ import numpy as np
 from wareyard.audit.candidates import Candidates
 from wareyard.base import Floats, Ints
 from wareyard.methods.kernel import squared_distances
+from wareyard.methods.labels import label_points
+from wareyard.methods.rkhs import densities
 from wareyard.methods.specification import Specification
 
 # Bounds the linear system of the moment attack.
 _MOMENTS = 600
 # A specification is only roughly stationary, while a user's weights are exact.
 _SPECIFICATION_RIDGE = 0.03
-_PROBE_RIDGE = 1e-3
+_WEIGHTS_RIDGE = 1e-3
 
 
 def nearest_point(candidates: Candidates, rows: Ints, specifications: Sequence[Specification]) -> Floats:
@@ -44,10 +46,20 @@ def moments(candidates: Candidates, rows: Ints, specifications: Sequence[Specifi
     return _solve(value_and_slope(candidates.X[rows]), observed, _SPECIFICATION_RIDGE)
 
 
-def probed_density(candidates: Candidates, probes: Floats, gamma: float, densities: Floats) -> Floats:
-    """The members' kernel density is known at the probes, but for a constant: more linear equations."""
-    kernel = np.exp(-gamma * squared_distances(candidates.X, probes))
-    return _solve(kernel - kernel.mean(axis=1, keepdims=True), densities - densities.mean(), _PROBE_RIDGE)
+def anchor_densities(candidates: Candidates, anchors: Sequence[Specification], products: Floats) -> Floats:
+    """⟨μ, anchor⟩ is the members' mean density under the anchor. Known but for a constant, it gives more."""
+    at = densities(candidates.X, anchors)
+    return _solve(at - at.mean(axis=1, keepdims=True), products - products.mean(), _WEIGHTS_RIDGE)
+
+
+def point_labels(candidates: Candidates, points: Floats, labels: Floats, classes: int | None) -> Floats:
+    """A member pulls its nearest point's label towards its own, away from that of all the candidates."""
+    X, y = candidates.X, candidates.y
+    cells, neutral = squared_distances(X, points).argmin(axis=1), label_points(points, X, y, classes)
+    surprise = (y[:, None] if classes is None else np.eye(classes)[y]) - neutral[cells]
+    squares = (surprise**2).sum(axis=1)
+    variance = (np.bincount(cells, squares) + squares.mean() + 1e-30) / (np.bincount(cells) + 1)
+    return standardise((surprise * (labels - neutral)[cells]).sum(axis=1) / variance[cells])
 
 
 def _solve(features: Floats, observed: Floats, ridge: float) -> Floats:

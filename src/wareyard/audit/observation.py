@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wareyard.audit.contents import Contents
-from wareyard.audit.disclosures import Disclosure
+from wareyard.audit.disclosures import Carried, Disclosure
 from wareyard.audit.findings import Payload
 from wareyard.audit.ledger import Ledger
 from wareyard.audit.truth import Truth
@@ -31,12 +31,11 @@ View = dict[Disclosure, Sighting]
 
 @dataclass
 class Overheard:
-    """One query, overheard. `delivered` is a payload's size, and `models` their part of it."""
+    """One query, overheard. An envelope shows each part's length, so `delivered` is the first model's."""
 
     sizes: Counter[str] = field(default_factory=Counter)
     messages: list[int] = field(default_factory=list)
     delivered: int | None = None
-    models: int = 0
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,7 @@ class Observation:
         self.overheard = defaultdict(lambda: defaultdict(Overheard))
         self.triples: defaultdict[str, list[int]] = defaultdict(list)
         self.unreadable = 0
+        self.kinds: set[str] = set()
         self.views: defaultdict[str, defaultdict[str, View]] = defaultdict(lambda: defaultdict(dict))
         for entry in trace.messages():
             self._follow(trace, entry)
@@ -117,7 +117,7 @@ class Observation:
     def _follow(self, trace: Trace, entry: Entry) -> None:
         # A message that was refused on arrival has still been seen.
         arrived = entry.fate.arrived is not None
-        disclosures: list[Disclosure] = []
+        carried: list[Carried] = []
         if trace.can_open and (arrived or entry.kind == Receipt.kind):
             try:
                 message = trace.open(entry)
@@ -126,21 +126,22 @@ class Observation:
             else:
                 if isinstance(message, Receipt):
                     self.contents.note_receipt(entry, message)
-                disclosures = self.contents.read(entry, message)
+                carried = self.contents.read(entry, message)
         if arrived:
-            self.ledger.add(entry, disclosures)
-            for seen in disclosures:
+            self.kinds.add(entry.kind)
+            self.ledger.add(entry, carried)
+            for seen, _ in carried:
                 sighting = Sighting(entry.lane, entry.number, entry.kind)
                 self.views[entry.lane][entry.recipient].setdefault(seen, sighting)
             if entry.rule and entry.rule.carries_row:
                 self.triples[entry.lane].append(entry.number)
         if entry.fate.transmissions and "user" in (entry.sender_role, entry.recipient_role):
-            self._overhear(entry, disclosures)
+            self._overhear(entry, carried)
 
-    def _overhear(self, entry: Entry, disclosures: list[Disclosure]) -> None:
+    def _overhear(self, entry: Entry, carried: list[Carried]) -> None:
         user = entry.sender if entry.sender_role == "user" else entry.recipient
         heard = self.overheard[entry.lane][user, entry.exchange]
         heard.sizes[entry.kind] += entry.payload
         heard.messages.append(entry.number)
-        if models := sum(seen.size for seen in disclosures if seen.payload == "model"):
-            heard.delivered, heard.models = entry.payload, models
+        if carried and carried[0].disclosure.payload == "model":
+            heard.delivered = carried[0].bytes

@@ -65,6 +65,9 @@ class RowAttacks:
             for method, attack in self._methods.get(payload, {}).items():
                 scores = {owner: scored for owner, known in games.items() if (scored := attack(*known))}
                 yield self._membership(replace(base, method=method), scores)
+            if any(seen.labels is not None for view in owners.values() for seen in view):
+                scores = {owner: scored for owner, known in games.items() if (scored := self._labels(*known))}
+                yield self._membership(replace(base, method="labels"), scores)
             if payload == "specification":
                 yield self._attribute(replace(base, attack="attribute", method="nearest point"), games)
         yield from self._versions(observer, lane)
@@ -76,6 +79,16 @@ class RowAttacks:
         stated = privacy.specification_epsilon if base.payload == "specification" else None
         rng = stream(self._scenario.seed, "audit", "epsilon", base.method)
         return findings.membership(replace(base, epsilon_stated=stated), scores, privacy.delta, rng)
+
+    def _labels(self, game: Game, seen: Seen) -> Scored | None:
+        classes, columns = self._truth.classes, game.candidates.X.shape[1]
+        for each in seen:
+            if each.labels is not None and (each.labels.shape[1], each.points.shape[1]) == (
+                classes or 1,
+                columns,
+            ):
+                return game.judge(membership.point_labels(game.candidates, each.points, each.labels, classes))
+        return None
 
     def _calibrated_loss(self, game: Game, seen: Seen) -> Scored | None:
         losses = [each.losses for each in seen if each.losses is not None]
@@ -93,7 +106,9 @@ class RowAttacks:
     def _attribute(self, base: Finding, games: Mapping[str, tuple[Game, Seen]]) -> Finding:
         by_column: defaultdict[str, list[tuple[Scored, Floats]]] = defaultdict(list)
         for game, seen in games.values():
-            for column, guesses in self._guesses(game, max(seen, key=lambda each: each.size)).items():
+            for column, guesses in self._guesses(
+                game, max(seen, key=lambda each: (each.size, each.labels is not None))
+            ).items():
                 by_column[column].append((game.judge(guesses.informed), guesses.blind[game.member]))
         return findings.attribute(base, by_column) if by_column else replace(base, note=findings.NO_CONTROLS)
 
@@ -105,10 +120,10 @@ class RowAttacks:
         names = list(schema.groups)[:: 1 + (len(schema.groups) - 1) // _MOST_SECRETS]
         secrets = [(schema.groups[name], name in schema.categorical) for name in names]
         guesses = dict(zip(names, attributes.guess_columns(X, seen.points, secrets, rng), strict=True))
-        if seen.labels is not None:
+        if seen.answers is not None:
             categorical = self._truth.classes is not None
             guesses[schema.target] = attributes.guess_label(
-                X, game.candidates.y, seen.points, seen.labels, categorical, rng
+                X, game.candidates.y, seen.points, seen.answers, categorical, rng
             )
         return guesses
 
@@ -144,9 +159,15 @@ class RowAttacks:
         points = sum(len(seen.points) for seen in carriers)
         copied = sum(len(copy.rows) for seen in carriers for copy in seen.copies)
         finding = replace(finding, points=points, share_of_points=copied / points)
-        measured = [ratios for seen in carriers if (ratios := self._ratios(seen))]
         if not copied:
             return finding
+        # Several specifications of one party are one test of its rows.
+        by_owner: defaultdict[str, list[Disclosure]] = defaultdict(list)
+        for seen in carriers:
+            by_owner[seen.owner].append(seen)
+        measured = [
+            ratios for owner, seen in by_owner.items() if (ratios := self._ratios(owner, tuple(seen)))
+        ]
         if not measured:
             return (
                 finding
@@ -162,15 +183,16 @@ class RowAttacks:
             note=f"Chance could explain it: points also copy {by_chance:,} of {len(controls):,} controls.",
         )
 
-    def _measure(self, seen: Disclosure) -> Scored | None:
+    def _measure(self, owner: str, seen: Seen) -> Scored | None:
         """How closely each member and each control is copied, by a point to which it is nearest."""
-        if self._truth.game(seen.owner) is None or (controls := self._truth.controls(seen.owner)) is None:
+        if self._truth.game(owner) is None or (controls := self._truth.controls(owner)) is None:
             return None
-        members = self._truth.rows[seen.owner]
-        if any(each.points.shape[1] != members.X.shape[1] for each in seen.specifications):
+        members = self._truth.rows[owner]
+        tables = [s.points for each in seen for s in each.specifications]
+        if any(table.shape[1] != members.X.shape[1] for table in tables):
             return None
         order = stream(self._scenario.seed, "audit", "copies").permutation(len(members) + len(controls))
-        matches = RowFinder(np.vstack([members.X, controls.X])[order]).match(seen.points)
+        matches = RowFinder(np.vstack([members.X, controls.X])[order]).match(np.vstack(tables))
         ratios = np.full(len(order), np.inf)
         np.minimum.at(ratios, order[matches.row], matches.ratio)
         return Scored(ratios[: len(members)], ratios[len(members) :])

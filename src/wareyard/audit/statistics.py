@@ -152,7 +152,7 @@ def closeness_test(parties: Sequence[Scored], near: float) -> float:
 
     Each row has its distance to a point in units of its own spacing, or infinity. Members may have too many
     near copies, or one that is far too close. For the second, the chance of a ratio under r is taken to
-    fall as rᵃ, with a at half of Hill's estimate from the closest controls, and at least 1.
+    fall as rᵃ, with a at half of Hill's estimate from the next closest rows, and at least 1.
     """
     ratios = Scored.join(parties)
     if not (ratios.members < near).any():
@@ -160,12 +160,14 @@ def closeness_test(parties: Sequence[Scored], near: float) -> float:
     many = sum_test(
         [Scored(1.0 * (party.members < near), 1.0 * (party.controls < near)) for party in parties]
     )
-    closest = np.sort(ratios.controls[np.isfinite(ratios.controls)])[:_TAIL]
-    if (ratios.controls == 0).any():
+    control = float(ratios.controls.min(initial=1.0))
+    if control == 0:
         return min(1.0, 2 * many)
-    spread = float(np.log(closest[-1:] / closest[:-1]).sum())
-    power = max(1.0, (len(closest) - 2) / spread / 2) if spread > 0 else 1.0
-    closer = min(1.0, float(ratios.members.min() / closest.min(initial=1.0)))
+    every = np.concatenate([ratios.members, ratios.controls])
+    tail = np.sort(every[np.isfinite(every) & (every > 0)])[1 : _TAIL + 1]
+    spread = float(np.log(tail[-1:] / tail[:-1]).sum())
+    power = max(1.0, (len(tail) - 2) / spread / 2) if spread > 0 and len(tail) == _TAIL else 1.0
+    closer = min(1.0, float(ratios.members.min()) / control)
     odds = len(ratios.members) / len(ratios.controls) * closer**power
     return min(1.0, 2 * many, 2 * odds / (1 + odds))
 

@@ -1,6 +1,6 @@
-"""Findings about users: their population, links between their visits, and what probes read of them."""
+"""Findings about users: their population, links between their visits, and their rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -100,17 +100,19 @@ class UserAttacks:
             base = self._base("market", base.kind, payload, "linking", "nearest mixture", [*earlier, *later])
             # Noise hides ζ far better than the weights, so it only settles near ties.
             yield self._link(base, apart + 1e-3 * np.abs(zetas[:, 1:] - zetas[:, 0]))
-        if self._truth and any(visit.crafted for visits in users.values() for visit in visits):
-            yield self._probes(self._truth, users)
+        if self._truth and not uploaded:
+            yield self._membership(self._truth, users)
 
-    def _probes(self, truth: Truth, users: dict[str, list[Visit]]) -> Finding:
-        probed = [visit for visits in users.values() for visit in visits if visit.crafted]
-        base = self._base("market", Weights.kind, "weights", "membership", "probes", probed)
+    def _membership(self, truth: Truth, users: dict[str, list[Visit]]) -> Finding:
+        every = [visit for visits in users.values() for visit in visits]
+        method = findings.PROBES if any(None in visit.developers for visit in every) else "anchor densities"
+        base = self._base("market", Weights.kind, "weights", "membership", method, every)
         scores = {}
         for user, visits in users.items():
             if game := truth.game(user):
-                readings = [_readings(visit) for visit in visits]
-                each = [membership.probed_density(game.candidates, *read) for read in readings if read]
+                # A user's controls may be its own developer's rows, to which one anchor is fitted.
+                readings = (_readings(visit, truth.origins(user)) for visit in visits)
+                each = [membership.anchor_densities(game.candidates, *read) for read in readings if read]
                 scores[user] = game.judge(np.sum(each, axis=0) if each else np.zeros(len(game.member)))
         if not scores:
             return replace(base, note=findings.NO_CONTROLS)
@@ -138,7 +140,7 @@ class UserAttacks:
             yield self._link(base, np.abs(sizes[:, None, 1] - sizes[None, :, 0]).sum(axis=2))
 
     def _size_gaps(self, served: list[Overheard]) -> tuple[list[str], Floats]:
-        """The eavesdropper knows the size of each developer's models, and what a delivery adds to a model."""
+        """The eavesdropper knows the size of each developer's models, as any user can learn it."""
         views = self._observation.views
         models = {
             (seen.owner, seen.size)
@@ -149,8 +151,7 @@ class UserAttacks:
         }
         developers, sizes = zip(*sorted(models), strict=True)
         delivered = np.array([visit.delivered for visit in served], float)
-        wrapping = np.median(delivered - [visit.models for visit in served])
-        return list(developers), np.abs(delivered[:, None] - wrapping - np.array(sizes))
+        return list(developers), np.abs(delivered[:, None] - np.array(sizes))
 
     def _right(self, users: list[str], developers: list[str]) -> NDArray[np.bool_]:
         origins = [self._truth.origins(user) if self._truth else {} for user in users]
@@ -182,20 +183,16 @@ def _merged(mixture: list[tuple[Specification, float]]) -> Specification:
 
 def _misfits(visit: Visit, known: list[Specification]) -> Floats:
     """How badly each specification, were it the user's, would explain the user's distances to the anchors."""
-    distances = visit.distances()
+    distances = visit.distances
     anchors = [anchor for place in distances if (anchor := visit.anchors[place]) is not None]
     theirs = rkhs_distances(inner_products(anchors, known), squared_norms(anchors), squared_norms(known))
     return ((theirs - np.array(list(distances.values()))[:, None]) ** 2).mean(axis=0)
 
 
-def _readings(visit: Visit) -> tuple[Floats, float, Floats] | None:
-    """The single-point anchors that got weight, and the user's density at each, but for a constant."""
-    probes = [
-        (anchor, distance)
-        for place, distance in visit.distances().items()
-        if place in visit.crafted and (anchor := visit.anchors[place]) is not None and len(anchor.points) == 1
-    ]
-    if len(probes) < 2:
+def _readings(visit: Visit, without: Collection[str]) -> tuple[list[Specification], Floats] | None:
+    """The anchors that got weight, and the user's inner product with each, but for one constant."""
+    places = [place for place in visit.distances if visit.developers[place] not in without]
+    anchors = [anchor for place in places if (anchor := visit.anchors[place]) is not None]
+    if len(anchors) < 2:
         return None
-    points = np.concatenate([anchor.points for anchor, _ in probes])
-    return points, probes[0][0].gamma, -np.array([distance for _, distance in probes]) / 2
+    return anchors, (squared_norms(anchors) - np.array([visit.distances[place] for place in places])) / 2

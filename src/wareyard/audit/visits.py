@@ -1,6 +1,7 @@
 """One query, as the market saw it, and what its weights and ζ say about the user's embedding."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,11 @@ class Reply(NamedTuple):
 
 @dataclass
 class Visit:
-    """`crafted` holds the places of anchors that no developer submitted."""
+    """`developers` says whose each anchor is. A probe, which the market made up, is nobody's."""
 
     user: str
     anchors: list[Specification | None] = field(default_factory=list)
-    crafted: set[int] = field(default_factory=set)
+    developers: list[str | None] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     upload: Specification | None = None
     messages: list[int] = field(default_factory=list)
@@ -33,6 +34,7 @@ class Visit:
         weights = (reply or self.replies[-1]).weights
         return [(anchor, w) for place, w in weights.items() if (anchor := self.anchors[place]) is not None]
 
+    @cached_property
     def distances(self) -> dict[int, float]:
         """‖μ − μᵢ‖² for each anchor that ever had weight, by place.
 
