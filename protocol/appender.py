@@ -9,8 +9,10 @@ from wareyard.protocol.errors import TraceError
 class Appender:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = path.open("a+b")
-        self._earlier = self._file.seek(0, os.SEEK_END)
+        self._file = path.open("ab")
+        # Reading through the writer's buffer would make it append what it had read.
+        self._reader = path.open("rb", buffering=0)
+        self._earlier = self._file.tell()
         self.position = 0
 
     def write(self, data: bytes) -> int:
@@ -23,14 +25,16 @@ class Appender:
         return start
 
     def read(self, offset: int, length: int) -> bytes:
-        self._file.seek(offset)
-        return self._file.read(length)
+        self._file.flush()
+        self._reader.seek(offset)
+        return self._reader.read(length)
 
     def sync(self) -> None:
         self._file.flush()
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
+        self._reader.close()
         self._file.close()
 
     def _follow(self, data: bytes) -> bytes:
