@@ -19,7 +19,9 @@ def make_table(
 ) -> list[Row]:
     """Every row has every column. A figure that a cell does not have is None."""
     rows = [_row(cell, sweep, failures.get(cell.name), audit) for cell in cells]
-    columns = [*dict.fromkeys(name for row in rows for name in row if name not in _LAST), *_LAST]
+    names = list(dict.fromkeys(name for row in rows for name in row if name not in _LAST))
+    front = [name for name in names if name in cells[0].values or "." not in name]
+    columns = [*front, *sorted(set(names) - set(front)), *_LAST]
     return [{name: row.get(name) for name in columns} for row in rows]
 
 

@@ -93,7 +93,8 @@ def _log_ticks(low: float, high: float) -> list[float]:
     if high / low > 100:
         stride = math.ceil((last - first) / 7)
         return [10.0**power for power in range(last, first - stride, -stride)][::-1]
-    ticks = [factor * 10.0**power for power in range(first - 1, last + 2) for factor in (1, 2, 5)]
+    factors = (1, 2, 5) if high / low > 15 else (1, 1.5, 2, 3, 5, 7)
+    ticks = [factor * 10.0**power for power in range(first - 1, last + 2) for factor in factors]
     start = max(i for i, tick in enumerate(ticks) if tick <= low * (1 + 1e-9))
     end = min(i for i, tick in enumerate(ticks) if tick >= high * (1 - 1e-9))
     return ticks[start : max(end, start + 1) + 1]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from statistics import median
 from typing import Literal, NamedTuple
 
 from wareyard.report.axes import Axis, Scale
@@ -17,6 +16,7 @@ RIGHT = WIDTH - 28
 BELOW = 46  # for the ticks and the title of the horizontal axis
 MAX_MARKS = 40  # on a line; a longer one is drawn plain
 MAX_LEGEND = 18
+MAX_LEVEL_LABEL = 24
 
 
 class Point(NamedTuple):
@@ -67,15 +67,16 @@ def plot(
 
     sheet = Sheet(caption)
     up = Scale(y, [*heights, *levels.values()])
-    along = Scale(x, [point.x for point in points], up.margin, RIGHT)
+    right = min([RIGHT, *(WIDTH - 10 - text_width(shorten(label, MAX_LEVEL_LABEL)) for label in levels)])
+    along = Scale(x, [point.x for point in points], up.margin, right)
     named = [
         (s.name, style) for s, style in zip(series, styles, strict=True) if s.draw not in ("front", "guide")
     ]
     up.end = sheet.legend(along.start, named if len(named) <= MAX_LEGEND else [])
     up.start = up.end + PLOT_HEIGHT
-    up.draw_beside(sheet, along.start, RIGHT)
+    up.draw_beside(sheet, along.start, along.end)
     along.draw_below(sheet, up.end, up.start)
-    _draw_levels(sheet, levels, along, up, median([point.y for point in points] or [0]))
+    _draw_levels(sheet, levels, along, up)
     layers = [layer for layer in zip(series, drawn, styles, strict=True) if layer[1]]
     for layer in reversed(layers):  # The first series ends up on top.
         _draw_lines(sheet, *layer, along, up)
@@ -87,17 +88,14 @@ def plot(
     return Figure(sheet.finish(up.start + BELOW), Table(name, caption, columns, rows))
 
 
-def _draw_levels(sheet: Sheet, levels: Mapping[str, float], along: Scale, up: Scale, middle: float) -> None:
-    """A label stands on the side of its line that faces away from the `middle` of the data."""
-    above, right = -math.inf, along.end - 4
+def _draw_levels(sheet: Sheet, levels: Mapping[str, float], along: Scale, up: Scale) -> None:
+    """Labels stand in the right margin, clear of the data, and of each other."""
+    free = -math.inf
     for label, level in sorted(levels.items(), key=lambda pair: -pair[1]):
-        y = up(level)
-        sheet.line([(along.start, y), (along.end, y)], MUTED, dashed=True)
-        crowded = y - above < 16
-        right = right if crowded else along.end - 4
-        under = (crowded or level < middle) and y + 16 < up.start
-        sheet.text(right, y + (10 if under else -9), label, "end", fill=MUTED, font_style="italic")
-        above, right = y, right - text_width(label) - 10
+        sheet.line([(along.start, up(level)), (along.end, up(level))], MUTED, dashed=True)
+        y = max(up(level), free)
+        sheet.text(along.end + 8, y, shorten(label, MAX_LEVEL_LABEL), fill=MUTED, font_style="italic")
+        free = y + 13
 
 
 def _is_marked(series: Series) -> bool:

@@ -13,9 +13,11 @@ from wareyard.report.statistics import mean_interval, pareto_front
 from wareyard.report.tree import draw_tree
 
 QUERY_BYTES = Axis("bytes a query", "bytes", log=True)
-EXPOSURE = Axis("exposure", include=(0, 1))
+EXPOSURE = Axis("exposure", include=(0, 0.1))
 
 _INTERVALS = "with 95% intervals over users"
+# Other uses of what the default method's queries bring home, which cost no further messages.
+_VARIANTS = {"default-single": "loss_single", "default-labelled": "loss_labelled"}
 _ENDINGS = {"failed": "failed", "cut_short": "cut short", "nothing_fits": "found no fit"}
 
 
@@ -23,9 +25,9 @@ def loss_axis(metric: str) -> Axis:
     return Axis(metric, "percent" if metric == "error rate" else "number")
 
 
-def last_losses(queries: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+def last_losses(queries: Sequence[Mapping[str, Any]], key: str = "loss") -> dict[str, float]:
     """A user's loss is that of its last visit."""
-    return {query["user"]: query["loss"] for query in queries}
+    return {query["user"]: query[key] for query in queries}
 
 
 def sections(run: Run) -> list[Section]:
@@ -47,6 +49,9 @@ class _Results:
         self._queries: Mapping[str, Sequence[Mapping[str, Any]]] = run.details["queries"]
         self._methods = list(self._queries)
         self._by_user = {method: last_losses(queries) for method, queries in self._queries.items()}
+        for variant, key in _VARIANTS.items():
+            if variant in run.summary["loss"]:
+                self._by_user[variant] = last_losses(self._queries["default"], key)
         self._by_user["oracle"] = {user["name"]: user["oracle"] for user in run.details["users"]}
         self._loss = {name: mean_interval(list(each.values())) for name, each in self._by_user.items()}
 
@@ -75,11 +80,16 @@ class _Results:
         ]
 
     def losses(self) -> Figure:
-        items = [Bar(name, *loss, self._style(name)) for name, loss in self._loss.items()]
+        items = [
+            Bar(name, *loss, self._style("default" if name in _VARIANTS else name))
+            for name, loss in self._loss.items()
+        ]
         caption = (
             f"Mean {self._axis.label} on the users' own rows, {_INTERVALS}. "
             "The oracle is each user's best single model in hindsight."
         )
+        if "default-single" in self._loss:
+            caption += " Default-single is the default method held to one model a user."
         return bars("loss", caption, sorted(items, key=lambda bar: bar.value), self._axis)
 
     def table(self) -> Table:

@@ -11,8 +11,11 @@ from wareyard.report.text import printable, shorten
 WIDTH = 640
 FONT_SIZE = 12
 INK, MUTED, GRID = "#1c2128", "#68717c", "#e4e7eb"
-# Okabe and Ito's colours, which stay apart for colour-blind readers, then three of Paul Tol's.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933", "#882255")
+# Okabe and Ito's colours, which stay apart for colour-blind readers, then some of Paul Tol's.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#999933", "#882255", "#ddcc77", "#117733", "#555555"),
+)
 # Shapes too, for a paper printed in grey. Each is a path from the point that it marks.
 _MARKS = (
     "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",

@@ -136,8 +136,8 @@ class _Results:
         return mean_interval(list(last_losses(details["queries"][method]).values()))
 
     def _label(self, setting: _Setting, without: str | None = None) -> str:
-        named = [f"{key}={_shown(value)}" for key, value in setting.values.items() if key != without]
-        return ", ".join([setting.method, *named] if self._names_method or not named else named)
+        named = [_named(key, value) for key, value in setting.values.items() if key != without]
+        return ", ".join([setting.method, *named] if not named or self._names_method else named)
 
     def _points(self, column: str) -> list[tuple[_Setting, Point]]:
         return [
@@ -150,7 +150,7 @@ class _Results:
         column, axis = next(iter(self._columns.costs.values()))
         points = [point for _, point in self._points(column)]
         front = pareto_front(points, self._columns.higher_is_better)
-        best = front[-1]
+        best = next(point for point in front if point.y == front[-1].y)
         cheap = next(point for point in front if abs(point.y - best.y) <= NEAR * best.y)
         show = self._axis.show
         return [
@@ -184,6 +184,8 @@ class _Results:
                 Series("Pareto front", pareto_front(points, self._columns.higher_is_better), "front")
             )
             caption += ". The grey line is the Pareto front"
+        if len(placed) < len(self._settings):
+            caption += ". Settings that have no such value are left out"
         # A reference is one line only if no varied key moves it.
         means = {
             label: {each.mean(column) for each in self._settings}
@@ -210,7 +212,7 @@ class _Results:
         groups: dict[str, list[Point]] = {}
         for setting, point in placed:
             key = next((key for key in self._keys if key != self._along), None)
-            name = setting.method if self._names_method or not key else f"{key}={_shown(setting.values[key])}"
+            name = setting.method if self._names_method or not key else _named(key, setting.values[key])
             groups.setdefault(name, []).append(point)
         return [Series(name, points, "points") for name, points in groups.items()]
 
@@ -238,8 +240,8 @@ class _Results:
         return Table("settings", "Each setting's means over its seeds.", columns, rows)
 
 
-def _shown(value: Cell) -> str:
-    return "null" if value is None else str(value)
+def _named(key: str, value: Cell) -> str:
+    return str(value) if key.endswith(".method") else f"{key}={'null' if value is None else value}"
 
 
 def _rank(value: Cell) -> float:

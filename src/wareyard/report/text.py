@@ -32,7 +32,13 @@ def percent(share: float) -> str:
 
 def printable(text: str) -> str:
     """Marks the characters that XML forbids, or that would reorder the text around them."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else "\ufffd" for char in text)
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(char: str) -> str:
+    if char.isprintable() or char in "\u200c\u200d":  # Persian and Indic words need the two joiners.
+        return char
+    return " " if char.isspace() else "\ufffd"
 
 
 def shorten(text: str, length: int) -> str:
