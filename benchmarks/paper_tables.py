@@ -157,7 +157,8 @@ def _costs(results: Sequence[Result]) -> str:
             ]
             rows.append((data, str(next(filter(None, runs))[0].learnwares), *cells))
     table = _table("Bytes a query + bytes delivered, in the whole market", ("Data", "Models", *lanes), rows)
-    return f"{table}\n\nQueries that ended without a model: {sum(each.failed for each in results if each.method in lanes)}."
+    failed = sum(each.failed for each in results if each.method in lanes)
+    return f"{table}\n\nQueries that ended without a model: {failed}."
 
 
 def _figures(data: str, results: Sequence[Result]) -> Iterator[Figure]:

@@ -64,9 +64,8 @@ def main():
     fitted = [Specification.fit(mixture(2000, seed)) for seed in range(10)] * 10
     start = time.process_time()
     pairs = inner_products(fitted, fitted).size
-    print(
-        f"\nAn inner product of two of the mixture's, in a batch: {1e6 * (time.process_time() - start) / pairs:.0f} µs"
-    )
+    seconds = (time.process_time() - start) / pairs
+    print(f"\nOne inner product of the mixture's specifications, in a batch: {1e6 * seconds:.0f} µs")
 
 
 if __name__ == "__main__":

@@ -55,6 +55,17 @@ def test_no_point_stands_for_few_rows_or_copies_one(rows, columns, min_rows, gam
     assert near_copies(X, fitted.points) == 0
 
 
+def test_the_rules_cover_the_rows_that_a_sample_leaves_out(monkeypatch):
+    monkeypatch.setattr("wareyard.methods.reduction._SAMPLE", 100)
+    monkeypatch.setattr("wareyard.methods.cells._BLOCK", 77)
+    X = gaussian_mixture(1500, columns=1).astype(np.float32)
+    fitted = Specification.fit(X, size=20, gamma=30, min_rows_per_point=2)
+    assert len(fitted.points) > 10
+    assert smallest_cell(X, fitted.points) >= 2
+    assert near_copies(X, fitted.points) == 0
+    assert mmd_squared(fitted, empirical(X, 30)) < 0.01
+
+
 def test_repeated_rows_keep_their_mass():
     rng = np.random.default_rng(0)
     X = np.vstack([np.tile(rng.normal(size=(50, 2)), (9, 1)), 30 + rng.normal(size=(50, 2))])

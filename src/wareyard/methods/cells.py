@@ -5,6 +5,7 @@ no point may be a near copy of a row. Callers pass distinct rows: ten copies of 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
 from wareyard.methods.kernel import KernelRows, squared_distances
@@ -16,6 +17,7 @@ _KEEP_OUT = 1 / 3
 _CLEAR_LEAD = 1e-4
 _FEEDING_STEPS = 6
 _NUDGE = 0.3
+_BLOCK = 4096  # rows searched at once
 
 
 def cell_means(rows: Floats, owners: Ints, points: Floats) -> Floats:
@@ -80,20 +82,19 @@ def drop_starved(points: Floats, rows: Floats, min_rows: int) -> Floats:
     return points[kept]
 
 
-def keep_off_rows(points: Floats, rows: Floats) -> Floats:
-    """The points, with each near copy of a row sent back to the mean of its cell.
+def keep_off_rows(points: Floats, sample: Floats, rows: Floats) -> Floats:
+    """The points, with each near copy of any of `rows` sent back to the mean of its cell in `sample`.
 
     With few columns the mean itself can fall beside a row by chance. It is then pushed just clear of it.
     """
     if len(rows) == 1:
         return points
-    distances = squared_distances(points, rows)
-    copies, _, _ = _near_copies(distances, rows)
+    copies, _, _ = _near_copies(points, rows)
     if not copies.any():
         return points
     points = points.copy()
-    means = cell_means(rows, distances.argmin(axis=0), points)[copies]
-    still, nearest, radius = _near_copies(squared_distances(means, rows), rows)
+    means = cell_means(sample, squared_distances(points, sample).argmin(axis=0), points)[copies]
+    still, nearest, radius = _near_copies(means, rows)
     away = means[still] - rows[nearest[still]]
     away[~away.any(axis=1)] = 1
     away *= (radius[still] / np.linalg.norm(away, axis=1))[:, None]
@@ -102,10 +103,22 @@ def keep_off_rows(points: Floats, rows: Floats) -> Floats:
     return points
 
 
-def _near_copies(distances: Floats, rows: Floats) -> tuple[np.ndarray, Ints, Floats]:
-    """For (points, rows) squared distances: which points intrude, each one's nearest row, and its radius."""
-    everyone, nearest = np.arange(len(distances)), distances.argmin(axis=1)
-    gaps = squared_distances(rows[nearest], rows)
-    gaps[everyone, nearest] = np.inf
-    radius = _KEEP_OUT * np.sqrt(gaps.min(axis=1))
-    return distances[everyone, nearest] < radius**2, nearest, radius
+def _near_copies(points: Floats, rows: Floats) -> tuple[NDArray[np.bool_], Ints, Floats]:
+    """Which points intrude on their nearest row, that row, and the radius that it keeps clear."""
+    nearest, distances = _nearest_rows(points, rows, np.full(len(points), -1))
+    _, gaps = _nearest_rows(rows[nearest], rows, nearest)
+    radius = _KEEP_OUT * np.sqrt(gaps)
+    return distances < radius**2, nearest, radius
+
+
+def _nearest_rows(points: Floats, rows: Floats, excepted: Ints) -> tuple[Ints, Floats]:
+    """Each point's nearest row other than its `excepted` one, and the squared distance to it."""
+    nearest, least = np.zeros(len(points), np.intp), np.full(len(points), np.inf)
+    for start in range(0, len(rows), _BLOCK):
+        distances = squared_distances(points, rows[start : start + _BLOCK])
+        inside = np.flatnonzero((start <= excepted) & (excepted < start + _BLOCK))
+        distances[inside, excepted[inside] - start] = np.inf
+        found = distances.min(axis=1)
+        nearest = np.where(found < least, start + distances.argmin(axis=1), nearest)
+        least = np.minimum(found, least)
+    return nearest, least

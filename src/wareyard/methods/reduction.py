@@ -7,6 +7,8 @@ from wareyard.methods.cells import cell_means, drop_starved, feed_starved, keep_
 from wareyard.methods.kernel import KernelRows, gaussian
 from wareyard.methods.simplex import simplex_objective, solve_simplex
 
+# A larger table is fitted on a sample of this many rows, which adds at most its inverse to MMD² on average.
+_SAMPLE = 50_000
 _SEEDING_ROWS_PER_POINT = 20
 _LLOYD_STEPS = 2
 _DESCENT_STEPS = (4, 4, 3)
@@ -17,7 +19,9 @@ def reduce_rows(
     X: Floats, size: int, gamma: float, min_rows: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """At most `size` float32 points and their weights. With `min_rows` above 1, the rules of `cells` hold."""
-    rows, mass = _distinct(X)
+    most = max(_SAMPLE, 10 * size * min_rows)
+    # A cell only grows with the rows that the sample leaves out, so its rule holds for them all.
+    rows, mass = _distinct(X if len(X) <= most else X[rng.choice(len(X), most, replace=False)])
     count = max(1, min(size, len(rows) // min_rows))
     if count == len(rows):
         return rows.astype(np.float32), mass
@@ -30,7 +34,8 @@ def reduce_rows(
             points = points[well_fed(-embedding.rows.exponents(points), min_rows)]
     if min_rows > 1:
         # From here on points are only removed, which can neither starve another nor bring one near a row.
-        points = drop_starved(keep_off_rows(points, rows).astype(np.float32), rows, min_rows)
+        points = keep_off_rows(points, rows, rows if len(X) <= most else _distinct(X)[0])
+        points = drop_starved(points.astype(np.float32), rows, min_rows)
     points = points.astype(np.float32)
     weights = embedding.best_weights(points)
     return points[weights > 0], weights[weights > 0]
