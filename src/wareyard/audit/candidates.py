@@ -41,8 +41,12 @@ class Game:
     def deal(cls, members: Rows, controls: Rows, rng: np.random.Generator) -> "Game":
         inside, outside = (rows.take(rng.permutation(len(rows))[:MOST_ROWS]) for rows in (members, controls))
         order = rng.permutation(len(inside) + len(outside))
-        X, y = np.concatenate([inside.X, outside.X]), np.concatenate([inside.y, outside.y])
-        return cls(Candidates(X[order].astype(np.float64), y[order]), order < len(inside))
+        rows = joined([inside, outside]).take(order)
+        return cls(Candidates(rows.X.astype(np.float64), rows.y), order < len(inside))
 
     def judge(self, scores: Floats) -> Scored:
         return Scored(scores[self.member], scores[~self.member])
+
+
+def joined(pieces: list[Rows]) -> Rows:
+    return Rows(*(np.concatenate([getattr(rows, field) for rows in pieces]) for field in ("X", "y", "ids")))

@@ -76,10 +76,8 @@ class Contents:
             case Weights():
                 self._answer(entry, Reply(message.by_place(), message.zeta))
             case Delivery():
-                return [
-                    self._learnware(entry, each.learnware, each.model)
-                    for each in (message, *message.companions)
-                ]
+                others = [self._learnware(entry, each.learnware, each.model) for each in message.companions]
+                return [self._learnware(entry, message.learnware, message.model), *others]
             case _:
                 return [Carried(seen, entry.payload) for seen in self._among_peers(entry, message)]
         return []

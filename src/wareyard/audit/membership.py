@@ -56,7 +56,7 @@ def point_labels(candidates: Candidates, points: Floats, labels: Floats, classes
     """A member pulls its nearest point's label towards its own, away from that of all the candidates."""
     X, y = candidates.X, candidates.y
     cells, neutral = squared_distances(X, points).argmin(axis=1), label_points(points, X, y, classes)
-    surprise = (y[:, None] if classes is None else np.eye(classes)[y]) - neutral[cells]
+    surprise = (y[:, None] if classes is None else np.eye(classes)[y.astype(int)]) - neutral[cells]
     squares = (surprise**2).sum(axis=1)
     variance = (np.bincount(cells, squares) + squares.mean() + 1e-30) / (np.bincount(cells) + 1)
     return standardise((surprise * (labels - neutral)[cells]).sum(axis=1) / variance[cells])

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wareyard.audit.candidates import MOST_ROWS, Game
+from wareyard.audit.candidates import MOST_ROWS, Game, joined
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.privacy_copies import RowFinder
 from wareyard.scenarios.data.dataset import Dataset, Part, Rows
@@ -73,8 +73,8 @@ class Truth:
         if party in self._parts:
             part = self._parts[party]
             if not len(part.test):
-                return _joined([self._dataset.spare[part.name], self._like(part)])
-            return _joined([self._dataset.spare[part.name], *([part.test] if self._split_at_random else [])])
+                return joined([self._dataset.spare[part.name], self._like(part)])
+            return joined([self._dataset.spare[part.name], *([part.test] if self._split_at_random else [])])
         origins = self.origins(party)
         if not origins or not self._split_at_random:
             return None
@@ -83,7 +83,7 @@ class Truth:
             for name, share in origins.items()
         }
         total = min(max(len(self.rows[party]), 100), *(len(pool) / share for pool, share in pools.items()))
-        return _joined([pool.take(slice(round(total * share))) for pool, share in pools.items()])
+        return joined([pool.take(slice(round(total * share))) for pool, share in pools.items()])
 
     def _for_users(self, part: Part, wanted: int) -> Rows:
         """Rows that nobody holds are best, since the anchors that a user weighs owe nothing to them."""
@@ -112,7 +112,3 @@ class Truth:
         X = np.concatenate([part.train.X for part in self._parts.values()])
         owners = np.repeat(np.array(list(self._parts), object), sizes)
         return RowFinder(X), X, owners, np.concatenate([np.arange(size) for size in sizes])
-
-
-def _joined(pieces: list[Rows]) -> Rows:
-    return Rows(*(np.concatenate([getattr(rows, field) for rows in pieces]) for field in ("X", "y", "ids")))

@@ -41,7 +41,7 @@ class Visit:
         At the optimum the residual is orthogonal to every weighted anchor's offset from the mixture, so
         ‖μ − μᵢ‖² = ζ² + ‖Σ wⱼμⱼ − μᵢ‖².
         """
-        known = {}
+        known: dict[int, float] = {}
         for reply in self.replies:
             anchors, weights = zip(*self.mixture(reply), strict=True)
             products = gram(anchors)

@@ -1,7 +1,7 @@
 """Finding copies of rows among published vectors: a specification's points, or a model's constants."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,7 +77,7 @@ class RowFinder:
 
     def inside(self, tensors: Iterable[NDArray[Any]]) -> Ints:
         """The rows that a model with these constants embeds: as they are, rounded, or jittered."""
-        found = [np.zeros(0, np.intp)]
+        found: list[Ints] = [np.zeros(0, np.intp)]
         for table in _tables(list(tensors), self._rows.shape[1]):
             vectors = table.astype(np.float64)
             found += [self._equal_to(vectors, _ROUNDING), self._jittered(vectors)]
@@ -160,7 +160,7 @@ def _restored(tensors: list[NDArray[Any]]) -> Iterator[Floats]:
         yield from (steps * scale for scale in tensors if scale.dtype.kind == "f" and scale.shape in shapes)
 
 
-def _unscaled(table: Floats, vectors: list[Floats]) -> Iterator[Floats]:
+def _unscaled(table: Floats, vectors: Sequence[Floats]) -> Iterator[Floats]:
     for offset, scale in itertools.permutations(vectors, 2):
         if (scale > 0).all() and np.isfinite(offset + scale).all():
             yield table * scale + offset

@@ -43,7 +43,7 @@ def plain_summary(audit: dict[str, Any]) -> list[str]:
 
 
 def strength(finding: Finding) -> float:
-    return finding.get("auc", finding.get("risk", 0.0))
+    return finding["auc"] if "auc" in finding else finding.get("risk", 0.0)
 
 
 def table_of(findings: Sequence[Finding]) -> list[list[str]]:

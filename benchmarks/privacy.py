@@ -1,0 +1,165 @@
+"""Leakage against loss for each defence, on Bank and Beijing: the tables and figures of docs/audit.md.
+
+    python benchmarks/privacy.py DATA_FOLDER OUT [--seeds 3]
+
+Loss is the mean over the seeds, and leakage is from the audit of the first. Each finished run is saved in
+OUT and not repeated. OUT/report.html has the figures.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from statistics import fmean, stdev
+
+import wareyard
+from wareyard.api.audit import audit
+from wareyard.folders import write_json
+from wareyard.report import charts
+from wareyard.report.axes import Axis
+from wareyard.report.blocks import Section, Table
+from wareyard.report.document import write_document
+
+NEIGHBOURS = {"developers.learners": ["linear", "lightgbm", "network", "neighbours"]}
+
+# By what is defended: each setting's name and keys. Costs are counted from the group's BASE.
+GROUPS = {
+    "specification": {
+        "1 row a point": {"specification.min_rows_per_point": 1},
+        "10 rows a point": {},
+        "25 rows a point": {"specification.min_rows_per_point": 25},
+        "100 rows a point": {"specification.min_rows_per_point": 100},
+        "ε = 16": {"privacy.specification_epsilon": 16},
+        "ε = 4": {"privacy.specification_epsilon": 4},
+        "ε = 1": {"privacy.specification_epsilon": 1},
+    },
+    "weights": {
+        "no defence": {},
+        "32 anchors at most": {"privacy.max_anchors": 32},
+        "ε = 8": {"privacy.weights_epsilon": 8},
+        "ε = 2": {"privacy.weights_epsilon": 2},
+    },
+    "model": {
+        "neighbours sent": NEIGHBOURS,
+        "neighbours refused": NEIGHBOURS | {"privacy.refuse_rows_in_models": True},
+    },
+    "triple": {
+        "none withheld": {},
+        "outlying half withheld": {"privacy.withhold_outliers": 0.5},
+        "all withheld": {"privacy.withhold_outliers": 1},
+    },
+}
+BASE = {
+    "specification": "10 rows a point",
+    "weights": "no defence",
+    "model": "neighbours sent",
+    "triple": "none withheld",
+}
+
+# HMR needs classes, so on Beijing its peers tell the season, and each has seen two.
+SEASONS = [["winter", "spring"], ["spring", "summer"], ["summer", "autumn"]]
+PEERS = {
+    "bank": {"path": "bank-full.csv", "target": "y", "partition": {"by": "dirichlet", "parties": 3}},
+    "beijing": {
+        "path": "PRSA_Data_Dongsi_20130301-20170228.csv",
+        "target": "season",
+        "features": ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "RAIN", "WSPM"],
+        "derive": {"season": {"op": "season", "column": "month"}},
+        "partition": {"by": "classes", "classes": SEASONS},
+    },
+}
+
+
+def measure(name, group, settings, seed, data):
+    scenario = name
+    if group == "triple":
+        scenario = {"kind": "hmr", "data": PEERS[name] | {"max_rows": 2000}, "hmr": {"method": "paper"}}
+    if group == "weights" and seed == 0:
+        settings = settings | {"market.probes": 32}  # They come after the pick, and leave the loss alone.
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"seed": seed, "data": data, "settings": settings, "backend": "local", "progress": False}
+        summary = wareyard.run(scenario, out=folder, **options).summary
+        loss = 1 - summary["accuracy"]["after"] if group == "triple" else summary["loss"]["default"]
+        return {"loss": loss, "audit": audit(folder, report=False) if seed == 0 else None}
+
+
+def result(name, group, case, seed, data, out):
+    saved = out / "runs" / f"{name} {group} {case} {seed}.json"
+    if not saved.exists():
+        print(saved.stem, flush=True)
+        write_json(saved, measure(name, group, GROUPS[group][case], seed, data))
+    return json.loads(saved.read_bytes())
+
+
+def leakage(audited, group):
+    """The best that any attack did, each figure on its own."""
+    observer = "peer" if group == "triple" else "market"
+    findings = [f for f in audited["findings"] if (f["observer"], f["payload"]) == (observer, group)]
+    attacks = [f for f in findings if "tpr_at_1_percent" in f]
+    copies = next((f for f in findings if f["attack"] == "copies"), {})
+    figures = {
+        key: max((f[key] for f in attacks), default=None)
+        for key in ("auc", "tpr_at_1_percent", "epsilon_lower_bound")
+    }
+    return figures | {"rows": copies.get("exact_copies", 0), "near": copies.get("share_of_points")}
+
+
+def shown(value, form):
+    return "–" if value is None else format(value, form)
+
+
+def section(name, group, runs):
+    base = [run["loss"] for run in runs[BASE[group]]]
+    rows, series = [], []
+    for case, each in runs.items():
+        losses, leaked = [run["loss"] for run in each], leakage(each[0]["audit"], group)
+        costs = [loss / usual - 1 for loss, usual in zip(losses, base, strict=True)]
+        spread = f" ± {100 * stdev(costs):.1f}" if len(costs) > 1 and case != BASE[group] else ""
+        rows.append(
+            [
+                case,
+                f"{fmean(losses):.4g}",
+                f"{fmean(costs):+.1%}{spread}",
+                shown(leaked["auc"], ".3f"),
+                shown(leaked["tpr_at_1_percent"], ".1%"),
+                shown(leaked["epsilon_lower_bound"], ".2f"),
+                shown(leaked["near"], ".1%"),
+                f"{leaked['rows']:,}",
+            ]
+        )
+        by_rows = group in ("model", "triple")
+        point = charts.Point(leaked["rows" if by_rows else "tpr_at_1_percent"], fmean(losses))
+        series.append(charts.Series(case, [point], "points"))
+    columns = ["setting", "loss", "cost", "AUC", "found at 1%", "ε at least", "points that copy", "raw rows"]
+    print(f"\n{name}: {group}\n")
+    for line in (columns, ["---"] * len(columns), *rows):
+        print("| " + " | ".join(line) + " |")
+    x = (
+        Axis("raw rows exposed", "count")
+        if by_rows
+        else Axis("members found at 1% false alarms", "percent", include=(0,))
+    )
+    figure = charts.plot(f"{name}-{group}", "Loss against leakage", series, x, Axis("loss"))
+    return Section(f"{name}: {group}", [figure, Table(f"{name}-{group}-table", "Settings", columns, rows)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    args = parser.parse_args()
+    (args.out / "runs").mkdir(parents=True, exist_ok=True)
+    sections = []
+    for name in ("bank", "beijing"):
+        for group, cases in GROUPS.items():
+            runs = {
+                case: [result(name, group, case, seed, args.data, args.out) for seed in range(args.seeds)]
+                for case in cases
+            }
+            sections.append(section(name, group, runs))
+    print(write_document(args.out, "What each defence costs", f"{args.seeds} seeds", sections))
+
+
+if __name__ == "__main__":
+    main()
