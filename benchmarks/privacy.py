@@ -1,6 +1,6 @@
 """Leakage against loss for each defence, on Bank and Beijing: the tables and figures of docs/audit.md.
 
-    python benchmarks/privacy.py DATA_FOLDER OUT [--seeds 3]
+    python benchmarks/privacy.py DATA_FOLDER OUT [--seeds 3] [--max-rows 625]
 
 Loss is the mean over the seeds, and leakage is from the audit of the first. Each finished run is saved in
 OUT and not repeated. OUT/report.html has the figures.
@@ -9,16 +9,25 @@ OUT and not repeated. OUT/report.html has the figures.
 import argparse
 import json
 import tempfile
+import time
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from statistics import fmean, stdev
 
-import wareyard
-from wareyard.api.audit import audit
-from wareyard.folders import write_json
+from wareyard.api.run import make_study, play, score
+from wareyard.audit.examine import examine
+from wareyard.audit.observation import observers
+from wareyard.audit.truth import Truth
+from wareyard.folders import RunFolder, write_json
+from wareyard.progress import SILENT
+from wareyard.protocol.reader import Trace
 from wareyard.report import charts
 from wareyard.report.axes import Axis
 from wareyard.report.blocks import Section, Table
 from wareyard.report.document import write_document
+from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.loading import make_plan
 
 NEIGHBOURS = {"developers.learners": ["linear", "lightgbm", "network", "neighbours"]}
 
@@ -70,24 +79,46 @@ PEERS = {
 }
 
 
-def measure(name, group, settings, seed, data):
-    scenario = name
-    if group == "triple":
-        scenario = {"kind": "hmr", "data": PEERS[name] | {"max_rows": 2000}, "hmr": {"method": "paper"}}
-    if group == "weights" and seed == 0:
-        settings = settings | {"market.probes": 32}  # They come after the pick, and leave the loss alone.
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"seed": seed, "data": data, "settings": settings, "backend": "local", "progress": False}
-        summary = wareyard.run(scenario, out=folder, **options).summary
-        loss = 1 - summary["accuracy"]["after"] if group == "triple" else summary["loss"]["default"]
-        return {"loss": loss, "audit": audit(folder, report=False) if seed == 0 else None}
+@cache
+def dataset(name, hmr, seed, data, max_rows):
+    return plan_for(name, hmr, {}, seed, data, max_rows).load_data()
 
 
-def result(name, group, case, seed, data, out):
-    saved = out / "runs" / f"{name} {group} {case} {seed}.json"
+def plan_for(name, hmr, settings, seed, data, max_rows):
+    scenario = {"kind": "hmr", "data": PEERS[name], "hmr": {"method": "paper"}} if hmr else name
+    return make_plan(scenario, data=data, seed=seed, settings=settings | {"data.max_rows": max_rows})
+
+
+def run(plan, data, audited):
+    """The loss, and the findings of the market or a peer, who sees the most of every party."""
+    with tempfile.TemporaryDirectory() as scratch, single_threaded():
+        folder, study = RunFolder(Path(scratch)), make_study(plan, data, compare=False)
+        summary = score(plan, data, study, play(plan, study, folder), folder)
+        loss = 1 - summary["accuracy"]["after"] if plan.scenario.kind == "hmr" else summary["loss"]["default"]
+        if not audited:
+            return {"loss": loss}
+        trace = Trace(folder.path)
+        watchers = [each for each in observers(trace.roster, []) if each.name in ("market", "peer")]
+        content, _ = examine(trace, plan.scenario, Truth(data, plan.scenario), watchers, SILENT)
+        return {"loss": loss, "findings": content["findings"]}
+
+
+def measure(name, group, settings, seed, args):
+    where = seed, args.data, args.max_rows
+    plan, data = plan_for(name, group == "triple", settings, *where), dataset(name, group == "triple", *where)
+    if group != "weights" or seed:
+        return run(plan, data, audited=not seed)
+    # Probes come after the pick and leave the loss alone, so a sample of the users is enough for them.
+    probing = plan_for(name, False, settings | {"market.probes": 32}, *where)
+    return run(probing, replace(data, users=data.users[::4]), True) | run(plan, data, False)
+
+
+def result(name, group, case, seed, args):
+    saved = args.out / "runs" / f"{name} {group} {case} {seed} {args.max_rows}.json"
     if not saved.exists():
-        print(saved.stem, flush=True)
-        write_json(saved, measure(name, group, GROUPS[group][case], seed, data))
+        start = time.process_time()
+        write_json(saved, measure(name, group, GROUPS[group][case], seed, args))
+        print(f"{saved.stem}: {time.process_time() - start:.1f} s of CPU", flush=True)
     return json.loads(saved.read_bytes())
 
 
@@ -109,10 +140,10 @@ def shown(value, form):
 
 
 def section(name, group, runs):
-    base = [run["loss"] for run in runs[BASE[group]]]
+    base = [each["loss"] for each in runs[BASE[group]]]
     rows, series = [], []
     for case, each in runs.items():
-        losses, leaked = [run["loss"] for run in each], leakage(each[0]["audit"], group)
+        losses, leaked = [one["loss"] for one in each], leakage(each[0], group)
         costs = [loss / usual - 1 for loss, usual in zip(losses, base, strict=True)]
         spread = f" ± {100 * stdev(costs):.1f}" if len(costs) > 1 and case != BASE[group] else ""
         rows.append(
@@ -148,14 +179,14 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--max-rows", type=int, default=625, help="of each part")
     args = parser.parse_args()
     (args.out / "runs").mkdir(parents=True, exist_ok=True)
     sections = []
     for name in ("bank", "beijing"):
         for group, cases in GROUPS.items():
             runs = {
-                case: [result(name, group, case, seed, args.data, args.out) for seed in range(args.seeds)]
-                for case in cases
+                case: [result(name, group, case, seed, args) for seed in range(args.seeds)] for case in cases
             }
             sections.append(section(name, group, runs))
     print(write_document(args.out, "What each defence costs", f"{args.seeds} seeds", sections))

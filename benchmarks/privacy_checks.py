@@ -54,7 +54,7 @@ def null(args, folder):
     """Real runs, audited against "members" that nobody held. No message depends on them."""
     subsets = [
         ("bank", {"data.keep.month": ["may"]}),
-        ("beijing", {"data.keep.station": ["Dongsi", "Wanliu"]}),
+        ("beijing", {"data.path": ["PRSA_Data_Dongsi_*.csv", "PRSA_Data_Wanliu_*.csv"]}),
     ]
     sizes = {"data.min_rows": 400, "data.max_rows": 200, "developers.learners": ["linear", "lightgbm"]}
     raised = tests = 0

@@ -1,4 +1,4 @@
-"""Privacy Meter's and Anonymeter's figures for a file of scores. privacy_checks.py runs it in their Python."""
+"""Privacy Meter's and Anonymeter's figures for a file of scores. privacy_checks.py runs this."""
 
 import json
 import sys
@@ -6,19 +6,15 @@ import sys
 import numpy as np
 from anonymeter.stats.confidence import EvaluationResults, success_rate
 from privacy_meter.hypothesis_test import linear_itp_threshold_func
-from privacy_meter.metric import PopulationMetric
+from privacy_meter.metric_result import CombinedMetricResult
 
 
 def population_attack(members, controls, rates):
-    """Its signals are losses, so lower says "member". They are handed over in place of a model."""
-    metric = PopulationMetric.__new__(PopulationMetric)
-    metric.member_signals, metric.non_member_signals, metric.reference_signals = (
-        -members,
-        -controls,
-        -controls,
-    )
-    metric.hypothesis_test_func = linear_itp_threshold_func
-    return metric.run_metric(np.array(rates))[0]
+    """Privacy Meter's thresholds and tally. Its signals are losses, so lower says "member"."""
+    signals = -np.concatenate([members, controls])
+    thresholds = linear_itp_threshold_func(-controls, np.array(rates))
+    truth = np.arange(len(signals)) < len(members)
+    return CombinedMetricResult("population", signals < thresholds[:, None], truth.astype(int))
 
 
 def main():
