@@ -18,7 +18,7 @@ from wareyard.report.text import size
 
 SPLITS = [f"fashion-{split}" for split in ("2a", "2b", "2c", "3a", "3b", "7")]
 COMPARED = ["hmr-toy", "digits", *SPLITS, "handwriting"]
-BATCHES = [("paper", 10), ("paper", 100), ("default", 10), ("default", 100)]
+BATCHES = [("paper", 10), ("paper", 100)]
 
 # By name: the scenario, its settings, and whether the other method runs too.
 CASES = {
@@ -28,7 +28,7 @@ CASES = {
         for method, batch in BATCHES
     },
     "digits-market": ("digits-market", {}, False),
-    "fashion-100": ("fashion-100", {}, True),
+    "fashion-100": ("fashion-100", {}, False),
 }
 
 

@@ -135,7 +135,7 @@ class LocalModel:
             self._reserve_for([NO_CLASS])
         else:
             self._stand_ins = Scattered(
-                self.X, _table(own).points if own else self.X[:1], points, terms.one_hot
+                self.X, self.y, _table(own).points if own else self.X[:1], points, terms.one_hot
             )
         self._reserve_for(points.labels)
         return self.calibrate([], rng)

@@ -97,12 +97,21 @@ def test_scattered_stand_ins_keep_the_points_weights_means_and_categories():
     others = Points(
         np.float32([[9, 9, 0.25, 0.75, 0], [-9, 0, 0, 0, 0.5]]), np.array([7, 8]), np.array([3e3, 1e3])
     )
-    rows, labels = Scattered(X, X[:1], others, [(2, 3, 4)]).draw(rng)
+    rows, labels = Scattered(X, np.zeros(2000, int), X[:1], others, [(2, 3, 4)]).draw(rng)
     assert len(rows) == 4000 and (labels == 7).mean() == pytest.approx(0.75, abs=0.03)
     for label, point in zip(others.labels, others.points, strict=True):
         assert rows[labels == label].mean(axis=0) == pytest.approx(point, abs=0.15)
         assert rows[labels == label, :2].std(axis=0) == pytest.approx([1.7, 0.085], rel=0.1)
     assert set(np.unique(rows[:, 2:])) == {0, 1} and rows[:, 2:].sum(axis=1).max() == 1
+
+
+@pytest.mark.parametrize(("place", "side"), [(1, 0), (6, 6)])
+def test_own_rows_stand_in_for_a_point_of_their_class_only_if_they_surround_it(place, side):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2)).astype(np.float32)
+    others = Points(np.float32([[place, 0]]), np.array([7]), np.array([2e3]))
+    rows, _ = Scattered(X, np.full(2000, 7), X[:1], others, []).draw(rng)
+    assert rows.mean(axis=0) == pytest.approx([side, 0], abs=0.1)
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (3, 5), (4, 4, 3)])

@@ -17,6 +17,8 @@ NO_CLASS = -1
 
 _NEAR_CELLS = 10
 _SPREAD = 0.85  # Borrowed scatter points the wrong way at times, so less than all of it is used.
+_JITTER = 0.45  # of an offset, added to an own row so that it is not merely repeated
+_USES_OF_A_ROW = 2  # as a stand-in, in one epoch
 _MOST_PER_OWN_ROW = 12
 _BLOCK_VALUES = 2**24
 _INK_NOISE = 0.03
@@ -39,37 +41,74 @@ class StandIns(Protocol):
         ...
 
 
+class _Cells:
+    """Rows grouped by a number, to be drawn from by that number."""
+
+    def __init__(self, cell: Ints, count: int) -> None:
+        self.sizes = np.bincount(cell, minlength=count)
+        self._starts = np.cumsum(self.sizes) - self.sizes
+        self._order = np.argsort(cell, kind="stable")
+
+    def draw(self, cells: Ints, rng: np.random.Generator) -> Ints:
+        return self._order[self._starts[cells] + rng.integers(self.sizes[cells])]
+
+
 class Scattered:
     """Scatters each point as the peer's own rows scatter about its own nearest points.
 
     There are as many stand-ins as the others have rows, up to a limit, so that each peer's probabilities
-    estimate the same thing: those of the pooled data.
+    estimate the same thing: those of the pooled data. Where the peer has rows of a point's class around that
+    point, they are better than anything made up, and stand in for it as far as they go.
     """
 
-    def __init__(self, X: Floats, own: Floats, others: Points, one_hot: Sequence[Sequence[int]]) -> None:
-        centres = own if len(own) else X[:1]
-        blocks = np.array_split(X, 1 + len(X) * len(centres) // _BLOCK_VALUES)
-        nearest = np.concatenate([squared_distances(block, centres).argmin(axis=1) for block in blocks])
-        used, cell = np.unique(nearest, return_inverse=True)
-        means = cell_means(X.astype(np.float64), cell, centres[used])
-        self._offsets = (_SPREAD * (X - means[cell])[np.argsort(cell, kind="stable")]).astype(np.float32)
-        self._sizes = np.bincount(cell)
-        self._starts = np.cumsum(self._sizes) - self._sizes
-        self._near = np.argsort(squared_distances(others.points, means), axis=1, kind="stable")[
-            :, :_NEAR_CELLS
-        ]
-        self._others = others
+    def __init__(
+        self, X: Floats, y: Ints, own: Floats, others: Points, one_hot: Sequence[Sequence[int]]
+    ) -> None:
+        self._X, self._others = X, others
         self._one_hot = [np.array(group) for group in one_hot]
         self._count = min(round(others.rows.sum()), _MOST_PER_OWN_ROW * len(X))
+        used, cell = np.unique(_nearest(X, own), return_inverse=True)
+        means = cell_means(X.astype(np.float64), cell, own[used])
+        self._offsets = (X - means[cell]).astype(np.float32)
+        self._cells = _Cells(cell, len(used))
+        distances = squared_distances(others.points, means)
+        self._near = np.argsort(distances, axis=1, kind="stable")[:, :_NEAR_CELLS].copy()
+        self._twins = _Cells(_around(X, y, others), len(others.rows) + 1)
+        wanted = self._count * others.rows / others.rows.sum()
+        self._twin_share = _USES_OF_A_ROW * self._twins.sizes[:-1] / np.maximum(wanted, 1)
 
     def draw(self, rng: np.random.Generator) -> tuple[Floats, Ints]:
         picked = self._others.pick(self._count, rng)
         cells = self._near[picked, rng.integers(self._near.shape[1], size=self._count)]
-        rows = self._offsets[self._starts[cells] + rng.integers(self._sizes[cells])]
-        rows += self._others.points[picked]
+        offsets = self._offsets[self._cells.draw(cells, rng)]
+        rows = self._others.points[picked] + _SPREAD * offsets
+        real = np.flatnonzero(rng.random(self._count) < self._twin_share[picked])
+        twins = self._X[self._twins.draw(picked[real], rng)]
+        rows[real] = twins + _JITTER * offsets[real]
         for group in self._one_hot:
             rows[:, group] = _one_category(self._others.points[:, group][picked], rng)
+            rows[np.ix_(real, group)] = twins[:, group]
         return rows, self._others.labels[picked]
+
+
+def _nearest(X: Floats, points: Floats) -> Ints:
+    blocks = np.array_split(X, 1 + len(X) * len(points) // _BLOCK_VALUES)
+    return np.concatenate([squared_distances(block, points).argmin(axis=1) for block in blocks])
+
+
+def _around(X: Floats, y: Ints, others: Points) -> Ints:
+    """For each row, the point of its class that it could stand in for, or else the number of points."""
+    nowhere = len(others.rows)
+    point = np.full(len(X), nowhere)
+    for label in np.intersect1d(y, others.labels):
+        candidates = np.flatnonzero(others.labels == label)
+        point[y == label] = candidates[_nearest(X[y == label], others.points[candidates])]
+    # The point must lie within its rows' spread, and not merely be the nearest that there is.
+    centres = np.vstack([others.points, X[:1]])
+    means = cell_means(X.astype(np.float64), point, centres)
+    spread = np.bincount(point, ((X - means[point]) ** 2).sum(axis=1), nowhere + 1)
+    off_centre = np.bincount(point, minlength=nowhere + 1) * ((means - centres) ** 2).sum(axis=1)
+    return np.where((off_centre < spread)[point], point, nowhere)
 
 
 def _one_category(shares: Floats, rng: np.random.Generator) -> Floats:
