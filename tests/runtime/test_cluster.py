@@ -9,7 +9,7 @@ import time
 import pytest
 
 import wareyard
-from support.cluster import two_nodes
+from support.cluster import certificates, two_nodes
 from support.small import wareyard as command
 from support.small import write_market
 
@@ -34,7 +34,7 @@ def refusal(cluster, folder, *arguments, **environment):
     run = start_run(cluster, folder, *arguments, **environment)
     said = run.communicate(timeout=180)[1]
     assert run.returncode == 2 and "Traceback" not in said and not (folder / "run").exists(), said
-    return said.splitlines()[-1]
+    return said
 
 
 @pytest.mark.ray
@@ -53,6 +53,9 @@ class TestTwoNodes:
 
     def test_missing_tls_is_named(self, cluster, tmp_path):
         assert "RAY_USE_TLS" in refusal(cluster, tmp_path, RAY_USE_TLS="0")
+
+    def test_a_strangers_certificate_is_named(self, cluster, tmp_path):
+        assert "CERTIFICATE_VERIFY_FAILED" in refusal(cluster, tmp_path, **certificates(tmp_path))
 
     def test_too_few_cpus_are_named(self, cluster, tmp_path):
         assert "2 CPUs, which is too few for 3" in refusal(cluster, tmp_path, "--workers", "3")

@@ -1,9 +1,11 @@
 """Joins a Ray cluster that somebody else runs, and checks that its nodes can take part."""
 
 import logging
+import os
 import socket
+import ssl
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ray
@@ -11,12 +13,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from wareyard.errors import InputError
 from wareyard.runtime.ray_backend.start import quiet_switches, signals_kept
-from wareyard.runtime.threads import environment
 
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 120
-# Left alone, Ray tries for minutes before it reports a wrong certificate.
-_IMPATIENT = {"RAY_gcs_server_port_wait_time_s": "1"}
+# How HTTP/2, and so Ray's gRPC, begins: a preface and a SETTINGS frame, which the server answers with its own.
+_SETTINGS = b"\x04"
+_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS + bytes(5)
 
 
 @contextmanager
@@ -24,16 +26,11 @@ def joined(address: str) -> Iterator[None]:
     """The token and the TLS certificates come from Ray's own environment variables."""
     if ray.is_initialized():
         raise InputError("Ray is already running in this process. Leave the address out to use it.")
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Nothing answers at {address}: {error}. Is the cluster's head running?") from None
+    _knock(address)
     with quiet_switches(), signals_kept():
         try:
             try:
-                with environment(_IMPATIENT):
-                    ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
+                ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
             except Exception as error:  # Ray raises bare exceptions here.
                 raise InputError(f"Cannot join the Ray cluster at {address}. {_explain(error)}") from error
             yield
@@ -41,13 +38,48 @@ def joined(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
+def _knock(address: str) -> None:
+    """Ray would try for a minute or more before it reported a wrong address or certificate."""
+    host, _, port = address.rpartition(":")
+    with ExitStack() as stack:
+        try:
+            link = stack.enter_context(
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS)
+            )
+        except (OSError, OverflowError) as error:
+            raise InputError(
+                f"Nothing answers at {address}: {error}. Is the cluster's head running?"
+            ) from None
+        try:
+            if os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true"):
+                link = stack.enter_context(_tls().wrap_socket(link))
+            link.sendall(_GREETING)
+            if link.recv(9)[3:4] != _SETTINGS:
+                raise ConnectionError("it does not speak gRPC")
+        except OSError as error:
+            raise InputError(
+                f"Something answers at {address}, but not as Ray would ({error}). "
+                "Check the port, RAY_USE_TLS and the certificates."
+            ) from None
+
+
+def _tls() -> ssl.SSLContext:
+    authority, certificate, key = (
+        os.environ.get(f"RAY_TLS_{n}", "") for n in ("CA_CERT", "SERVER_CERT", "SERVER_KEY")
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False  # This only knocks. Ray makes its own connection, and its own checks.
+    context.set_alpn_protocols(["h2"])
+    context.load_verify_locations(authority)
+    context.load_cert_chain(certificate, key)
+    return context
+
+
 def _explain(error: Exception) -> str:
     if isinstance(error, ray.exceptions.AuthenticationError):
         return "The token is missing or wrong: set RAY_AUTH_MODE=token and the cluster's RAY_AUTH_TOKEN."
     if "No node info found" in str(error.__cause__):
         return "This machine is not one of its nodes: run wareyard on the head or on a worker."
-    if isinstance(error, ConnectionError):
-        return "Something answers, but not as Ray does: check the port, RAY_USE_TLS and the certificates."
     return " ".join(str(error).split())
 
 
