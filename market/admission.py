@@ -22,7 +22,7 @@ REASONS: dict[Refusal, str] = {
 }
 # A poor model leaves more than this share of the labels' variance, beyond some room for a classifier that is
 # right and only less sure than the labels.
-_UNEXPLAINED = 0.9
+_UNEXPLAINED = 0.8
 _UNSURE = 0.02
 
 

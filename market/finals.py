@@ -1,5 +1,6 @@
 """From the end of a descent to a few finalists, and the few models that are worth trying on them."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
@@ -15,6 +16,7 @@ FINALISTS = 6
 _RUNNERS_UP = 14
 # Models tried from each finalist's developer, each runner-up's, and each finalist's earlier queries.
 _OWN, _NEARBY, _CHAMPIONS = 8, 2, 2
+_FROM_ONE_DEVELOPER = 2
 
 
 class Finals:
@@ -39,10 +41,21 @@ class Finals:
         losses = np.array([appraisal.losses(entrants, claim) for claim in self.finalists])
         overall = np.argsort(self.weights @ losses, kind="stable")
         places = dict.fromkeys([overall[0], *losses[: MAX_CANDIDATES // 2].argmin(axis=1), *overall])
-        self.candidates = [entrants[place] for place in islice(places, MAX_CANDIDATES)]
+        self.candidates = self._varied([entrants[place] for place in places])
 
     def estimate(self, learnware: int) -> float:
         return float(self.weights @ [self._appraisal.estimate(learnware, each) for each in self.finalists])
+
+    def _varied(self, learnwares: list[int]) -> list[int]:
+        """One developer's models make the same mistakes, so averaging many of them gains little."""
+        listed: Counter[str] = Counter()
+        kept = []
+        for each in learnwares:
+            developer = self._appraisal.catalogue.learnwares[each].developer
+            listed[developer] += 1
+            if listed[developer] <= _FROM_ONE_DEVELOPER:
+                kept.append(each)
+        return kept[:MAX_CANDIDATES]
 
 
 def _entrants(finalists: list[Claim], runners_up: list[Claim]) -> list[int]:

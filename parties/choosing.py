@@ -10,6 +10,9 @@ from wareyard.methods.labels import as_labels
 from wareyard.methods.mixture import Mixture
 from wareyard.methods.routing import ErrorMap, evidence
 
+# Added to each share before labels are weighed, so that they can overturn what the market was sure of.
+_OPEN_MIND = 0.05
+
 
 class KnownLabels(NamedTuple):
     """The labels of a few of the user's rows. Nothing that it sends depends on them."""
@@ -48,7 +51,7 @@ class Choosing:
         blind = np.einsum("rm,mrk->rk", shares, answers)
         if known is None or not len(known.rows):
             return blind, blind
-        shares = shares * evidence(answers[:, known.rows], known.y, classifying)
+        shares = (shares + _OPEN_MIND) * evidence(answers[:, known.rows], known.y, classifying)
         informed = np.einsum("rm,mrk->rk", shares / shares.sum(axis=1, keepdims=True), answers)
         informed[known.rows] = blind[known.rows]
         return blind, informed

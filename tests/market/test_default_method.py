@@ -1,0 +1,259 @@
+"""The default method through the protocol: what it finds, what it spends, and what it reveals."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.markets import play_market, sites
+from wareyard.market import appraisal
+from wareyard.market.guided import GuidedDescent
+from wareyard.methods.sketch import Sketch
+from wareyard.parties.choosing import KnownLabels
+from wareyard.parties.labelling import FromRows
+from wareyard.protocol.arrays import Array
+from wareyard.protocol.codec import decode, encode
+from wareyard.protocol.errors import Violation
+from wareyard.protocol.market_messages import Choice, Shortlist, Sketches
+from wareyard.protocol.market_sketches import SketchSet
+
+ONE_LEARNER = {"developers.learners": [{"kind": "linear", "penalty": 0.01}]}
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return play_market()
+
+
+def queries(played):
+    return played.details["queries"]["default"]
+
+
+def with_rivals(study):
+    study.lanes = ["default", "elsi-traverse", "rkme-task"]
+
+
+def cast(study, role):
+    return [party for party in study.parties if party.role == role]
+
+
+def test_it_finds_the_best_model_and_uploads_nothing_but_weights_and_a_choice(plain):
+    loss = plain.summary["loss"]
+    assert loss["default-single"] == pytest.approx(loss["oracle"])
+    assert loss["default"] < 1.25 * loss["oracle"] < 0.2 * loss["random"]
+    mine = [entry for entry in plain.entries if entry.lane == "default" and entry.sender_role == "user"]
+    assert {entry.kind for entry in mine} == {"query", "weights", "choice"}
+
+
+def test_the_single_pick_is_what_a_user_held_to_one_model_gets(plain):
+    held = play_market({"market.models": 1})
+    assert [each["learnwares"] for each in queries(held)] == [
+        each["learnwares"][:1] for each in queries(plain)
+    ]
+    assert held.summary["loss"]["default"] == plain.summary["loss"]["default-single"]
+    assert held.summary["delivery_bytes"]["default"] < 0.5 * plain.summary["delivery_bytes"]["default"]
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_routing_beats_the_best_single_model_for_users_who_mix_parts(classes):
+    loss = play_market({"data.users.mix": 3}, sites(classes=classes)).summary["loss"]
+    assert loss["default"] < 0.5 * loss["oracle"]
+
+
+def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
+    pools, tried = [], set()
+    learn, answers = GuidedDescent.learn, appraisal.answers
+    monkeypatch.setattr(
+        GuidedDescent, "learn", lambda it, *reply: (learn(it, *reply), pools.append(it.considered))
+    )
+    monkeypatch.setattr(appraisal, "answers", lambda model, *rest: tried.add(model) or answers(model, *rest))
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(500), 30)
+    X = 6 * rng.normal(size=(500, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))
+    table = {"X": X, "site": [f"s{each}" for each in site], "y": rng.normal(size=500)[site]}
+    played = play_market(ONE_LEARNER | {"data.users.count": 5, "specification.gamma": 0.5}, table)
+    assert played.summary["loss"]["default-single"] < 1e-6
+    assert max(pools) < 200 and len(tried) <= 5 * 20
+
+
+@pytest.mark.parametrize(
+    "limit", [{"bytes": 1100}, {"bytes": 2000}, {"rounds": 1}, {"rounds": 2}, {"messages": 3}]
+)
+def test_it_plans_within_a_budget_and_is_never_blocked(limit):
+    played = play_market({"budget.query": limit})
+    assert all(entry.accepted for entry in played.entries)
+    assert played.summary["loss"]["default"] < 0.25 * played.summary["loss"]["random"]
+    assert all(each["query_bytes"] <= limit.get("bytes", np.inf) for each in queries(played))
+    assert bool(played.sent("shortlist", "default")) == (limit in ({"bytes": 2000}, {"rounds": 2}))
+
+
+def test_only_models_that_fit_the_delivery_budget_are_offered():
+    learners = ["lightgbm", {"kind": "linear"}]
+    table = sites(4) | {"y": np.sign(sites(4)["y"]) + 0.01 * sites(4)["a"]}
+    free, held = (
+        play_market({"developers.learners": learners} | changes, table)
+        for changes in ({}, {"budget.delivery.bytes": 1000})
+    )
+    assert free.summary["delivery_bytes"]["default"] > 5000
+    assert all(each["failure"] is None and each["delivery_bytes"] <= 1000 for each in queries(held))
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 99), retries=st.sampled_from([0, 1, 8]), limit=st.integers(0, 4000))
+def test_every_query_ends_in_an_answer_or_a_stated_failure(seed, retries, limit):
+    network = {"loss": 0.2, "duplicates": 0.2, "churn": 0.2, "retries": retries}
+    changes = {"seed": seed, "network": network, "users": {"visits": 2, "cache_anchors": True}}
+    rows = queries(play_market(changes | {"budget.query.bytes": limit}, sites(6, 100)))
+    assert len(rows) == 12
+    assert all(row["failure"] != "unanswered" and (row["failure"] or row["learnwares"]) for row in rows)
+    assert all(row["query_bytes"] <= limit for row in rows)
+
+
+def test_cached_anchors_are_only_named_and_give_the_same_weights():
+    played = play_market({"users": {"visits": 2, "cache_anchors": True}})
+    first, second = queries(played)[::2], queries(played)[1::2]
+    assert [each["zetas"] for each in first] == [each["zetas"] for each in second]
+    assert all(again["query_bytes"] < cold["query_bytes"] for cold, again in zip(first, second, strict=True))
+
+
+def test_a_private_choice_sees_the_rows_only_through_the_noisy_products():
+    def move_the_rows_used_at_home(study):
+        for user in cast(study, "user"):
+            assert user._rows  # the embedding is fixed from here on
+            user._X = user._X[:, ::-1]
+
+    def choices(changes, change):
+        return play_market(changes | {"data.users.mix": 3}, change=change).sent("choice", "default")
+
+    private = {"privacy.weights_epsilon": 8.0}
+    assert choices(private, None) == choices(private, move_the_rows_used_at_home) != []
+    assert choices({}, None) != choices({}, move_the_rows_used_at_home)
+
+
+@pytest.mark.parametrize("changes", [{"privacy.specification_epsilon": 50.0}, {"developers.labels": False}])
+def test_labels_stay_at_home_when_they_must(changes):
+    played = play_market(changes)
+    assert [each.specification.labels for each in played.sent("submit", "setup")] == [None] * 12
+    assert played.summary["loss"]["default"] < 0.5 * played.summary["loss"]["random"]
+
+
+@pytest.mark.parametrize("cap", [5, 14])
+def test_the_cap_on_anchors_counts_the_finalists_too(cap):
+    rows = queries(play_market({"privacy.max_anchors": cap}))
+    assert all(len(row["anchors"]) == cap and row["failure"] is None for row in rows)
+
+
+def test_a_user_whom_nothing_fits_is_told_so():
+    def move_one_away(study):
+        user = cast(study, "user")[0]
+        user._X = user._X + 50
+
+    assert [each["fits"] for each in queries(play_market(change=move_one_away))] == [False] + [True] * 11
+
+
+def test_labels_expose_poor_models_that_mislead_the_published_methods():
+    table = sites(24) | {"y": 3 * sites(24)["a"]}
+    loss = play_market({"developers.poor": 0.3}, table, change=with_rivals).summary["loss"]
+    assert loss["default-single"] < 0.1 * min(loss["rkme-task"], loss["elsi-traverse"])
+
+
+def test_screening_refuses_the_poor_models_and_no_others():
+    table = sites(12, 1500)
+    honest, mixed = (
+        play_market({"market.screen": True, "developers.poor": share}, table) for share in (0, 0.25)
+    )
+    assert honest.summary["learnwares"] == 24 and mixed.summary["learnwares"] == 18
+    assert all("constant" in each["reason"] for each in mixed.details["refused"])
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_liar_who_describes_anothers_rows_is_outvoted(copied):
+    table = sites(24) | {"y": 3 * sites(24)["a"]}
+
+    def lie(study):
+        liar, victim = study.developers[0], study.developers[12]
+        liar.recipes = [type(each)(each.learner, each.X, -each.y, None, 0) for each in victim.recipes]
+        description = victim._description
+        liar._description = (
+            description if copied else type(description)(description.X, description.settings, 2.0, 1)
+        )
+        liar._labeller = FromRows(description.X, liar.recipes[0].y, None)
+
+    played = play_market(table=table, change=lie)
+    assert queries(played)[12]["loss"] < 0.1
+    assert queries(played)[12]["loss_single"] < 0.1
+
+
+def test_false_specifications_mislead_the_published_methods_more():
+    loss = play_market({"developers.false_specifications": 0.2}, sites(30), change=with_rivals).summary[
+        "loss"
+    ]
+    assert loss["default-single"] < min(loss["rkme-task"], loss["elsi-traverse"])
+
+
+def test_malformed_labels_are_refused():
+    def label_as_regression(study):
+        recipe = study.developers[0].recipes[0]
+        study.developers[0]._labeller = FromRows(recipe.X, recipe.y, None)
+
+    refused = play_market(table=sites(3, classes=True), change=label_as_regression).details["refused"]
+    assert [each["learnwares"] for each in refused] == [2] and "labels" in refused[0]["reason"]
+
+
+def test_a_few_labels_are_reported_apart_and_change_nothing_that_is_sent():
+    # The sites share their rows and differ in their slopes, which only labels can tell.
+    table = sites(4, 400)
+    table |= {key: table[key] - table[key].reshape(4, -1).mean(axis=1).repeat(400) for key in "ab"}
+    blind, informed = (play_market(ONE_LEARNER | {"users.labels": count}, table) for count in (0, 10))
+    assert blind.messages and [each for _, each in blind.messages] == [each for _, each in informed.messages]
+    loss = informed.summary["loss"]
+    assert "default-labelled" not in blind.summary["loss"]
+    assert loss["default-labelled"] < 0.6 * loss["default"] == 0.6 * blind.summary["loss"]["default"]
+
+
+def test_no_row_is_scored_on_its_own_label():
+    def know_all(study):
+        for user in cast(study, "user"):
+            user._labels = KnownLabels(np.arange(len(user._X)), np.zeros(len(user._X)))
+
+    loss = play_market({"users.labels": 1}, change=know_all).summary["loss"]
+    assert loss["default-labelled"] == loss["default"]
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([0, 100, 249, 300, 10**9]), st.integers(-(10**8), 10**8))
+def test_sketches_travel_without_loss(seed, span, offset):
+    rng = np.random.default_rng(seed)
+    low = offset if seed % 2 else offset % 8000 - 4000
+    sent = [
+        Sketch(low + 1.0 * rng.integers(span + 1, size=(n, 3)), 1.0 * rng.integers(1, 64, n)) for n in (4, 9)
+    ]
+    message = Sketches(SketchSet.pack([7, 8, 9], [sent[0], None, sent[1]], 0.1))
+    first, named, last = decode("sketches", encode(message)).anchors.unpack()
+    assert named is None
+    for got, wanted in zip((first, last), sent, strict=True):
+        np.testing.assert_array_equal(got.steps, wanted.steps)
+        np.testing.assert_array_equal(got.levels, wanted.levels)
+
+
+def _one(ids=(0,), sizes=(1,), grain=1.0, steps=((1, 2),), levels=(1,)):
+    return SketchSet(ids, sizes, grain, Array.pack(steps), Array.pack(levels))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        Sketches(_one(ids=(0, 1))),
+        Sketches(_one(sizes=(2,))),
+        Sketches(_one(levels=(0,))),
+        Sketches(_one(steps=(1,))),
+        Sketches(_one(grain=1e30)),
+        Shortlist(_one(), Array.pack([[0, 0]])),
+        Shortlist(_one(), Array.pack([[1e9]])),
+        Shortlist(_one(ids=(0, 1), sizes=(1, 0)), Array.pack([[0]])),
+        Choice((1, 1)),
+        Choice(()),
+    ],
+)
+def test_malformed_messages_are_refused(message):
+    with pytest.raises(Violation):
+        decode(message.kind, encode(message))
