@@ -74,6 +74,10 @@ class MarketStudy:
         users = {user_name(name): rows for name, rows in self._dataset.users}
         return score_market(outcomes, trace, users, self.terms.classifying, self._scenario.users.labels > 0)
 
+    def uploading_lanes(self) -> list[str]:
+        """Those in which a user opens with its own specification."""
+        return [lane for lane, method in METHODS.items() if method.uploads(self._scenario.market)]
+
     def _kept(self) -> NDArray[np.bool_]:
         """`market.ratio`, by part and learner. A smaller market lies within every larger one of its seed."""
         scenario = self._scenario
@@ -119,7 +123,7 @@ class MarketStudy:
 
     def _user(self, place: int, name: str, rows: Rows) -> User:
         scenario = self._scenario
-        uploads_in = [lane for lane, method in METHODS.items() if method.uploads(scenario.market)]
+        uploads_in = self.uploading_lanes()
         description, defences = self._description("user", place, rows), Defences(scenario.privacy)
         known = stream(scenario.seed, "labelled rows", place).permutation(len(rows))[: scenario.users.labels]
         labels = KnownLabels(known, rows.y[known])
