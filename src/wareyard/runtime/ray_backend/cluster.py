@@ -16,7 +16,7 @@ from wareyard.runtime.ray_backend.start import quiet_switches, signals_kept
 
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 120
-# How HTTP/2, and so Ray's gRPC, begins: a preface and a SETTINGS frame, which the server answers with its own.
+# How HTTP/2, and so Ray's gRPC, begins: a preface and a SETTINGS frame, which the server answers in kind.
 _SETTINGS = b"\x04"
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS + bytes(5)
 
