@@ -92,8 +92,8 @@ class Meter:
 
     def charge(self, route: Route, now: float, cost: Room) -> None:
         for account in self._charged(route, now, keep=True):
-            *counts, deadline = account.left
-            account.left = Room(*(left - spent for left, spent in zip(counts, cost, strict=False)), deadline)
+            left = Room(*(left - spent for left, spent in zip(account.left, cost, strict=True)))
+            account.left = left._replace(seconds=account.left.seconds)
 
     def _charged(self, route: Route, now: float, keep: bool) -> Iterator[_Account]:
         if not self._limited:
@@ -120,9 +120,9 @@ class Meter:
         rank = payer - sum(market < payer for market in markets)
         *counts, deadline = _allowance(self._budgets.run, -self._elapsed)
         shares = (n if math.isinf(n) else n // payers + (rank < n % payers) for n in counts)
-        return Room(*shares, deadline)
+        return Room._make([*shares, deadline])
 
 
 def _allowance(limits: Limits, start: float) -> Room:
     *counts, seconds = (math.inf if limit is None else limit for limit in msgspec.structs.astuple(limits))
-    return Room(*counts, start + seconds)
+    return Room._make([*counts, start + seconds])

@@ -81,4 +81,4 @@ def _checked_part(field: type[Part], plain: Plain) -> Part:
         part.check()
         return part
 
-    return _checked.get((field, plain.digest), check, len(plain.data) + _PART_OVERHEAD)
+    return _checked.get((field.__name__, plain.digest), check, len(plain.data) + _PART_OVERHEAD)

@@ -114,4 +114,6 @@ def make_plan(
         table = override(table, key, value)
     if seed is not None:
         table = override(table, "seed", seed)
-    return Plan(name, convert(table, Scenario), (home,)).with_data(data)
+    scenario = convert(table, Scenario)
+    scenario.check_code()
+    return Plan(name, scenario, (home,)).with_data(data)

@@ -40,3 +40,9 @@ class Scenario(Settings, frozen=True):
             given = getattr(self, table)
             if self.kind == "hmr" and given != type(given)():
                 raise InputError(f'The [{table}] table has no effect when kind = "hmr". Remove it.')
+
+    def check_code(self) -> None:
+        """Import what the learners name. This runs users' code, so reading a stored run never calls it."""
+        for learner in (*self.developers.learners, *self.hmr.learners):
+            if hasattr(learner, "check"):
+                learner.check()

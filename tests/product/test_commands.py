@@ -117,3 +117,13 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "usage: wareyard" in ran.stdout and "wareyard.cli.main" in imported
     assert not imported & {"numpy", "ray", "onnx", "onnxruntime", "sklearn", "pandas", "pyarrow", "rich"}
+
+
+def test_reading_a_run_folder_runs_no_code_that_it_names(run, tmp_path):
+    copy, proof = shutil.copytree(run[0], tmp_path / "copy"), tmp_path / "ran"
+    stored = strict((copy / "private/scenario.json").read_text(encoding="utf-8"))
+    learner = {"kind": "estimator", "path": "os.mkdir", "params": {"path": str(proof)}}
+    stored["scenario"]["developers"]["learners"] = stored["scenario"]["hmr"]["learners"] = [learner]
+    (copy / "private/scenario.json").write_text(json.dumps(stored))
+    assert [wareyard(command, copy).status for command in ("verify", "trace", "audit")] == [0, 0, 0]
+    assert not proof.exists()
