@@ -69,8 +69,8 @@ class Estimator(Kind, frozen=True):
     path: str
     params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
 
-    def __post_init__(self) -> None:
-        # A wrong path or parameter is reported with the scenario, not from inside a party.
+    def check(self) -> None:
+        """Reports a wrong path or parameter. It runs the user's code, so parsing must not call it."""
         with self.seeding(0):
             self.build(0)
 

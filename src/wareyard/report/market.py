@@ -116,7 +116,9 @@ class _Results:
         )
 
     def by_user(self) -> Table:
-        rows = [(user, *(each[user] for each in self._by_user.values())) for user in self._by_user["oracle"]]
+        rows: list[Sequence[Cell]] = [
+            (user, *(each[user] for each in self._by_user.values())) for user in self._by_user["oracle"]
+        ]
         caption = f"Each user's {self._axis.label}"
         return Table("loss-by-user", caption, ("user", *self._by_user), rows, folded=True)
 
