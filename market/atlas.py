@@ -71,7 +71,7 @@ class Atlas:
     def _remote(self) -> list[int]:
         """Each is the farthest from the landmarks and from those before it."""
         gaps = squared_distances(self.means, self.means[self.landmarks(_CENTRAL)]).min(axis=1)
-        found = []
+        found: list[int] = []
         for _ in range(_REMOTE):
             found.append(int(gaps.argmax()))
             gaps = np.minimum(gaps, squared_distances(self.means, self.means[found[-1:]])[:, 0])

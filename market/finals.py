@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from itertools import compress, islice
+from statistics import median_low
 
 import numpy as np
 
@@ -17,6 +18,8 @@ _RUNNERS_UP = 14
 # Models tried from each finalist's developer, each runner-up's, and each finalist's earlier queries.
 _OWN, _NEARBY, _CHAMPIONS = 8, 2, 2
 _FROM_ONE_DEVELOPER = 2
+# Labels or errors this many times the usual size would swamp every sum and average that they entered.
+_ABSURD = 1e3
 
 
 class Finals:
@@ -31,7 +34,7 @@ class Finals:
     ) -> None:
         self._appraisal = appraisal
         claims = (claim for specification in ranked for claim in appraisal.claims(specification))
-        leading = list(islice(claims, FINALISTS + _RUNNERS_UP))
+        leading = _plausible(list(islice(claims, FINALISTS + _RUNNERS_UP)))
         entrants = _entrants(leading[:FINALISTS], leading[FINALISTS:])
         doubted = outvoted(appraisal, leading[:FINALISTS], entrants)
         self.finalists = [claim for claim in leading[:FINALISTS] if claim not in doubted] or leading[:1]
@@ -39,6 +42,10 @@ class Finals:
         self.weights = sharpen(weights)
         entrants = [each for each in entrants if deliverable(each)] or entrants
         losses = np.array([appraisal.losses(entrants, claim) for claim in self.finalists])
+        if not appraisal.catalogue.classifying:
+            usual = np.quantile(losses, 0.5, axis=1, keepdims=True, method="lower")
+            sane = ((losses <= _ABSURD * usual) | (usual == 0)).any(axis=0)
+            entrants, losses = list(compress(entrants, sane)), losses[:, sane]
         overall = np.argsort(self.weights @ losses, kind="stable")
         places = dict.fromkeys([overall[0], *losses[: MAX_CANDIDATES // 2].argmin(axis=1), *overall])
         self.candidates = self._varied([entrants[place] for place in places])
@@ -56,6 +63,13 @@ class Finals:
             if listed[developer] <= _FROM_ONE_DEVELOPER:
                 kept.append(each)
         return kept[:MAX_CANDIDATES]
+
+
+def _plausible(claims: list[Claim]) -> list[Claim]:
+    """The likeliest claim sets the scale too, so a user whose task really is of another size keeps it."""
+    sizes = [float(np.abs(claim.labels).max()) for claim in claims]
+    usual = max(sizes[0], median_low(sizes))
+    return [claim for claim, size in zip(claims, sizes, strict=True) if size <= _ABSURD * usual or not usual]
 
 
 def _entrants(finalists: list[Claim], runners_up: list[Claim]) -> list[int]:

@@ -1,5 +1,7 @@
 """The default method through the protocol: what it finds, what it spends, and what it reveals."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -172,16 +174,32 @@ def test_a_liar_who_describes_anothers_rows_is_outvoted(copied):
 
     def lie(study):
         liar, victim = study.developers[0], study.developers[12]
-        liar.recipes = [type(each)(each.learner, each.X, -each.y, None, 0) for each in victim.recipes]
+        liar.recipes = [replace(each, y=-each.y) for each in victim.recipes]
         description = victim._description
-        liar._description = (
-            description if copied else type(description)(description.X, description.settings, 2.0, 1)
-        )
+        liar._description = description if copied else replace(description, seed=1)
         liar._labeller = FromRows(description.X, liar.recipes[0].y, None)
 
     played = play_market(table=table, change=lie)
     assert queries(played)[12]["loss"] < 0.1
     assert queries(played)[12]["loss_single"] < 0.1
+
+
+@pytest.mark.parametrize("labels_too", [False, True])
+def test_absurd_values_spoil_no_other_developers_users(labels_too):
+    def inflate(study):
+        liar = study.developers[0]
+        liar.recipes = [replace(each, y=1e20 * each.y) for each in liar.recipes]
+        if labels_too:
+            liar._labeller = FromRows(liar.recipes[0].X, liar.recipes[0].y, None)
+
+    assert max(each["loss"] for each in queries(play_market(table=sites(3), change=inflate))[1:]) < 0.1
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_tiny_market_with_a_constant_target_works(count):
+    table = sites(2, 100) | {"y": np.repeat([0.0, 7.5], 100)}
+    played = play_market(ONE_LEARNER | {"market.ratio": count / 2, "data.task": "regression"}, table)
+    assert played.summary["loss"]["default"] == pytest.approx(played.summary["loss"]["oracle"], abs=0.01)
 
 
 def test_false_specifications_mislead_the_published_methods_more():

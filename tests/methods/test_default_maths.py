@@ -52,6 +52,15 @@ def test_class_labels_are_shares_for_any_rows(seed, rows, classes):
     assert not labels[:, -1].any()
 
 
+def test_columns_that_hold_nothing_change_no_label():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 3)), rng.normal(size=60)
+    y, wide = y + 3 * X[:, 0], np.pad(X, ((0, 0), (0, 600)))
+    np.testing.assert_allclose(
+        label_points(wide[:5], wide, y, None), label_points(X[:5], X, y, None), atol=1e-4
+    )
+
+
 def test_logits_become_shares_and_shares_stay():
     shares = np.array([[0.2, 0.8], [0.9, 0.1]])
     np.testing.assert_array_equal(as_labels(shares, True), shares)

@@ -10,6 +10,7 @@ _PENALTIES = np.logspace(-2, 4, 13)
 _TREND_ROWS = 4000
 _BUMPS = 128
 _BUMP_HEIGHT = 3.0
+_WIDE = 512
 # A cell of this many rows corrects half of its mean residual.
 _PRIOR_ROWS = 10
 
@@ -76,11 +77,19 @@ class _Trend:
 
 def _ridge(features: Floats, targets: Floats) -> Floats:
     """Coefficients at the penalty that generalised cross-validation prefers (Golub et al., 1979)."""
-    spectrum, axes = np.linalg.eigh(features.T @ features)
-    spectrum = np.maximum(spectrum, 0)
+    spectrum, axes = _principal_axes(features)
     projected = axes.T @ (features.T @ targets)
     shrunk = spectrum + _PENALTIES[:, None]
     explained = ((2 * shrunk - spectrum) / shrunk**2) @ (projected**2).sum(axis=1)
     left = np.maximum(len(features) - 1 - (spectrum / shrunk).sum(axis=1), 1e-6)
     best = np.argmin(np.maximum((targets**2).sum() - explained, 0) / left**2)
     return axes @ (projected / shrunk[best][:, None])
+
+
+def _principal_axes(features: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and eigenvectors of FᵀF. With very many columns, only those that the rows span."""
+    if features.shape[1] > max(len(features), _WIDE):
+        _, lengths, axes = np.linalg.svd(features, full_matrices=False)
+        return lengths**2, axes.T
+    spectrum, axes = np.linalg.eigh(features.T @ features)
+    return np.maximum(spectrum, 0), axes
