@@ -85,6 +85,8 @@ def test_rows_are_found_in_any_layout_and_when_rounded(X):
     finder = RowFinder(X)
     for tensor in (X[:9].ravel(), X[:9].T, X[:9].astype(np.float16), X[:9] + 0.01):
         assert finder.inside([tensor]).tolist() == list(range(9))
+    centre = X[:9].mean(axis=0)
+    assert finder.inside([centre, X[:3].astype(np.float16) - centre]).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(("precision", "columns"), [("float16", 2), ("float16", 5), ("int8", 5)])

@@ -5,6 +5,7 @@ from support.audits import one, run, select
 from wareyard.api.audit import audit
 from wareyard.protocol.reader import Trace
 from wareyard.protocol.redaction import redact
+from wareyard.protocol.rules import KINDS
 from wareyard.scenarios.hmr_study import peer_name
 
 
@@ -87,6 +88,25 @@ def test_specifications_by_class_and_successive_versions_leak(tmp_path):
     assert one(audited, kind="class-specifications", method="moments")["verdict"] == "leak"
     assert audited["raw_rows"]["by_payload"]["model"] == 0
     assert one(audited, lane="paper", method="successive versions")["auc"] > 0.55
+
+
+def test_rows_are_followed_into_a_teams_joint_model(tmp_path):
+    audited = run(
+        tmp_path, "digits-market", {"developers.learners": ["svm"], "data.users.count": 1, "hmr.budget": 2}
+    ).audit()
+    routes = [route for route in audited["raw_rows"]["routes"] if route["lane"] == "hmr"]
+    delivered = {row for route in routes if route["sender"] == "market" for row in route["rows"]}
+    assert len({route["owner"] for route in routes if route["sender"] == "market"}) == 3
+    assert len(delivered) > 150
+    assert delivered <= {row for route in routes if "market" in route["observers"] for row in route["rows"]}
+
+
+def test_every_kind_of_message_has_been_considered():
+    """A new kind would pass unseen. Teach audit/contents.py what it discloses, and then list it here."""
+    read = "submit receipt upload anchors sketches shortlist weights delivery"
+    read += " class-specifications peer-model triple"
+    only_counted = "query choice decline no-match token finish commission"
+    assert set(KINDS) == {*read.split(), *only_counted.split()}
 
 
 def test_a_redacted_trace_still_shows_that_rows_were_sent(toy, tmp_path):

@@ -22,7 +22,7 @@ from wareyard.protocol.market_messages import (
 )
 from wareyard.protocol.market_sketches import SketchSet
 from wareyard.protocol.parts import ModelPart, SpecPart
-from wareyard.protocol.peer_messages import ClassSpecifications, PeerModel, Triple
+from wareyard.protocol.peer_messages import TEAM_LANE, ClassSpecifications, PeerModel, Triple
 from wareyard.protocol.reader import Entry
 from wareyard.protocol.schema import Message
 
@@ -117,12 +117,14 @@ class Contents:
             self._made.specifications(owner, [part.specification], labels=part.labels), len(part.data)
         )
 
-    def _model(self, owner: str, part: ModelPart) -> Carried:
-        return Carried(self._made.model(owner, part), len(part.data))
+    def _model(self, owner: str, part: ModelPart, mixed: bool = False) -> Carried:
+        return Carried(self._made.model(owner, part, mixed=mixed), len(part.data))
 
     def _learnware(self, entry: Entry, learnware: int, part: ModelPart) -> Carried:
+        """A team's joint model is booked to its first developer, but may hold anyone's rows."""
         developers = self.catalogue[1]
-        return self._model(developers[learnware] if learnware < len(developers) else entry.sender, part)
+        owner = developers[learnware] if learnware < len(developers) else entry.sender
+        return self._model(owner, part, mixed=entry.lane == TEAM_LANE)
 
     def _unpack(self, sketches: SketchSet) -> list[_Offer]:
         """Sketches are compressed together, so each is booked a share of the bytes by its points."""

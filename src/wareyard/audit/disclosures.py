@@ -93,14 +93,14 @@ class Disclosures:
         return self._made[key]
 
     def model(
-        self, owner: str, part: ModelPart, classes: Sequence[int] | None = None, has_received: bool = False
+        self, owner: str, part: ModelPart, classes: Sequence[int] | None = None, mixed: bool = False
     ) -> Disclosure:
-        """`classes` names the first columns of a peer's model. `has_received`: was it sent any row?"""
+        """`classes` names the first columns of a peer's model. A `mixed` one may hold others' rows."""
         key = (owner, part.model.digest)
         if key not in self._made:
             made = self._made[key] = Disclosure(owner, "model", len(part.data))
             if self._truth and self._fits(owner, {part.model.inputs}):
-                embedded = self._truth.embedded(owner, part.model.tensors(), has_received)
+                embedded = self._truth.embedded(owner, part.model.tensors(), mixed)
                 made.copies = [Copy(holder, rows, True) for holder, rows in embedded.items()]
                 if game := self._truth.game(owner):
                     known = range(self._truth.classes) if self._truth.classes else None

@@ -1,4 +1,4 @@
-"""Findings about rows: copies of them, and attacks on specifications and models."""
+"""Findings about rows, from the specifications, models and triples that one observer saw."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from wareyard.audit import attributes, findings, membership
 from wareyard.audit.candidates import Candidates, Game
+from wareyard.audit.copy_findings import CopyFindings
 from wareyard.audit.disclosures import Disclosure, losses_of
 from wareyard.audit.findings import Finding, cite
 from wareyard.audit.observation import Observation, Observer, View
-from wareyard.audit.statistics import Scored, closeness_test
+from wareyard.audit.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
-from wareyard.methods.privacy_copies import NEAR, RowFinder
 from wareyard.methods.specification import Specification
 from wareyard.models.learners import train
 from wareyard.scenarios.schema import Scenario
@@ -37,7 +37,8 @@ class RowAttacks:
             },
             "model": {"loss": _loss, "calibrated loss": self._calibrated_loss},
         }
-        self._guesses, self._ratios = cache(self._guess), cache(self._measure)
+        self._copies = CopyFindings(observation, truth, scenario.seed)
+        self._guesses = cache(self._guess)
         self._reference = cache(self._train_reference)
 
     def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:
@@ -56,7 +57,7 @@ class RowAttacks:
                 evidence=evidence,
                 messages=messages,
             )
-            yield self._copies(replace(base, attack="copies", method="search"), observer)
+            yield self._copies.finding(replace(base, attack="copies", method="search"), observer)
             games = {
                 owner: (game, tuple(view))
                 for owner, view in owners.items()
@@ -81,12 +82,10 @@ class RowAttacks:
         return findings.membership(replace(base, epsilon_stated=stated), scores, privacy.delta, rng)
 
     def _labels(self, game: Game, seen: Seen) -> Scored | None:
-        classes, columns = self._truth.classes, game.candidates.X.shape[1]
+        classes = self._truth.classes
+        widths = classes or 1, game.candidates.X.shape[1]
         for each in seen:
-            if each.labels is not None and (each.labels.shape[1], each.points.shape[1]) == (
-                classes or 1,
-                columns,
-            ):
+            if each.labels is not None and (each.labels.shape[1], each.points.shape[1]) == widths:
                 return game.judge(membership.point_labels(game.candidates, each.points, each.labels, classes))
         return None
 
@@ -106,9 +105,8 @@ class RowAttacks:
     def _attribute(self, base: Finding, games: Mapping[str, tuple[Game, Seen]]) -> Finding:
         by_column: defaultdict[str, list[tuple[Scored, Floats]]] = defaultdict(list)
         for game, seen in games.values():
-            for column, guesses in self._guesses(
-                game, max(seen, key=lambda each: (each.size, each.labels is not None))
-            ).items():
+            fullest = max(seen, key=lambda each: (each.size, each.labels is not None))
+            for column, guesses in self._guesses(game, fullest).items():
                 by_column[column].append((game.judge(guesses.informed), guesses.blind[game.member]))
         return findings.attribute(base, by_column) if by_column else replace(base, note=findings.NO_CONTROLS)
 
@@ -126,76 +124,6 @@ class RowAttacks:
                 X, game.candidates.y, seen.points, seen.answers, categorical, rng
             )
         return guesses
-
-    def _copies(self, base: Finding, observer: Observer) -> Finding:
-        """Over everything that anyone in the role saw: one sighting is all that a copy takes."""
-        exposed: set[tuple[str, int]] = set()
-        near: set[tuple[str, int]] = set()
-        carriers: dict[Disclosure, list[int]] = defaultdict(list)
-        for view in self._observation.views_of(observer, base.lane):
-            for seen, sighting in view.items():
-                if seen.payload == base.payload and self._observation.roster.role(seen.owner) == base.about:
-                    carriers[seen].append(sighting.number)
-        for copy in (copy for seen in carriers for copy in seen.copies):
-            if not (observer.together and copy.owner in observer.parties):
-                (exposed if copy.exposed else near).update((copy.owner, row) for row in copy.rows.tolist())
-        finding = replace(
-            base,
-            verdict="leak" if exposed else "not detected",
-            parties=len({seen.owner for seen in carriers}),
-            exact_copies=len(exposed),
-        )
-        if exposed or near:
-            evidence, messages = cite(
-                [n for seen, numbers in carriers.items() if seen.copies for n in numbers]
-            )
-            finding = replace(finding, evidence=evidence, messages=messages)
-        if base.payload != "specification":
-            return finding
-        return self._weigh_copies(replace(finding, near_copies=len(near - exposed)), list(carriers))
-
-    def _weigh_copies(self, finding: Finding, carriers: list[Disclosure]) -> Finding:
-        """Points lie among the rows by design, so a copy is a leak only if the controls have none like it."""
-        points = sum(len(seen.points) for seen in carriers)
-        copied = sum(len(copy.rows) for seen in carriers for copy in seen.copies)
-        finding = replace(finding, points=points, share_of_points=copied / points)
-        if not copied:
-            return finding
-        # Several specifications of one party are one test of its rows.
-        by_owner: defaultdict[str, list[Disclosure]] = defaultdict(list)
-        for seen in carriers:
-            by_owner[seen.owner].append(seen)
-        measured = [
-            ratios for owner, seen in by_owner.items() if (ratios := self._ratios(owner, tuple(seen)))
-        ]
-        if not measured:
-            return (
-                finding
-                if finding.exact_copies
-                else replace(finding, verdict="inconclusive", note=findings.NO_CONTROLS)
-            )
-        controls = Scored.join(measured).controls
-        by_chance = int((controls < NEAR).sum())
-        return replace(
-            finding,
-            p_value=closeness_test(measured, NEAR),
-            verdict="not detected" if by_chance and not finding.exact_copies else "inconclusive",
-            note=f"Chance could explain it: points also copy {by_chance:,} of {len(controls):,} controls.",
-        )
-
-    def _measure(self, owner: str, seen: Seen) -> Scored | None:
-        """How closely each member and each control is copied, by a point to which it is nearest."""
-        if self._truth.game(owner) is None or (controls := self._truth.controls(owner)) is None:
-            return None
-        members = self._truth.rows[owner]
-        tables = [s.points for each in seen for s in each.specifications]
-        if any(table.shape[1] != members.X.shape[1] for table in tables):
-            return None
-        order = stream(self._scenario.seed, "audit", "copies").permutation(len(members) + len(controls))
-        matches = RowFinder(np.vstack([members.X, controls.X])[order]).match(np.vstack(tables))
-        ratios = np.full(len(order), np.inf)
-        np.minimum.at(ratios, order[matches.row], matches.ratio)
-        return Scored(ratios[: len(members)], ratios[len(members) :])
 
     def _versions(self, observer: Observer, lane: str) -> Iterator[Finding]:
         """By an observer who saw both versions, and to whom the row was neither its own nor sent."""

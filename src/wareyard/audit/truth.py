@@ -40,10 +40,10 @@ class Truth:
             self._finders[party] = RowFinder(self.rows[party].X)
         return self._finders[party]
 
-    def embedded(self, party: str, tensors: list[Floats], has_received: bool) -> dict[str, Ints]:
-        """The rows inside a party's model, by owner. Only one that has received rows can hold others'."""
+    def embedded(self, party: str, tensors: list[Floats], mixed: bool) -> dict[str, Ints]:
+        """The rows inside a party's model, by owner. Others' rows are sought only in a `mixed` one."""
         found = {party: self.finder(party).inside(tensors)}
-        if has_received:
+        if mixed:
             finder, X, owners, positions = self._everyone
             anywhere = finder.inside(tensors)
             foreign = anywhere[self.finder(party).match(X[anywhere]).ratio > 0]

@@ -17,11 +17,17 @@ from wareyard.audit.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats
 from wareyard.models.model import Model, ModelError
-from wareyard.protocol.peer_messages import Triple
+from wareyard.protocol.peer_messages import TEAM_LANE, Triple
 from wareyard.protocol.reader import Entry
 
 _POOL = 200
 _ON_EACH_SIDE = 5
+_Learner = tuple[str, str, int]
+
+
+def _learner(entry: Entry, party: str) -> _Learner:
+    """A developer has a model for each team that it is in, and each team has its own exchange."""
+    return entry.lane, party, entry.exchange if entry.lane == TEAM_LANE else 0
 
 
 class Update(NamedTuple):
@@ -54,15 +60,15 @@ class Versions:
     def __init__(self, truth: Truth | None) -> None:
         self.updates: defaultdict[str, list[Update]] = defaultdict(list)
         self._truth = truth
-        self._latest: dict[tuple[str, str], _Version] = {}
-        self._pending: defaultdict[tuple[str, str], list[tuple[str, Triple]]] = defaultdict(list)
+        self._latest: dict[_Learner, _Version] = {}
+        self._pending: defaultdict[_Learner, list[tuple[str, Triple]]] = defaultdict(list)
 
     def note_triple(self, entry: Entry, triple: Triple, owner: str) -> None:
         if self._truth and entry.accepted:
-            self._pending[entry.lane, entry.recipient].append((owner, triple))
+            self._pending[_learner(entry, entry.recipient)].append((owner, triple))
 
     def note_model(self, entry: Entry, classes: Sequence[int], model: Model, disclosure: Disclosure) -> None:
-        key = entry.lane, entry.sender
+        key = _learner(entry, entry.sender)
         before, after = self._latest.get(key), _Version(classes, model, disclosure)
         if before and before.disclosure is disclosure:
             return

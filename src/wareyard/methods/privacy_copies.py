@@ -78,16 +78,16 @@ class RowFinder:
     def inside(self, tensors: Iterable[NDArray[Any]]) -> Ints:
         """The rows that a model with these constants embeds: as they are, rounded, or jittered."""
         found: list[Ints] = [np.zeros(0, np.intp)]
-        for table in _tables(list(tensors), self._rows.shape[1]):
+        for table, halved in _tables(list(tensors), self._rows.shape[1]):
             vectors = table.astype(np.float64)
             found += [self._equal_to(vectors, _ROUNDING), self._jittered(vectors)]
-            if table.dtype == np.float16:
+            if halved:
                 found.append(self._halved(vectors))
         return np.unique(np.concatenate(found))
 
     def _halved(self, vectors: Floats) -> Ints:
         """With one or two columns, float16 has so few values that a weight can match a row by chance."""
-        found = self._equal_to(vectors, (1e-7, 2.0**-11))
+        found = self._equal_to(vectors, (_ROUNDING[0], 2.0**-11))
         by_chance = {1: len(vectors) / 2, 2: 1 + len(vectors) / 100}.get(vectors.shape[1], 0)
         return found if len(np.unique(found)) > by_chance else found[:0]
 
@@ -133,14 +133,17 @@ def _equal(vectors: Floats, rows: Floats, tolerance: Tolerance) -> NDArray[np.bo
     return np.asarray((np.abs(vectors - rows) <= absolute + relative * np.abs(rows)).all(axis=1))
 
 
-def _tables(tensors: list[NDArray[Any]], columns: int) -> Iterator[Floats]:
-    """Each way in which a tensor could hold rows: by row, by column, in eight bits, or behind a scaler."""
+def _tables(tensors: list[NDArray[Any]], columns: int) -> Iterator[tuple[Floats, bool]]:
+    """Each way in which a tensor could hold rows: by row, by column, in eight bits, centred or scaled.
+
+    The flag says whether they may have passed through float16.
+    """
     usable = [
         tensor
         for tensor in (*tensors, *_restored(tensors))
         if tensor.dtype.kind == "f" and tensor.size and tensor.size % columns == 0
     ]
-    vectors = [tensor.ravel().astype(np.float64) for tensor in usable if tensor.size == columns][:4]
+    vectors = [tensor.ravel().astype(np.float64) for tensor in usable if tensor.size == columns]
     for tensor in usable:
         layouts = [tensor.reshape(-1, columns)]
         if tensor.ndim == 2 and len(tensor) == columns:
@@ -148,9 +151,10 @@ def _tables(tensors: list[NDArray[Any]], columns: int) -> Iterator[Floats]:
         for layout in layouts:
             # Tensors are padded with zeros, which say nothing about any row.
             table = layout[np.isfinite(layout).all(axis=1) & layout.any(axis=1)]
-            yield table
+            yield table, table.dtype == np.float16
             if len(table) > 1:
-                yield from _unscaled(table, vectors)
+                yield from ((table + centre, True) for centre in vectors[:16] if np.isfinite(centre).all())
+                yield from ((each, False) for each in _unscaled(table, vectors[:4]))
 
 
 def _restored(tensors: list[NDArray[Any]]) -> Iterator[Floats]:
