@@ -9,6 +9,7 @@ import msgspec
 from wareyard.audit.examine import examine
 from wareyard.audit.ledger import COLUMNS
 from wareyard.audit.observation import observers
+from wareyard.audit.plugin_attacks import read_attacks
 from wareyard.audit.truth import Truth
 from wareyard.errors import InputError
 from wareyard.folders import AUDIT_FORMAT, RunFolder, read_json, write_json
@@ -32,6 +33,7 @@ def audit(
     data: Any = None,
     policy: Mapping[str, Any] | None = None,
     coalitions: Sequence[Sequence[str]] = (),
+    attacks: Sequence[str] = (),
     report: bool = True,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -39,18 +41,22 @@ def audit(
 
     `data` is where the run's data is now, if it has moved, or the table that the run was given. `policy` adds
     to the scenario's limits. Each coalition lists the roles and parties that pool what they saw.
+    `attacks` names further ones of the caller's own, each as "file.py:Class".
     """
     trace = Trace(Path(folder))
     files = RunFolder(
         trace.folder.parent if trace.folder.name == RunFolder(Path()).trace.name else trace.folder
     )
     watchers = observers(trace.roster, coalitions)
+    plugins = read_attacks(attacks)
     stored = StoredPlan.read(files) if files.scenario.exists() else None
     scenario = _with_policy(stored.plan.scenario if stored else Scenario(), policy or {})
     with single_threaded(), shown(progress) as shower:
         shower.stage("Reading the data")
         truth, lacking = _find_truth(trace, stored, data)
-        content, ledger = examine(trace, scenario, truth, watchers, shower)
+        if plugins and truth is None:
+            raise InputError(f"Your attacks need the run's data and keys. Not checked: {lacking[0]}")
+        content, ledger = examine(trace, scenario, truth, watchers, shower, plugins)
     content["not_checked"][:0] = lacking
     write_csv(files.path / "ledger.csv", COLUMNS, ledger.accounts())
     write_json(files.audit, {"format": AUDIT_FORMAT, **content})

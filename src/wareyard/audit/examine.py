@@ -20,13 +20,19 @@ from wareyard.protocol.peer_messages import Triple
 from wareyard.protocol.reader import Trace
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.verify import verify
+from wareyard.scenarios.plugin_code import Plugin
 from wareyard.scenarios.schema import Scenario
 
 _PAYLOADS = ("triple", "specification", "model")
 
 
 def examine(
-    trace: Trace, scenario: Scenario, truth: Truth | None, watchers: Sequence[Observer], progress: Progress
+    trace: Trace,
+    scenario: Scenario,
+    truth: Truth | None,
+    watchers: Sequence[Observer],
+    progress: Progress,
+    attacks: Sequence[Plugin[Any]] = (),
 ) -> tuple[dict[str, Any], Ledger]:
     """`truth` needs a trace that can be opened."""
     progress.stage("Verifying the trace")
@@ -35,7 +41,7 @@ def examine(
     observation = Observation(trace, truth, progress)
     lanes = trace.roster.lanes
     own = lanes[min(1, len(lanes) - 1)]
-    rows = RowAttacks(observation, truth, scenario) if truth else None
+    rows = RowAttacks(observation, truth, scenario, attacks) if truth else None
     by_lane: dict[str, list[Finding]] = {}
     for lane in lanes:
         progress.stage(f"Attacking: {lane}")

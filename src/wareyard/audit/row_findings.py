@@ -1,8 +1,9 @@
 """Findings about rows, from the specifications, models and triples that one observer saw."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,11 +14,13 @@ from wareyard.audit.copy_findings import CopyFindings
 from wareyard.audit.disclosures import Disclosure, losses_of
 from wareyard.audit.findings import Finding, cite
 from wareyard.audit.observation import Observation, Observer, View
+from wareyard.audit.plugin_attacks import attacks_on
 from wareyard.audit.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.specification import Specification
 from wareyard.models.learners import train
+from wareyard.scenarios.plugin_code import Plugin
 from wareyard.scenarios.schema import Scenario
 
 _MOST_SECRETS = 20
@@ -28,7 +31,9 @@ SpecificationAttack = Callable[[Candidates, Ints, list[Specification]], Floats]
 class RowAttacks:
     """Observers and lanes often see the same things, so each owner's scores are kept."""
 
-    def __init__(self, observation: Observation, truth: Truth, scenario: Scenario) -> None:
+    def __init__(
+        self, observation: Observation, truth: Truth, scenario: Scenario, attacks: Sequence[Plugin[Any]] = ()
+    ) -> None:
         self._observation, self._truth, self._scenario = observation, truth, scenario
         self._methods: dict[str, dict[str, Callable[[Game, Seen], Scored | None]]] = {
             "specification": {
@@ -39,6 +44,8 @@ class RowAttacks:
         }
         self._copies = CopyFindings(observation, truth, scenario.seed)
         self._guesses = cache(self._guess)
+        for payload, methods in self._methods.items():
+            methods |= attacks_on(payload, attacks, scenario.seed)
         self._reference = cache(self._train_reference)
 
     def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:

@@ -28,6 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="also attack as these roles and parties together, such as: market user",
     )
+    parser.add_argument(
+        "--attack",
+        metavar="FILE.py:CLASS",
+        action="append",
+        default=[],
+        help="also run an attack of your own",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -36,7 +43,14 @@ def execute(args: argparse.Namespace) -> int:
     from wareyard.scenarios.parsing import parse_assignment
 
     limits = {key.removeprefix("policy."): value for key, value in map(parse_assignment, args.policy)}
-    content = audit(args.folder, data=args.data, policy=limits, coalitions=args.coalition, progress=True)
+    content = audit(
+        args.folder,
+        data=args.data,
+        policy=limits,
+        coalitions=args.coalition,
+        attacks=args.attack,
+        progress=True,
+    )
     print()
     for sentence in plain_summary(content):
         _say(sentence)
