@@ -12,7 +12,7 @@ from wareyard.base import Floats, Ints
 from wareyard.methods.privacy import BudgetSpent
 from wareyard.methods.specification import Specification
 from wareyard.methods.stand_ins import NO_CLASS, Points, Scattered, StandIns, Strokes
-from wareyard.models.calibration import Calibrator, PeerLearner, calibrator
+from wareyard.models.calibration import Calibrator, Custom, PeerLearner, calibrator
 from wareyard.models.calibration_additive import AdditiveScorer
 from wareyard.models.learners import Linear
 from wareyard.models.model import Model
@@ -51,7 +51,7 @@ class LocalModel:
     model: Model
 
     def __init__(
-        self, X: Floats, y: Ints, ids: Ints, learner: PeerLearner, terms: Terms, defences: Defences
+        self, X: Floats, y: Ints, ids: Ints, learner: PeerLearner | Custom, terms: Terms, defences: Defences
     ) -> None:
         self.X, self.y, self._ids = X, y, ids
         self.classes = np.unique(y)

@@ -9,7 +9,7 @@ import numpy as np
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError, RunError
 from wareyard.methods.margin import predict
-from wareyard.models.calibration import PeerLearner, calibrator, check_learner, resolve
+from wareyard.models.calibration import Custom, PeerLearner, calibrator, check_learner, resolve
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences
 from wareyard.parties.peer import Peer, PeerOutcome
@@ -46,11 +46,13 @@ def terms_of(scenario: Scenario, dataset: Dataset) -> Terms:
 
 
 class HmrStudy:
-    def __init__(self, scenario: Scenario, dataset: Dataset, compare: bool) -> None:
+    def __init__(
+        self, scenario: Scenario, dataset: Dataset, compare: bool, custom: Custom | None = None
+    ) -> None:
         self._seed = scenario.seed
         self._dataset = dataset
         self._classes = len(dataset.schema.classes)
-        self._learners = [resolve(each) for each in scenario.hmr.learners]
+        self._learners = [custom or resolve(each) for each in scenario.hmr.learners]
         _check(dataset, self._learners)
         terms, method = terms_of(scenario, dataset), scenario.hmr.method
         self.lanes: list[str] = [method, *(other for other in METHODS if compare and other != method)]
@@ -173,7 +175,7 @@ def _labels(y: Ints | Floats) -> Ints:
     return cast(Ints, y)
 
 
-def _check(dataset: Dataset, learners: Sequence[PeerLearner]) -> None:
+def _check(dataset: Dataset, learners: Sequence[PeerLearner | Custom]) -> None:
     peers = len(dataset.parts)
     if peers > MAX_PEERS:
         raise InputError(

@@ -7,6 +7,7 @@ stands for every other. Its score is the model's last column, and the max-model 
 import importlib.util
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -69,13 +70,21 @@ class Calibrator(Protocol):
         ...
 
 
+@dataclass(frozen=True)
+class Custom:
+    """A calibrator that a plug-in supplies. No scenario can name it as a learner."""
+
+    make: Callable[[], Calibrator]
+    kind = "custom"
+
+
 def resolve(learner: str | PeerLearner) -> PeerLearner:
     if isinstance(learner, CNN | Torch):
         return learner
     return CNN() if learner == "cnn" else learners.resolve(learner)
 
 
-def check_learner(learner: PeerLearner, image_shape: tuple[int, ...] | None) -> None:
+def check_learner(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> None:
     """Refuses a learner that could not take part, before anything is trained."""
     if isinstance(learner, CNN) and image_shape is None:
         raise InputError(
@@ -88,7 +97,9 @@ def check_learner(learner: PeerLearner, image_shape: tuple[int, ...] | None) -> 
         )
 
 
-def calibrator(learner: PeerLearner, image_shape: tuple[int, ...] | None) -> Calibrator:
+def calibrator(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> Calibrator:
+    if isinstance(learner, Custom):
+        return learner.make()
     if isinstance(learner, CNN | Torch):
         from wareyard.models.calibration_torch import TorchNetwork
 
