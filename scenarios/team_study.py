@@ -53,6 +53,8 @@ class TeamStudy(MarketStudy):
 def _check(scenario: Scenario, dataset: Dataset) -> None:
     if dataset.schema.task != "classification":
         raise InputError('market.method = "hmr" combines classifiers, and this task is regression.')
+    if scenario.market.probes:
+        raise InputError('A market that probes does not commission teams: set market.method = "default".')
     if scenario.hmr.learners != type(scenario.hmr)().learners:
         raise InputError("hmr.learners has no effect in a market: teams calibrate developers.learners.")
     for learner in scenario.developers.learners:

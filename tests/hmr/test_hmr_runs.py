@@ -130,6 +130,7 @@ def test_private_class_specifications_are_noisy_and_still_of_use(tmp_path):
         ({"hmr.learners": [{"kind": "estimator", "path": "sklearn.svm.SVC"}]}, "no class probabilities"),
         ({"hmr.learners": ["linear"] * 4}, "4 learners for 3 peers"),
         ({"hmr.learners": ["cnn"]}, "needs (images|PyTorch)"),
+        ({"hmr.learners": [{"kind": "torch", "path": "no.such.net"}]}, "cannot import|needs PyTorch"),
         ({"hmr.stand_ins": "strokes"}, "needs images"),
         ({"hmr.additive_step": 1}, "for linear scorers"),
         ({"hmr.budget": -1}, "hmr.budget"),

@@ -31,7 +31,8 @@ class _Torch(Kind, frozen=True, kw_only=True):
     epochs: Annotated[int, Meta(ge=1, le=10_000)] = 30
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.005
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Kept apart from parsing, so that reading a stored scenario needs no PyTorch and runs no code."""
         if importlib.util.find_spec("torch") is None:
             raise InputError(f"the learner {self.kind!r} needs PyTorch: pip install 'wareyard[torch]'")
 
@@ -51,8 +52,8 @@ class Torch(_Torch, frozen=True, tag="torch"):
     path: str
     params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         imported(self.path)
 
 
@@ -86,6 +87,8 @@ def resolve(learner: str | PeerLearner) -> PeerLearner:
 
 def check_learner(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> None:
     """Refuses a learner that could not take part, before anything is trained."""
+    if isinstance(learner, CNN | Torch):
+        learner.check()
     if isinstance(learner, CNN) and image_shape is None:
         raise InputError(
             "The learner 'cnn' needs images, and these rows are not (or are principal components)."
