@@ -33,8 +33,9 @@ def quiet_switches() -> Iterator[None]:
             for owner, name, value in [
                 # Even without a dashboard, its process starts, and asks cloud metadata addresses.
                 (private.node.Node, "start_api_server", lambda *_, **__: None),
-                # The autoscaler has nothing to scale.
+                # These two would only slow the start: there is nothing to scale, and no log is shown.
                 (private.node.Node, "start_monitor", lambda *_, **__: None),
+                (private.node.Node, "start_log_monitor", lambda *_, **__: None),
                 # These were read at import, which the caller may have done without our environment.
                 (private.ray_constants, "ENABLE_RAY_CLUSTER", False),
                 (private.ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
