@@ -1,10 +1,11 @@
-"""The ELSI paper's experiment, through the product's own parties and protocol.
+"""The ELSI paper's experiment, through the product's own parties.
 
     python benchmarks/paper.py DATA --out runs/paper
 
 DATA is the folder of the publishers' files. Each repeat redraws the splits and trains its models once, for
-all four market sizes. Models and results are kept under --out, so the same command resumes an interrupted
-run, and copies of it with different --only can share the work. Delete results/ after changing a method.
+all four market sizes. The first repeat goes through the whole runtime, and gives the bytes and times.
+Models and results are kept under --out, so the same command resumes an interrupted run, and copies of it
+with different --only can share the work. Delete results/ after changing a method.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from direct import play_directly
 from paper_results import DATA_SETS, RATIOS, Result, read_results, write_results
 from paper_tables import write_tables
 
@@ -31,6 +33,7 @@ from wareyard.protocol.reader import Trace
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.loading import Plan, make_plan
 from wareyard.scenarios.market_study import MarketStudy
+from wareyard.scenarios.study import Scores
 
 LEARNERS = [
     {"kind": "linear"},
@@ -106,8 +109,8 @@ class Repeat:
         timed, seconds = (self._name, self._seed) in TIMED and visits == 1, Counter()
         if timed:
             study.parties = [_timed_in_lanes(party, seconds, models) for party in study.parties]
-        with tempfile.TemporaryDirectory() as folder:
-            summary, details = study.score(play(plan, study, RunFolder(Path(folder))), Trace(Path(folder)))
+        traced = self._seed == 0 and visits == 1
+        summary, details = _play_traced(plan, study) if traced else play_directly(study, self._seed)
         users = len(self._dataset.users)
         # The default's lane gives two results: with all its models, and with the first alone.
         lanes = {method: method.removesuffix("-single") for method in details["loss_by_visit"]}
@@ -120,8 +123,8 @@ class Repeat:
                 learnwares=summary["learnwares"],
                 losses=details["loss_by_visit"][method],
                 oracle=summary["loss"]["oracle"],
-                query_bytes=summary["query_bytes"][lane],
-                delivery_bytes=summary["delivery_bytes"][lane],
+                query_bytes=summary["query_bytes"][lane] if traced else None,
+                delivery_bytes=summary["delivery_bytes"][lane] if traced else None,
                 failed=summary["queries"][lane]["failed"],
                 market_seconds=seconds[lane, "market"] / users if timed and lane == method else None,
                 user_seconds=seconds[lane, "user"] / users if timed and lane == method else None,
@@ -146,6 +149,11 @@ class Repeat:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, msgspec.msgpack.encode(stored))
         return stored
+
+
+def _play_traced(plan: Plan, study: MarketStudy) -> Scores:
+    with tempfile.TemporaryDirectory() as folder:
+        return study.score(play(plan, study, RunFolder(Path(folder))), Trace(Path(folder)))
 
 
 def _timed_in_lanes(party: Party, seconds: Counter, models: Sequence[Model]) -> Party:

@@ -37,8 +37,8 @@ class Result(msgspec.Struct):
     learnwares: int
     losses: list[float]
     oracle: float
-    query_bytes: float
-    delivery_bytes: float
+    query_bytes: float | None
+    delivery_bytes: float | None
     failed: int
     market_seconds: float | None
     user_seconds: float | None

@@ -144,7 +144,7 @@ def _contests(losses: Losses) -> Iterator[str]:
 
 
 def _costs(results: Sequence[Result]) -> str:
-    whole = [each for each in results if each.ratio == 1 and len(each.losses) == 1]
+    whole = [each for each in results if each.ratio == 1 and each.query_bytes is not None]
     lanes, rows = (*PUBLISHED, "default"), []
     for data in DATA_SETS:
         runs = [[each for each in whole if (each.data, each.method) == (data, method)] for method in lanes]
