@@ -16,6 +16,7 @@ from wareyard.protocol.budget import Budgets
 from wareyard.runtime.network import NetworkSettings
 from wareyard.runtime.placement import Isolation
 from wareyard.scenarios.data.settings import DataSettings
+from wareyard.scenarios.plugin_code import PluginSettings
 from wareyard.scenarios.policy import PolicySettings
 
 
@@ -34,6 +35,7 @@ class Scenario(Settings, frozen=True):
     policy: PolicySettings = PolicySettings()
     network: NetworkSettings = NetworkSettings()
     budget: Budgets = Budgets()
+    plugins: PluginSettings = msgspec.field(default_factory=PluginSettings)
 
     def __post_init__(self) -> None:
         for table in ("market", "developers", "users"):

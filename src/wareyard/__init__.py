@@ -9,12 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wareyard.api.audit import audit as audit_run
+    from wareyard.api.learnware_format import read_specification, write_specification
+    from wareyard.api.market import Market
     from wareyard.api.run import run
     from wareyard.api.sweep import sweep
     from wareyard.errors import InputError, WareyardError
     from wareyard.methods.specification import Specification
 
-__all__ = ["InputError", "Specification", "WareyardError", "audit_run", "run", "sweep"]
+__all__ = [
+    "InputError",
+    "Market",
+    "Specification",
+    "WareyardError",
+    "audit_run",
+    "read_specification",
+    "run",
+    "sweep",
+    "write_specification",
+]
 __version__ = "0.1.0"
 
 # ONNX Runtime reads this once, when it is imported. Every process that runs our code passes here first.
@@ -22,11 +34,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _HOMES = {
     "InputError": "errors.InputError",
+    "Market": "api.market.Market",
     "Specification": "methods.specification.Specification",
     "WareyardError": "errors.WareyardError",
     "audit_run": "api.audit.audit",
+    "read_specification": "api.learnware_format.read_specification",
     "run": "api.run.run",
     "sweep": "api.sweep.sweep",
+    "write_specification": "api.learnware_format.write_specification",
 }
 
 

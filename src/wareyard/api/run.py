@@ -20,6 +20,7 @@ from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr_study import HmrStudy
 from wareyard.scenarios.loading import Plan, ScenarioSource, make_plan
 from wareyard.scenarios.market_study import MarketStudy
+from wareyard.scenarios.plugin_study import PluginStudy, read_plugins
 from wareyard.scenarios.study import Study
 from wareyard.scenarios.team_study import TeamStudy
 
@@ -76,7 +77,9 @@ def run(
 def make_study(plan: Plan, dataset: Dataset, compare: bool) -> Study:
     """The run's parties and scorer. This is the last step that can find fault with the input."""
     study: Study
-    if plan.scenario.kind == "hmr":
+    if plugins := read_plugins(plan.scenario, plan.folders[-1]):
+        study = PluginStudy(plan.scenario, dataset, compare, plugins)
+    elif plan.scenario.kind == "hmr":
         study = HmrStudy(plan.scenario, dataset, compare)
     elif plan.scenario.market.method == "hmr":
         study = TeamStudy(plan.scenario, dataset, compare)
