@@ -6,6 +6,7 @@ from typing import Any
 from wareyard.api.sweep_cells import Cell
 from wareyard.api.sweep_folder import SweepFolder
 from wareyard.folders import AUDIT_FORMAT, SUMMARY_FORMAT, read_json
+from wareyard.protocol.roster import SETUP
 from wareyard.report.blocks import Cell as Value
 
 Row = dict[str, Value]
@@ -30,17 +31,20 @@ def _row(cell: Cell, sweep: SweepFolder, failure: str | None, audit: bool) -> Ro
     folder = sweep.cell(cell)
     if not folder.summary.exists():
         return row
+    scenario = cell.plan.scenario
+    method = scenario.market.method if scenario.kind == "market" else scenario.hmr.method
     summary = read_json(folder.summary, SUMMARY_FORMAT)
     figures = {name: value for name, value in _numbers(summary) if not name.startswith(_LEFT_OUT)}
     if audit and folder.audit.exists():
         audited = read_json(folder.audit, AUDIT_FORMAT)
         figures["raw_rows.exposed"] = audited["raw_rows"]["exposed"]
-        figures["leaks"] = sum(finding["verdict"] == "leak" for finding in audited["findings"])
+        figures["leaks"] = sum(
+            finding["verdict"] == "leak" and finding["lane"] in (SETUP, method)
+            for finding in audited["findings"]
+        )
         figures |= _numbers(audited["exposure"], "exposure.")
 
     # The scenario's own method also gets columns without its name, which stay the same when it is varied.
-    scenario = cell.plan.scenario
-    method = scenario.market.method if scenario.kind == "market" else scenario.hmr.method
     own = {
         ".".join(part for part in name.split(".") if part != method): value
         for name, value in figures.items()
