@@ -164,6 +164,14 @@ def test_values_may_hold_commas():
     }
 
 
+def test_plug_in_is_the_rows_own_method(scenario, out):
+    example = Path(__file__).parents[2] / "examples" / "method.py"
+    settings = {"plugins.method": f"{example}:RandomAnchors"}
+    (row,) = wareyard.sweep(scenario, out=out, settings=settings, **QUIET).to_dict("records")
+    assert (row["method"], row["query_bytes"]) == ("custom", row["query_bytes.custom"])
+    assert row["query_bytes"] != row["query_bytes.default"]
+
+
 def test_peers_are_swept_too(out):
     table = wareyard.sweep("hmr-toy", out=out, vary={"hmr.budget": [0, 3]}, **QUIET)
     assert list(table["examples_sent"]) == [0, 3]

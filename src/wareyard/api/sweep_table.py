@@ -31,9 +31,9 @@ def _row(cell: Cell, sweep: SweepFolder, failure: str | None, audit: bool) -> Ro
     folder = sweep.cell(cell)
     if not folder.summary.exists():
         return row
-    scenario = cell.plan.scenario
-    method = scenario.market.method if scenario.kind == "market" else scenario.hmr.method
     summary = read_json(folder.summary, SUMMARY_FORMAT)
+    # The scenario's own method is listed first. It may be a plug-in, which no `method` key names.
+    method = next(iter(summary["query_bytes" if summary["kind"] == "market" else "calibration"]))
     figures = {name: value for name, value in _numbers(summary) if not name.startswith(_LEFT_OUT)}
     if audit and folder.audit.exists():
         audited = read_json(folder.audit, AUDIT_FORMAT)
