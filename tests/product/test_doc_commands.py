@@ -1,0 +1,53 @@
+"""Runs the manual's `sh` and `python` blocks, each page's in order, in a folder of its own.
+
+They run in this process, so that models are trained once; other tests cover Ray. Blocks that install the
+project or run a benchmark are left out, and a block that cannot run anywhere is marked `text`.
+"""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.small import wareyard
+from wareyard.runtime.backend import open_backend
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page):
+    found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return [(language, code) for language, code in found if not re.search(r"pip install|benchmarks/", code)]
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
+
+
+def run_line(line):
+    """A command may end in `> FILE`, or in a comment that says it exits 1."""
+    words = shlex.split(line, comments=True)
+    redirect = words[-2:-1] == [">"]
+    assert words[0].endswith("wareyard"), line
+    said = wareyard(*words[1 : -2 if redirect else None])
+    assert said.status == ("exits 1" in line), (line, said.err)
+    if redirect:
+        Path(words[-1]).write_text(said.out, encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_pages_commands_work(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    for module in ("run", "sweep"):
+        monkeypatch.setattr(f"wareyard.api.{module}.open_backend", lambda *_: open_backend("local"))
+    names = {}
+    for language, code in blocks(page):
+        if file := re.match(r"# (\w+\.py)", code):
+            Path(file[1]).write_text(code, encoding="utf-8")
+        if language == "python":
+            exec(code, names)
+        else:
+            for line in filter(None, code.replace("\\\n", " ").splitlines()):
+                run_line(line)
