@@ -13,6 +13,6 @@ class Careless(Developer):
 
 
 class Evasive(User):
-    def reply(self, weights, distance):
+    def reply(self, weights, zeta):
         blur = self.params.get("blur", 0.3)
-        return (1 - blur) * weights + blur * self.rng.dirichlet(np.ones(len(weights))), distance
+        return (1 - blur) * weights + blur * self.rng.dirichlet(np.ones(len(weights))), zeta

@@ -29,7 +29,7 @@ class Query:
     specification: Specification | None  # the user's own, if the method asks for uploads
     anchors: tuple[int, ...]  # the learnwares whose specifications the user has weighed
     weights: Floats  # one for each anchor: ELSI's Eq. 11
-    distance: float | None  # ζ, from the user's rows to that mixture
+    zeta: float | None  # ζ, from the user's rows to that mixture
 
 
 class Extension:
@@ -80,9 +80,9 @@ class User(Extension):
         """What to upload, when the method asks for that."""
         return honest
 
-    def reply(self, weights: Floats, distance: float) -> tuple[Floats, float]:
+    def reply(self, weights: Floats, zeta: float) -> tuple[Floats, float]:
         """The answer to the anchors so far. The weights must not be negative, and must sum to 1."""
-        return weights, distance
+        return weights, zeta
 
 
 class Calibrator(Extension):

@@ -95,7 +95,7 @@ class _Search(search.Search):
         self._own.rng = self.rng
         with self._plugin.blamed():
             place = self._place(self._own.pick(self._query), "pick")
-        zeta = self._query.distance
+        zeta = self._query.zeta
         return search.Pick(place, None, zeta, zeta is None or self.resembles(self.mixture(), zeta))
 
     def _place(self, value: object, hook: str) -> int:

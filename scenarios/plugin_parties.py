@@ -6,15 +6,14 @@ out through the real port, so it meets the same rules as any other message.
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Self, cast
 
 import numpy as np
 
-from wareyard.base import Floats
 from wareyard.errors import InputError
 from wareyard.methods.specification import Specification
-from wareyard.models.model import Model
+from wareyard.models.foreign import as_model
 from wareyard.protocol.arrays import Array
 from wareyard.protocol.market_messages import Anchors, Sketches, Submit, Upload, Weights
 from wareyard.protocol.market_terms import Terms
@@ -109,24 +108,3 @@ def _reply(own: User, honest: Weights, offered: int) -> Weights:
         raise InputError(f"`reply` must return {offered} weights, not an array of shape {np.shape(chosen)}.")
     unchanged = np.array_equal(chosen, weights) and zeta == honest.zeta
     return honest if unchanged else Weights(Array.pack(chosen), float(zeta))
-
-
-def as_model(estimator: Any, sample: Floats, classes: Sequence[Hashable] | None) -> Model:
-    """Exports an estimator, with a column for each of `classes`, whichever of them it has seen."""
-    from wareyard.models.export import export
-    from wareyard.models.max_model import join
-
-    model = export(estimator, sample)
-    if not hasattr(estimator, "classes_"):
-        return model
-    if classes is None:
-        raise InputError(
-            "The model is a classifier, and the market, which has no classes, is for regression."
-        )
-    known = np.asarray(estimator.classes_).tolist()
-    if unknown := [label for label in known if label not in classes]:
-        raise InputError(f"The model has the class {unknown[0]!r}, which is not among {list(classes)[:20]}.")
-    places = [classes.index(label) for label in known]
-    if len(places) < len(classes) and model.scores(sample).min() < -1e-4:
-        raise InputError("A model that lacks some classes must give probabilities, as those classes score 0.")
-    return model if places == list(range(len(classes))) else join([(places, model)], len(classes))

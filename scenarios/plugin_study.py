@@ -10,6 +10,7 @@ import numpy as np
 from wareyard.errors import InputError, suggest
 from wareyard.models import learners
 from wareyard.models.calibration import Custom, Lesson, training_flops
+from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.protocol.party import Party
 from wareyard.protocol.reader import Trace
@@ -20,7 +21,7 @@ from wareyard.scenarios.market_study import MarketStudy, developer_name, user_na
 from wareyard.scenarios.plugin_bases import Calibrator, Developer, Method, User
 from wareyard.scenarios.plugin_code import Plugin, read_plugin
 from wareyard.scenarios.plugin_method import CUSTOM_LANE, PluginMarket
-from wareyard.scenarios.plugin_parties import PluginParty, as_model
+from wareyard.scenarios.plugin_parties import PluginParty
 from wareyard.scenarios.schema import Scenario
 from wareyard.scenarios.study import Scores
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from wareyard.base import Settings
+from wareyard.cache import forget_everything
 from wareyard.errors import InputError
 from wareyard.market.settings import MarketSettings
 from wareyard.methods.specification import SpecificationSettings
@@ -12,7 +13,7 @@ from wareyard.parties.defences import PrivacySettings
 from wareyard.parties.developer import DeveloperSettings
 from wareyard.parties.peer_settings import HmrSettings
 from wareyard.parties.user import UserSettings
-from wareyard.protocol.budget import Budgets
+from wareyard.protocol.budget import Budgets, Limits
 from wareyard.runtime.network import NetworkSettings
 from wareyard.runtime.placement import Isolation
 from wareyard.scenarios.data.settings import DataSettings
@@ -48,3 +49,15 @@ class Scenario(Settings, frozen=True):
         for learner in (*self.developers.learners, *self.hmr.learners):
             if hasattr(learner, "check"):
                 learner.check()
+                forget_everything()  # The code may have changed since a model was trained with it.
+
+    def idle_settings(self) -> list[str]:
+        """Notes on settings that cannot act here. They are no error, so a sweep may vary the method."""
+        notes = []
+        if self.kind == "market" and self.market.method != "hmr" and self.hmr != HmrSettings():
+            notes.append('[hmr] has no effect here: it needs kind = "hmr", or market.method = "hmr".')
+        if self.kind == "hmr" and (self.budget.query, self.budget.delivery) != (Limits(), Limits()):
+            notes.append(
+                "budget.query and budget.delivery have no effect in HMR: use budget.party or budget.run."
+            )
+        return notes

@@ -114,7 +114,7 @@ def test_plugins_reach_ray_workers_as_source(tmp_path):
 
 
 def test_a_message_against_the_rules_is_refused_and_the_run_goes_on(tmp_path):
-    source = "class C(User):\n def reply(self, weights, distance): return weights * 2, distance"
+    source = "class C(User):\n def reply(self, weights, zeta): return weights * 2, zeta"
     result = run(own_scenario(tmp_path, source, user="market.py:C", parties=["user:AA"]), tmp_path / "out")
     assert sum(result.summary["refusals"].values()) == 1
     assert list(result.queries().dropna(subset="failure").user) == ["user:AA"]
@@ -165,8 +165,8 @@ class OutOfRange(Method):
 
 
 class Negative(User):
-    def reply(self, weights, distance):
-        return weights - 1, distance
+    def reply(self, weights, zeta):
+        return weights - 1, zeta
 
 
 class OtherKernel(Developer):

@@ -1,11 +1,14 @@
 import base64
+import functools
 import json
 import shutil
 import subprocess
 import sys
+import types
 
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import wareyard as api
 from support.small import wareyard, write_market
@@ -127,3 +130,17 @@ def test_reading_a_run_folder_runs_no_code_that_it_names(run, tmp_path):
     (copy / "private/scenario.json").write_text(json.dumps(stored))
     assert [wareyard(command, copy).status for command in ("verify", "trace", "audit")] == [0, 0, 0]
     assert not proof.exists()
+
+
+def test_an_estimator_that_is_redefined_is_trained_again(run, tmp_path, monkeypatch):
+    module = types.ModuleType("notebook_cell")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    settings = {"developers.learners": [{"kind": "estimator", "path": "notebook_cell.make"}]}
+    losses = []
+    for alpha in (1e-3, 1e6):
+        module.make = functools.partial(Ridge, alpha)
+        result = api.run(
+            run[0].parent / "shops.toml", settings=settings, out=tmp_path / str(alpha), backend="local"
+        )
+        losses.append(result.summary["loss"]["oracle"])
+    assert losses[0] < 0.2 < 1 < losses[1]

@@ -136,3 +136,18 @@ def test_any_setting_is_taken_or_refused_with_a_message(key, value):
     with contextlib.suppress(InputError):
         scenario = make_plan({}, settings={key: value}).scenario
         assert convert(msgspec.json.decode(msgspec.json.encode(scenario)), Scenario) == scenario
+
+
+@pytest.mark.parametrize(
+    "learner", ['path="sklearn.linear_model.LogisticRegression"', 'path="sklearn.svm.SVR", params={C=-1}']
+)
+def test_an_estimator_that_does_not_suit_the_data_is_refused_before_ray_starts(scenario, learner):
+    said = wareyard("run", scenario, "--set", f'developers.learners=[{{kind="estimator", {learner}}}]')
+    assert said.status == 2 and "fails on this data" in said.err
+
+
+def test_a_table_that_cannot_act_is_pointed_out():
+    assert make_plan("flights").scenario.idle_settings() == []
+    assert (
+        "[hmr] has no effect" in make_plan("flights", settings={"hmr.budget": 5}).scenario.idle_settings()[0]
+    )

@@ -49,6 +49,18 @@ def test_the_wheel_holds_every_file_of_the_source_and_no_other_package(installed
     assert [path.name for path in installed.iterdir() if path.suffix != ".dist-info"] == ["wareyard"]
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_git_url_installs_the_same_files(installed, tmp_path):
+    source = installed.parent / "source"
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", *SOURCES, "pyproject.toml", "README.md"], ["commit", "-m", "All"]):
+        subprocess.run([*git, *step], check=True, capture_output=True)
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", tmp_path, f"git+{source.as_uri()}"], check=True, capture_output=True)
+    assert files(tmp_path / "wareyard") == files(installed / "wareyard")
+    assert (tmp_path / "bin/wareyard").is_file()
+
+
 @pytest.mark.ray
 def test_flights_runs_from_the_wheel_and_finds_good_models(installed, tmp_path):
     home = tmp_path / "mes données"

@@ -249,3 +249,13 @@ def test_worker_that_dies_fails_only_its_cell(scenario, out):
     assert subprocess.run(command, cwd=scenario.parent).returncode == 1
     died, passed = read_csv(out / "results.csv")
     assert "worker died" in died["error"] and passed["status"] == "ok"
+
+
+def test_sweep_is_not_resumed_with_a_changed_plug_in(scenario, out, tmp_path):
+    source = (Path(__file__).parents[2] / "examples" / "method.py").read_text(encoding="utf-8")
+    (mine := tmp_path / "mine.py").write_text(source, encoding="utf-8")
+    settings = {"plugins.method": f"{mine}:RandomAnchors"}
+    wareyard.sweep(scenario, out=out, settings=settings, **QUIET)
+    mine.write_text(source + "# changed\n", encoding="utf-8")
+    with pytest.raises(wareyard.InputError, match="RandomAnchors has changed"):
+        wareyard.sweep(scenario, out=out, settings=settings, seeds=2, **QUIET)

@@ -15,6 +15,7 @@ from wareyard.market.admission import REASONS, refusal
 from wareyard.market.settings import MarketSettings
 from wareyard.methods.losses import decisions
 from wareyard.methods.specification import MAX_POINTS, Specification, SpecificationSettings
+from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
@@ -27,7 +28,6 @@ from wareyard.protocol.party import Party, Port, Received
 from wareyard.protocol.roster import SETUP, Member, Opening, Roster
 from wareyard.protocol.schema import Message
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.plugin_parties import as_model
 
 # A specification is searched with as this many rows: its points, each repeated by its weight.
 _STAND_IN_ROWS = 4000
@@ -41,8 +41,7 @@ class Match:
 
     names: tuple[str, ...]  # of the delivered learnwares, the best first
     fits: bool
-    distance: float | None  # ζ
-    estimate: float | None  # of the best one's loss
+    zeta: float | None
     predictions: NDArray[Any] | None = field(repr=False)  # for the rows that were searched with
     _model: Model = field(repr=False)
     _market: "Market" = field(repr=False)
@@ -126,7 +125,7 @@ class Market:
         found = [opened.stock.catalogue.learnwares[each] for each in answer.learnwares]
         predictions = None if upload else self._labels(answer.predictions)
         names = tuple(each.developer for each in found)
-        return Match(names, answer.fits, answer.zeta, answer.estimate, predictions, found[0].model, self)
+        return Match(names, answer.fits, answer.zeta, predictions, found[0].model, self)
 
     def _terms(self, first: Specification) -> Terms:
         columns = first.columns or tuple(map(str, range(first.points.shape[1])))

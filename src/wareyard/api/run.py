@@ -5,10 +5,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wareyard.api.output import check_output, check_resumable, run_folder
 from wareyard.api.result import Result
 from wareyard.api.summary import summarise
+from wareyard.base import stream
+from wareyard.errors import InputError
 from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, write_json
+from wareyard.models.learners import Estimator, train
 from wareyard.progress import SILENT, Progress, shown
 from wareyard.protocol.reader import Trace
 from wareyard.report.page import write_report
@@ -21,6 +26,7 @@ from wareyard.scenarios.hmr_study import HmrStudy
 from wareyard.scenarios.loading import Plan, ScenarioSource, make_plan
 from wareyard.scenarios.market_study import MarketStudy
 from wareyard.scenarios.plugin_study import PluginStudy, read_plugins
+from wareyard.scenarios.schema import Scenario
 from wareyard.scenarios.study import Study
 from wareyard.scenarios.team_study import TeamStudy
 
@@ -57,9 +63,10 @@ def run(
         dataset = plan.load_data()
         if resume:
             check_resumable(out, plan, dataset, compare)
-        for note in dataset.notes:
+        for note in (*dataset.notes, *plan.scenario.idle_settings()):
             shower.note(f"  {note}")
         study = make_study(plan, dataset, compare)
+        _try_estimators(plan.scenario, dataset)
         if backend == "ray":
             shower.stage("Joining the cluster" if address else "Starting Ray")
         with open_backend(backend, workers, address) as opened:
@@ -75,7 +82,7 @@ def run(
 
 
 def make_study(plan: Plan, dataset: Dataset, compare: bool) -> Study:
-    """The run's parties and scorer. This is the last step that can find fault with the input."""
+    """The run's parties and scorer."""
     study: Study
     if plugins := read_plugins(plan.scenario, plan.folders[-1]):
         study = PluginStudy(plan.scenario, dataset, compare, plugins)
@@ -87,6 +94,19 @@ def make_study(plan: Plan, dataset: Dataset, compare: bool) -> Study:
         study = MarketStudy(plan.scenario, dataset, compare)
     check_cast(study.parties, plan.scenario.network, plan.scenario.isolation)
     return study
+
+
+def _try_estimators(scenario: Scenario, dataset: Dataset) -> None:
+    """Fit and export each of the user's own estimators once, so that an unfit one is bad input."""
+    classes = len(dataset.schema.classes) or None
+    varied = (part.train for part in dataset.parts if np.ptp(part.train.y))
+    rows = min(varied, key=len, default=dataset.parts[0].train)
+    for learner in scenario.developers.learners:
+        if isinstance(learner, Estimator):
+            try:
+                train(learner, rows.X, rows.y, classes, stream(scenario.seed, "trial"))
+            except Exception as error:  # The user's code may raise anything.
+                raise InputError(f"The learner {learner.path!r} fails on this data: {error}") from error
 
 
 def play(

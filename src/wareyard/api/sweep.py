@@ -11,12 +11,14 @@ from wareyard.api.sweep_folder import SweepFolder
 from wareyard.api.sweep_table import make_table
 from wareyard.api.sweep_workers import Worker, run_cells
 from wareyard.errors import InputError, RunError
+from wareyard.folders import SUMMARY_FORMAT, read_json
 from wareyard.progress import Progress, shown
 from wareyard.report.spreadsheet import write_csv
 from wareyard.report.sweep import write_sweep_report
 from wareyard.runtime.backend import check_backend, open_backend
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.loading import ScenarioSource, StoredPlan
+from wareyard.scenarios.plugin_study import read_plugins
 
 if TYPE_CHECKING:
     import pandas
@@ -75,6 +77,9 @@ def _check_data(cells: Sequence[Cell], folder: SweepFolder) -> None:
             raise InputError(
                 f"The data has changed since the sweep in {folder.path} began. Choose another folder."
             )
+    for cell in cells:
+        if folder.cell(cell).summary.exists():
+            _check_plugins(cell, folder)
     if finished:
         return
     worker, errors, unreadable = Worker(), [], set()
@@ -90,6 +95,14 @@ def _check_data(cells: Sequence[Cell], folder: SweepFolder) -> None:
         except InputError as error:
             errors.append(error)
     raise errors[0]
+
+
+def _check_plugins(cell: Cell, folder: SweepFolder) -> None:
+    for key, plugin in read_plugins(cell.plan.scenario, cell.plan.folders[-1]).items():
+        if read_json(folder.cell(cell).summary, SUMMARY_FORMAT)["plugins"][key]["sha256"] != plugin.sha256:
+            raise InputError(
+                f"{plugin} has changed since the sweep in {folder.path} began. Choose another folder."
+            )
 
 
 def _finish(
