@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from support.small import wareyard
-from wareyard.protocol.reader import Trace
 from wareyard.report.page import write_report
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
