@@ -20,7 +20,6 @@ from paper_results import (
 from wareyard.report.axes import Axis
 from wareyard.report.blocks import Figure
 from wareyard.report.charts import Point, Series, plot
-from wareyard.report.statistics import mean_interval
 from wareyard.report.text import size
 
 OURS = ("default-single", "default")
@@ -74,7 +73,7 @@ def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) ->
 
 
 def _shown(data: str, loss: float) -> str:
-    return f"{100 * loss if DATA_SETS[data] else loss:.2f}"
+    return f"{100 * loss if DATA_SETS[data] else loss:z.2f}"
 
 
 def _losses(losses: Losses) -> str:
@@ -139,7 +138,7 @@ def _contests(losses: Losses) -> Iterator[str]:
             data: sum(each.regret for each in cells) / sum(each.rival_regret for each in cells)
             for data, cells in by_data.items()
         }
-        listed = ", ".join(f"{data} {share:.2f}" for data, share in shares.items())
+        listed = ", ".join(f"{data} {share:z.2f}" for data, share in shares.items())
         yield f"Its regret as a share of that method's: {listed}; mean {fmean(shares.values()):.2f}."
 
 
@@ -200,14 +199,12 @@ def _figures(data: str, results: Sequence[Result]) -> Iterator[Figure]:
 
 
 def _series(samples: Iterable[tuple[str, float, float]]) -> list[Series]:
-    """From (method, x, y): each method's mean y at each x, with its 95% interval over the repeats."""
+    """From (method, x, y): each method's mean y at each x. The table has the deviations."""
     grouped: dict[str, dict[float, list[float]]] = {}
     for method, x, y in samples:
         grouped.setdefault(method, {}).setdefault(x, []).append(y)
     return [
-        Series(
-            method, [Point(x, *mean_interval(ys)) for x, ys in sorted(grouped[method].items())], style=style
-        )
+        Series(method, [Point(x, fmean(ys)) for x, ys in sorted(grouped[method].items())], style=style)
         for style, method in enumerate(("oracle", *METHODS[1:]))
         if method in grouped
     ]
