@@ -12,16 +12,19 @@ import tempfile
 import time
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean, stdev
 
 from wareyard.api.run import make_study, play, score
-from wareyard.audit.examine import examine
-from wareyard.audit.observation import observers
+from wareyard.audit.observation import Observation, observers
+from wareyard.audit.row_findings import RowAttacks
 from wareyard.audit.truth import Truth
+from wareyard.audit.user_findings import UserAttacks
 from wareyard.folders import RunFolder, write_json
 from wareyard.progress import SILENT
 from wareyard.protocol.reader import Trace
+from wareyard.protocol.roster import SETUP
 from wareyard.report import charts
 from wareyard.report.axes import Axis
 from wareyard.report.blocks import Section, Table
@@ -89,28 +92,36 @@ def plan_for(name, hmr, settings, seed, data, max_rows):
     return make_plan(scenario, data=data, seed=seed, settings=settings | {"data.max_rows": max_rows})
 
 
-def run(plan, data, audited):
-    """The loss, and the findings of the market or a peer, who sees the most of every party."""
+def run(plan, data, group=None):
+    """The loss and, with a `group`, the attacks on that kind of content."""
     with tempfile.TemporaryDirectory() as scratch, single_threaded():
         folder, study = RunFolder(Path(scratch)), make_study(plan, data, compare=False)
         summary = score(plan, data, study, play(plan, study, folder), folder)
         loss = 1 - summary["accuracy"]["after"] if plan.scenario.kind == "hmr" else summary["loss"]["default"]
-        if not audited:
+        if group is None:
             return {"loss": loss}
-        trace = Trace(folder.path)
-        watchers = [each for each in observers(trace.roster, []) if each.name in ("market", "peer")]
-        content, _ = examine(trace, plan.scenario, Truth(data, plan.scenario), watchers, SILENT)
-        return {"loss": loss, "findings": content["findings"]}
+        found = attack(Trace(folder.path), plan.scenario, Truth(data, plan.scenario), group)
+        return {"loss": loss, "findings": list(found)}
+
+
+def attack(trace, scenario, truth, group):
+    """As the market or a peer, who sees the most of every party. A whole audit would take twice as long."""
+    observation, lane = Observation(trace, truth, SILENT), trace.roster.lanes[1]
+    if group == "weights":
+        return UserAttacks(observation, truth, scenario, lane).findings()
+    observer = next(each for each in observers(trace.roster, []) if each.name in ("market", "peer"))
+    found = RowAttacks(observation, truth, scenario).findings(observer, lane if group == "triple" else SETUP)
+    return takewhile(lambda each: each.payload == group, found) if group == "specification" else found
 
 
 def measure(name, group, settings, seed, args):
     where = seed, args.data, args.max_rows
     plan, data = plan_for(name, group == "triple", settings, *where), dataset(name, group == "triple", *where)
     if group != "weights" or seed:
-        return run(plan, data, audited=not seed)
+        return run(plan, data, None if seed else group)
     # Probes come after the pick and leave the loss alone, so a sample of the users is enough for them.
     probing = plan_for(name, False, settings | {"market.probes": 32}, *where)
-    return run(probing, replace(data, users=data.users[::4]), True) | run(plan, data, False)
+    return run(probing, replace(data, users=data.users[::4]), group) | run(plan, data)
 
 
 def result(name, group, case, seed, args):
