@@ -26,18 +26,39 @@ class PrivacySettings(Settings, frozen=True):
     specification_epsilon: Epsilon | None = None
     weights_epsilon: Epsilon | None = None
     delta: Annotated[float, Meta(ge=1e-30, le=0.1)] = 1e-5
-    visits: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    visits: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     max_anchors: Annotated[int, Meta(ge=1)] | None = None
     refuse_rows_in_models: bool = False
     withhold_rows: tuple[Annotated[int, Meta(ge=0, le=2**62)], ...] = ()
     withhold_outliers: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
+    def idle(self, kind: str, method: str, upload: bool) -> list[str]:
+        """A sentence for each defence that is set and has nothing to act on. `upload`: do users upload?"""
+        upload = upload or method in ("rkme-task", "a-distance")
+        notes = []
+        if kind == "hmr" or upload or method == "random":
+            instead = " privacy.specification_epsilon protects specifications." if method != "random" else ""
+            notes += [
+                f"privacy.{key} has no effect, because nobody weighs anchors in this run's method.{instead}"
+                for key in ("weights_epsilon", "max_anchors")
+                if getattr(self, key) is not None
+            ]
+        if kind != "hmr" and method != "hmr":
+            notes += [
+                f"privacy.{key} has no effect: it keeps rows out of triples, and this run's method sends none."
+                for key in ("withhold_rows", "withhold_outliers")
+                if getattr(self, key)
+            ]
+        return notes
+
 
 class Defences:
     """One party's defences. It holds the party's budgets, so it must live as long as the party does."""
 
-    def __init__(self, settings: PrivacySettings) -> None:
+    def __init__(self, settings: PrivacySettings, planned_visits: int = 1) -> None:
+        """A user's budget is divided among its `planned_visits`, unless `privacy.visits` says otherwise."""
         self._settings = settings
+        self._visits = settings.visits or planned_visits
         self._specification_budget = _budget(settings.specification_epsilon, settings.delta)
         self._weights_budget = _budget(settings.weights_epsilon, settings.delta)
         self._anchors_answered = 0
@@ -57,7 +78,8 @@ class Defences:
     ) -> list[Specification]:
         """A private specification for each group of rows, for the whole budget.
 
-        No row may be in two groups. Replacing a row then changes one group, so they share one cost.
+        No row may be in two groups. Each row's group, and so each group's size, is taken as public: the
+        guarantee is for replacing a row within its group. That changes one group, so they share one cost.
         """
         if self._specification_budget is None:
             raise ValueError("privacy.specification_epsilon is not set.")
@@ -67,10 +89,10 @@ class Defences:
         ]
 
     def visit(self, rows: int, gamma: float, rng: np.random.Generator) -> Visit:
-        """The noise for one query. Raises `BudgetSpent` after `privacy.visits` of them."""
+        """The noise for one query. Raises `BudgetSpent` once the budget's visits are used."""
         if self._weights_budget is None:
             return Visit()
-        return NoisyVisit(rows, gamma, self._weights_budget.spend(1 / self._settings.visits), rng)
+        return NoisyVisit(rows, gamma, self._weights_budget.spend(1 / self._visits), rng)
 
     def allow_anchors(self, offered: int) -> int:
         """How many of these new anchors the user answers. They count against the cap from now on."""

@@ -53,6 +53,28 @@ def test_the_budget_and_the_cap_last_across_visits_and_forks(rng):
             lane.visit(50, 0.1, rng)
 
 
+def test_the_budget_is_divided_among_the_planned_visits_by_default(rng):
+    defences = Defences(PrivacySettings(weights_epsilon=1), planned_visits=3)
+    for _ in range(3):
+        defences.visit(50, 0.1, rng)
+    with pytest.raises(BudgetSpent):
+        defences.visit(50, 0.1, rng)
+
+
+@pytest.mark.parametrize(
+    ("run", "idle"),
+    [
+        (("market", "default", False), ["privacy.withhold_outliers"]),
+        (("market", "rkme-task", False), ["privacy.weights_epsilon", "privacy.withhold_outliers"]),
+        (("market", "hmr", False), []),
+        (("hmr", "default", False), ["privacy.weights_epsilon"]),
+    ],
+)
+def test_defences_with_nothing_to_act_on_are_named(run, idle):
+    notes = PrivacySettings(weights_epsilon=1, withhold_outliers=0.1).idle(*run)
+    assert [note.split()[0] for note in notes] == idle
+
+
 @pytest.mark.parametrize(
     ("estimator", "embeds"),
     [

@@ -138,7 +138,7 @@ def _not_checked(
     if Shortlist.kind in observation.kinds:
         yield (
             "A shortlist's errors, from which a user can estimate labels that the market holds exactly, "
-            "and the user's choice from it."
+            "and the user's choice from it. The method's exposure is therefore a lower bound."
         )
     if scenario.developers.false_specifications:
         yield "The rows behind a false specification: it is attacked as its sender's, and they are another's."

@@ -52,6 +52,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     tpr_at_01_percent_interval: Interval | None = None
     epsilon_lower_bound: float | None = None
     epsilon_stated: float | None = None
+    epsilon_covers: str | None = None
     leaking_parties: tuple[str, ...] = ()
     roc: tuple[tuple[float, float], ...] = ()
     column: str | None = None

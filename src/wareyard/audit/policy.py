@@ -62,9 +62,11 @@ def _statistic(name: str, limit: float, findings: Sequence[Finding]) -> Iterator
         if value is None:
             yield Breach(name, f"It cannot be checked for {_who(finding)}: there are too few controls.")
         elif value > limit:
-            yield Breach(
-                name, f"There is {words} of {value:.3g} for {_who(finding)}; the limit is {limit:g}."
-            )
+            interval = getattr(finding, f"{field}_interval", None)
+            span = " ({:.3g} to {:.3g})".format(*interval) if interval else ""
+            doubt = "" if finding.verdict == "leak" else " No leak is shown, but one cannot be ruled out."
+            estimate = f"The estimate for {_who(finding)} is {words} of {value:.3g}{span}"
+            yield Breach(name, f"{estimate}; the limit is {limit:g}.{doubt}")
 
 
 def _stated_epsilons(findings: Sequence[Finding]) -> Iterator[Breach]:

@@ -20,6 +20,7 @@ from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.specification import Specification
 from wareyard.models.learners import train
+from wareyard.protocol.peer_messages import ClassSpecifications
 from wareyard.scenarios.plugin_code import Plugin
 from wareyard.scenarios.schema import Scenario
 
@@ -86,7 +87,12 @@ class RowAttacks:
         privacy = self._scenario.privacy
         stated = privacy.specification_epsilon if base.payload == "specification" else None
         rng = stream(self._scenario.seed, "audit", "epsilon", base.method)
-        return findings.membership(replace(base, epsilon_stated=stated), scores, privacy.delta, rng)
+        finding = findings.membership(replace(base, epsilon_stated=stated), scores, privacy.delta, rng)
+        if stated and base.kind == ClassSpecifications.kind:
+            finding = replace(
+                finding, epsilon_covers="a row's features only: labels and class sizes are public"
+            )
+        return finding
 
     def _labels(self, game: Game, seen: Seen) -> Scored | None:
         classes = self._truth.classes

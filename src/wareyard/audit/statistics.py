@@ -10,7 +10,7 @@ from scipy import special
 from wareyard.base import Floats
 
 ALPHA = 0.05
-"""The chance of any false finding in one audit, and one minus the level of every interval."""
+"""The chance of any false finding for one method, and one minus the level of every interval."""
 
 Interval = tuple[float, float]
 _TAIL = 20
