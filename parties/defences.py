@@ -45,7 +45,7 @@ class PrivacySettings(Settings, frozen=True):
             ]
         if kind != "hmr" and method != "hmr":
             notes += [
-                f"privacy.{key} has no effect: it keeps rows out of triples, and this run's method sends none."
+                f"privacy.{key} has no effect: it keeps rows out of triples, and this method sends none."
                 for key in ("withhold_rows", "withhold_outliers")
                 if getattr(self, key)
             ]
