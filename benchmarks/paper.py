@@ -55,8 +55,8 @@ AS_PUBLISHED = {
 }
 # In the first few repeats, these methods' users come back to the whole market several times.
 RETURNING, RETURNING_REPEATS, VISITS = ("elsi-hash", "default"), 3, 4
-# Timing starts every method cold, which costs four times as much, so it covers one task of each kind.
-TIMED = (("bank", 0), ("flights", 0))
+# Timing starts every method cold, which costs four times as much, so it covers one data set and seed.
+TIMED = ("bank", 0)
 
 
 class Timed(Party):
@@ -106,7 +106,7 @@ class Repeat:
         models = [
             recipe.model(self._stored[recipe.key]) for each in study.developers for recipe in each.recipes
         ]
-        timed, seconds = (self._name, self._seed) in TIMED and visits == 1, Counter()
+        timed, seconds = (self._name, self._seed) == TIMED and visits == 1, Counter()
         if timed:
             study.parties = [_timed_in_lanes(party, seconds, models) for party in study.parties]
         traced = self._seed == 0 and visits == 1

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from scipy import stats
 
+from wareyard.audit.statistics import holm
 from wareyard.folders import read_json, write_json
 
 FORMAT = 1
@@ -76,14 +77,6 @@ def paired_losses(results: Iterable[Result]) -> Losses:
 def paired_p(one: np.ndarray, other: np.ndarray) -> float:
     """The two-sided paired t-test. Differences that never vary give it nothing to test, and count as 1."""
     return float(stats.ttest_rel(one, other).pvalue) if np.ptp(one - other) > 1e-12 else 1.0
-
-
-def holm(p_values: Sequence[float]) -> np.ndarray:
-    """Holm's adjusted p-values, in the order given."""
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
 
 
 class Contest(NamedTuple):

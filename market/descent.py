@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from wareyard.market.stock import Stock
-from wareyard.methods.rkhs import products_with
+from wareyard.methods.rkhs import gram_row
 from wareyard.methods.tree import Node
 
 
@@ -44,9 +44,7 @@ class Descent:
     def _promise(self, node: Node) -> tuple[float, float]:
         """Its weight. Most weights are zero, and then the anchor that is nearer to Σ wμ goes first."""
         known = self._stock.catalogue.specifications
-        own, *products = products_with(
-            known[node.anchor], [known[each] for each in (node.anchor, *self.weights)]
-        )
+        own, *products = gram_row(known[node.anchor], [known[each] for each in (node.anchor, *self.weights)])
         overlap = sum(
             weight * product for weight, product in zip(self.weights.values(), products, strict=True)
         )

@@ -1,10 +1,13 @@
 """The statistics behind the claims in docs/experiments.md."""
 
+import copy
 import importlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from support.markets import play_market
 
 
 @pytest.fixture
@@ -20,8 +23,15 @@ def results(paper, data, method, losses):
     ]
 
 
-def test_holm_multiplies_by_rank_and_never_reorders(paper):
-    assert paper.holm([0.04, 0.01, 0.03, 0.9, 0.005]) == pytest.approx([0.09, 0.04, 0.09, 0.9, 0.025])
+def test_direct_play_gives_the_losses_of_a_traced_run(paper):
+    """`elsi-hash` is left out: its codes evolve with each query, so it depends on their order."""
+    direct, scores = importlib.import_module("direct"), []
+    traced = play_market(compare=True).summary["loss"]
+    play_market(
+        compare=True, change=lambda study: scores.append(direct.play_directly(copy.deepcopy(study), 0))
+    )
+    assert len(traced) == 8
+    assert scores[0].summary["loss"] | {"elsi-hash": None} == traced | {"elsi-hash": None}
 
 
 def test_the_paired_test_has_its_closed_form_for_two_repeats(paper):

@@ -4,12 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.samples import scattered_specifications
+from wareyard.methods import rkhs
 from wareyard.methods.loss_codes import (
     LossCode,
     Projections,
     Thresholds,
-    loss_vector,
-    query_vector,
     sign_code,
     survey,
 )
@@ -19,6 +18,17 @@ from wareyard.methods.tree import IndexTree
 
 seeds = st.integers(0, 999)
 THRESHOLDS = Thresholds(floor=0.4, ceiling=2.0, step=0.6)
+
+
+def query_vector(weights):
+    """p(w) of Eq. 8."""
+    return np.append(weights / np.linalg.norm(weights), 0.0)
+
+
+def loss_vector(losses, ceiling):
+    """q(L) of Eq. 8, for losses from 0 to `ceiling`. Its last coordinate brings its length to 1."""
+    rest = 2 * np.sqrt(max(ceiling * losses.sum() - losses @ losses, 0.0))
+    return np.append(ceiling - 2 * losses, rest) / (np.sqrt(len(losses)) * ceiling)
 
 
 def grow(count, seed=0, branching=3):
@@ -73,8 +83,16 @@ def test_top_anchors_are_medoids():
         assert cost[0] <= min(cost) + 1e-5
 
 
-def test_a_large_tree_needs_few_of_the_pairs():
-    assert grow(1500).products_computed < 0.15 * 1500**2 / 2
+def test_a_large_tree_needs_few_of_the_pairs(monkeypatch):
+    pairs, products = [], rkhs._Stack.products
+
+    def counted(stack, specification, first):
+        pairs.append(len(row := products(stack, specification, first)))
+        return row
+
+    monkeypatch.setattr(rkhs._Stack, "products", counted)
+    grow(1500)
+    assert 1500 < sum(pairs) < 0.15 * 1500**2 / 2
 
 
 def test_identical_specifications_do_not_grow_a_chain():
@@ -142,5 +160,13 @@ def test_multi_index_hashing_looks_at_few_codes_when_some_are_near():
     centre = rng.normal(size=150)
     for key in range(4000):
         index.put(key, sign_code(centre * (key < 10) + 0.1 * rng.normal(size=150)))
+    examined = []
+
+    class Watched(dict):
+        def __getitem__(self, key):
+            examined.append(key)
+            return super().__getitem__(key)
+
+    index._codes = Watched(index._codes)
     assert sorted(index.nearest(sign_code(centre), 10)) == list(range(10))
-    assert index.examined < 100
+    assert 10 <= len(examined) < 100

@@ -42,17 +42,6 @@ def survey(
     return measured
 
 
-def query_vector(weights: Floats) -> Floats:
-    """p(w) of Eq. 8."""
-    return np.append(weights / np.linalg.norm(weights), 0.0)
-
-
-def loss_vector(losses: Floats, ceiling: float) -> Floats:
-    """q(L) of Eq. 8, for losses from 0 to `ceiling`. Its last coordinate brings its length to 1."""
-    rest = 2 * np.sqrt(max(ceiling * losses.sum() - losses @ losses, 0.0))
-    return np.append(ceiling - 2 * losses, rest) / (np.sqrt(len(losses)) * ceiling)
-
-
 def sign_code(projection: Floats) -> int:
     """The signs, as the bits of a number."""
     return int.from_bytes(np.packbits(projection > 0, bitorder="little").tobytes(), "little")
@@ -98,7 +87,7 @@ class LossCode:
 
     @property
     def code(self) -> int:
-        """B_f, by line 18."""
+        """B_f, by line 18: the signs of the projection of Eq. 8's q(L̂), which is never built."""
         a, b = self._projections.a[-1], self._projections.b[-1]
         return sign_code(self._ceiling * (b - a) - 2 * self._sum + 2 * a * np.sqrt(max(self._slack, 0.0)))
 

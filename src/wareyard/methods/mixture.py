@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.methods.rkhs import inner_products, products_with
+from wareyard.methods.rkhs import gram_row, inner_products
 from wareyard.methods.simplex import simplex_objective, solve_simplex
 from wareyard.methods.specification import Specification
 
@@ -53,7 +53,7 @@ class Mixture:
             earlier = self.anchors[: row + 1]
             # For a single point, one batch costs less than remembering each pair.
             batched = len(anchor.points) == 1
-            values = inner_products([anchor], earlier)[0] if batched else products_with(anchor, earlier)
+            values = inner_products([anchor], earlier)[0] if batched else gram_row(anchor, earlier)
             gram[row, : row + 1] = gram[: row + 1, row] = values
         self.gram = gram
         weights = solve_simplex(gram, self.products)

@@ -20,7 +20,6 @@ class MultiIndex:
         self._pieces = [(start, end - start) for start, end in pairwise(edges)]
         self._tables: list[defaultdict[int, set[int]]] = [defaultdict(set) for _ in self._pieces]
         self._codes: dict[int, int] = {}
-        self.examined = 0
 
     def put(self, key: int, code: int) -> None:
         """Store a code, in place of the key's earlier one."""
@@ -51,7 +50,6 @@ class MultiIndex:
                         at_distance[found[key]] += 1
             certain += at_distance[probes]
             probes += 1
-        self.examined += len(found)
         return heapq.nsmallest(count, found, key=lambda key: (found[key], key))
 
 

@@ -69,7 +69,7 @@ def inner_product(one: Specification, other: Specification) -> float:
     return _PRODUCTS.get(first.digest + second.digest, lambda: _product(first, second))
 
 
-def products_with(one: Specification, others: Sequence[Specification]) -> list[float]:
+def gram_row(one: Specification, others: Sequence[Specification]) -> list[float]:
     """`inner_product` with each of `others`, at one look-up of the memo for them all."""
     row = _ROWS.get(one.digest, dict)
     if len(row) > _ROW_LENGTH:

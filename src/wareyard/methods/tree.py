@@ -32,7 +32,6 @@ class IndexTree:
     ) -> None:
         self.top: list[Node] = []
         self.nodes: dict[int, Node] = {}
-        self.products_computed = 0
         self._specifications = specifications
         self._norms = squared_norms(specifications)
         pending: list[tuple[Node | None, Ints, Floats | None]] = [
@@ -62,7 +61,6 @@ class IndexTree:
         return iter(self.nodes.values())
 
     def _distances_among(self, members: Ints) -> Floats:
-        self.products_computed += len(members) * (len(members) + 1) // 2
         products = gram([self._specifications[member] for member in members])
         return rkhs_distances(products, np.diag(products), np.diag(products))
 
@@ -75,7 +73,6 @@ class IndexTree:
             return medoids, _nearest(distances[medoids], rng)
         sample = rng.choice(len(members), _SAMPLE, replace=False)
         medoids = sample[_k_medoids(self._distances_among(members[sample]), branching, rng)]
-        self.products_computed += len(medoids) * len(members)
         left, right = ([self._specifications[each] for each in side] for side in (members[medoids], members))
         to_medoids = rkhs_distances(
             inner_products(left, right), self._norms[members[medoids]], self._norms[members]
