@@ -53,7 +53,7 @@ class Scenario(Settings, frozen=True):
 
     def idle_settings(self) -> list[str]:
         """Notes on settings that cannot act here. They are no error, so a sweep may vary the method."""
-        notes = []
+        notes = self.privacy.idle(self.kind, self.market.method, self.market.upload)
         if self.kind == "market" and self.market.method != "hmr" and self.hmr != HmrSettings():
             notes.append('[hmr] has no effect here: it needs kind = "hmr", or market.method = "hmr".')
         if self.kind == "hmr" and (self.budget.query, self.budget.delivery) != (Limits(), Limits()):
