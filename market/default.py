@@ -113,6 +113,7 @@ class DefaultSearch(Search):
             descent.ranked,
             descent.shares,
             lambda learnware: math.isinf(limit) or self._cost(learnware) <= limit,
+            self.stock.settings.screen,
         )
 
     def _cost(self, learnware: int) -> int:

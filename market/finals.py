@@ -31,12 +31,14 @@ class Finals:
         ranked: Sequence[int],
         shares: Mapping[int, float],
         deliverable: Callable[[int], bool],
+        screen: bool,
     ) -> None:
+        """Only `screen` lets a vote drop a finalist: honest developers can disagree about like rows too."""
         self._appraisal = appraisal
         claims = (claim for specification in ranked for claim in appraisal.claims(specification))
         leading = _plausible(list(islice(claims, FINALISTS + _RUNNERS_UP)))
         entrants = _entrants(leading[:FINALISTS], leading[FINALISTS:])
-        doubted = outvoted(appraisal, leading[:FINALISTS], entrants)
+        doubted = outvoted(appraisal, leading[:FINALISTS], entrants) if screen else []
         self.finalists = [claim for claim in leading[:FINALISTS] if claim not in doubted] or leading[:1]
         weights = np.array([shares.get(claim.specification, 0.0) + SLIGHT for claim in self.finalists])
         self.weights = sharpen(weights)

@@ -18,7 +18,7 @@ class MarketSettings(Settings, frozen=True):
 
     method: MethodName = "default"
     ratio: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    screen: bool = False  # whether admission refuses poor models
+    screen: bool = False  # refuse poor models, and vote on specifications that conflict
     models: Annotated[int, Meta(ge=1, le=MAX_CANDIDATES)] = 4  # for one user of the default method
     branching: Annotated[int, Meta(ge=2, le=32)] = 4  # s and s′
     rounds: Annotated[int, Meta(ge=1, le=100)] = 5  # T_u

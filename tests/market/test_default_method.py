@@ -179,7 +179,7 @@ def test_a_liar_who_describes_anothers_rows_is_outvoted(copied):
         liar._description = description if copied else replace(description, seed=1)
         liar._labeller = FromRows(description.X, liar.recipes[0].y, None)
 
-    played = play_market(table=table, change=lie)
+    played = play_market({"market.screen": True}, table, change=lie)
     assert queries(played)[12]["loss"] < 0.1
     assert queries(played)[12]["loss_single"] < 0.1
 
