@@ -18,13 +18,13 @@ from wareyard.report.text import size
 
 SPLITS = [f"fashion-{split}" for split in ("2a", "2b", "2c", "3a", "3b", "7")]
 COMPARED = ["hmr-toy", "digits", *SPLITS, "handwriting"]
-BATCHES = [("paper", 10), ("paper", 100)]
+BATCHES = [("paper", 5), ("paper", 20), ("default", 1), ("default", 20)]
 
 # By name: the scenario, its settings, and whether the other method runs too.
 CASES = {
     **{name: (name, {}, True) for name in COMPARED},
     **{
-        f"batch-{method}-{batch}": ("fashion-3b", {"hmr.method": method, "hmr.batch": batch}, False)
+        f"batch-{method}-{batch}": ("digits", {"hmr.method": method, "hmr.batch": batch}, False)
         for method, batch in BATCHES
     },
     "digits-market": ("digits-market", {}, False),

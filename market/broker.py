@@ -109,12 +109,15 @@ class Broker(Market):
             return None
 
     def _serve(self, port: Port, team: _Team) -> None:
-        """Without a joint predictor, a user gets what the search would have delivered."""
+        """Without a joint predictor that fits the budget, a user gets what the search would deliver."""
         while team.settled and team.waiting:
             query, search, cut_short = team.waiting.pop(0)
             if team.joined is None:
                 super().conclude(port, query, search, cut_short or team.failure or "declined")
-            else:
-                pick = search.pick()
-                delivery = Delivery(team.learnwares[0], team.joined, None, pick.zeta, pick.fits, cut_short)
+                continue
+            pick = search.pick()
+            delivery = Delivery(team.learnwares[0], team.joined, None, pick.zeta, pick.fits, cut_short)
+            if port.size(query[0], delivery, query[1]) <= self.stock.terms.delivery_bytes:
                 self._reply(port, query, delivery)
+            else:
+                super().conclude(port, query, search, cut_short or "budget")

@@ -1,7 +1,7 @@
 """A developer that, when commissioned, calibrates a learnware with other developers as a peer."""
 
 from collections import defaultdict
-from typing import Self
+from typing import Self, cast
 
 from wareyard.base import Ints
 from wareyard.parties.developer import Developer
@@ -17,9 +17,9 @@ class PeerDeveloper(Party):
 
     role = "developer"
 
-    def __init__(self, developer: Developer, y: Ints, ids: Ints, terms: Terms) -> None:
+    def __init__(self, developer: Developer, ids: Ints, terms: Terms) -> None:
         self.name = developer.name
-        self._developer, self._y, self._ids, self._terms = developer, y, ids, terms
+        self._developer, self._ids, self._terms = developer, ids, terms
         self._trained: dict[int, LocalModel] = {}
         self._sessions: dict[int, Session] = {}
         # A teammate's commission may have arrived first.
@@ -43,7 +43,7 @@ class PeerDeveloper(Party):
             self._pass_on(port, notice)
 
     def fork(self, lane: str) -> Self:
-        return type(self)(self._developer.fork(lane), self._y, self._ids, self._terms)
+        return type(self)(self._developer.fork(lane), self._ids, self._terms)
 
     def outcome(self) -> object:
         return self._developer.outcome()
@@ -61,7 +61,12 @@ class PeerDeveloper(Party):
         if tag not in self._trained:
             recipe = next(each for each in self._developer.recipes if model_tag(each.model()) == tag)
             local = LocalModel(
-                recipe.X, self._y, self._ids, recipe.learner, self._terms, self._developer.defences
+                recipe.X,
+                cast(Ints, recipe.y),
+                self._ids,
+                recipe.learner,
+                self._terms,
+                self._developer.defences,
             )
             port.work(local.train(port.rng))
             self._trained[tag] = local

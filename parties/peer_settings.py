@@ -6,12 +6,11 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, structs
 
 from wareyard.base import Settings
-from wareyard.errors import InputError
 from wareyard.methods.specification import SpecificationSettings
-from wareyard.models.calibration import PeerLearner, PeerLearnerName, resolve
+from wareyard.models.calibration import PeerLearner, PeerLearnerName
+from wareyard.protocol.market_terms import WirePrecision
 
 Method: TypeAlias = Literal["default", "paper"]
-Precision: TypeAlias = Literal["float32", "float16", "8-bit"]
 METHODS: tuple[Method, ...] = ("default", "paper")
 
 MAX_EXAMPLES = 1_000_000
@@ -26,12 +25,8 @@ class HmrSettings(Settings, frozen=True):
     batch: Annotated[int, Meta(ge=1, le=MAX_EXAMPLES)] | None = None
     learners: Annotated[tuple[PeerLearnerName | PeerLearner, ...], Meta(min_length=1)] = ("network",)
     stand_ins: Literal["scatter", "strokes"] = "scatter"
-    precision: Precision | None = None
+    precision: WirePrecision | None = None
     additive_step: Annotated[float, Meta(gt=0, le=1e6)] | None = None
-
-    def __post_init__(self) -> None:
-        if self.additive_step is not None and any(resolve(each).kind != "linear" for each in self.learners):
-            raise InputError('hmr.additive_step is for linear scorers: set hmr.learners = ["linear"].')
 
     @property
     def batch_size(self) -> int:
@@ -39,7 +34,7 @@ class HmrSettings(Settings, frozen=True):
         return self.batch or (1 if self.method == "paper" else max(1, -(-self.budget // _DEFAULT_BATCHES)))
 
     @property
-    def wire_precision(self) -> Precision:
+    def wire_precision(self) -> WirePrecision:
         return self.precision or ("float32" if self.method == "paper" else "float16")
 
 

@@ -54,6 +54,8 @@ class HmrStudy:
         self._classes = len(dataset.schema.classes)
         self._learners = [custom or resolve(each) for each in scenario.hmr.learners]
         _check(dataset, self._learners)
+        if scenario.hmr.additive_step is not None and any(each.kind != "linear" for each in self._learners):
+            raise InputError('hmr.additive_step is for linear scorers: set hmr.learners = ["linear"].')
         terms, method = terms_of(scenario, dataset), scenario.hmr.method
         self.lanes: list[str] = [method, *(other for other in METHODS if compare and other != method)]
         self.parties = [
@@ -87,6 +89,7 @@ class HmrStudy:
         own = lanes[0]
         pooled = max(self._pooled(), key=self._accuracy_of)
         accuracy = {
+            "alone": float(np.mean([self._uncalibrated([each], test.X) == test.y for each in told[own]])),
             "before": float(np.mean(self._uncalibrated(told[own], test.X) == test.y)),
             "after": methods[own]["accuracy"],
             "pooled": self._accuracy_of(pooled),

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from wareyard.base import Ints
 from wareyard.errors import InputError
 from wareyard.market.broker import Broker
 from wareyard.models.calibration import check_learner, resolve
@@ -28,7 +27,7 @@ class TeamStudy(MarketStudy):
         self.parties = [
             Broker(self.terms, scenario.market, scenario.seed),
             *(
-                PeerDeveloper(developer, cast(Ints, part.train.y), part.train.ids, terms)
+                PeerDeveloper(developer, part.train.ids, terms)
                 for developer, part in zip(self.developers, dataset.parts, strict=True)
             ),
             *(party for party in self.parties if party.role == "user"),
@@ -55,6 +54,8 @@ def _check(scenario: Scenario, dataset: Dataset) -> None:
         raise InputError('market.method = "hmr" combines classifiers, and this task is regression.')
     if scenario.market.probes:
         raise InputError('A market that probes does not commission teams: set market.method = "default".')
+    if scenario.hmr.additive_step is not None:
+        raise InputError("hmr.additive_step is not for a market: a team's predictor joins probabilities.")
     if scenario.hmr.learners != type(scenario.hmr)().learners:
         raise InputError("hmr.learners has no effect in a market: teams calibrate developers.learners.")
     for learner in scenario.developers.learners:

@@ -128,6 +128,7 @@ def test_a_peer_that_is_cut_off_is_named_as_the_reason_and_lowers_the_score(tmp_
     assert run.summary["calibration"]["default"]["ending"] == "link"
     # Two peers can tell only classes 0 and 1, and the third only 2 and 3.
     assert run.summary["accuracy"]["after"] == 0.5
+    assert run.summary["accuracy"]["alone"] == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize("limits", [{"examples": 0}, {"bytes": 0}])

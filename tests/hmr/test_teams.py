@@ -36,6 +36,18 @@ def test_a_developer_whose_privacy_budget_is_spent_publishes_no_second_specifica
     assert sent and not any(message.classes for _, message in sent)
 
 
+def test_a_poor_developer_stays_poor_in_a_team(tmp_path):
+    summary = market(tmp_path, **{"developers.poor": 1.0}).summary
+    assert summary["teams"]["count"] and summary["loss"]["hmr"] > 0.25
+
+
+def test_a_predictor_too_large_to_deliver_gives_way_to_the_defaults_answer(tmp_path):
+    free = market(tmp_path / "free").details["queries"]["hmr"]
+    limit = min(query["delivery_bytes"] for query in free) - 1
+    ended = market(tmp_path / "tight", **{"budget.delivery.bytes": limit}).summary["queries"]["hmr"]
+    assert ended["failed"] == 0 and ended["cut_short"] == ended["total"]
+
+
 @settings(max_examples=6)
 @given(st.integers(0, 1000))
 def test_on_a_bad_network_every_query_is_answered_or_fails_with_a_reason(tmp_path_factory, seed):

@@ -44,7 +44,9 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
     blocks: list[Block] = [
         f"Calibration stopped because {_ENDINGS[own['ending']]}. "
         "Accuracy is that of the max-model predictor on the test rows of all classes. "
-        "Pooled is the best of the peers' learners, trained on all their rows.",
+        "Pooled is the best of the peers' learners, trained on all their rows. "
+        f"A peer by itself gets {text.percent(accuracy['alone'])} on average, "
+        "which is the baseline if messages were lost.",
         Table(
             "methods", "Methods", ("method", "accuracy (%)", "examples", "bytes", "stopped because"), table
         ),
