@@ -21,7 +21,6 @@ import numpy as np
 from wareyard.api.run import play
 from wareyard.errors import WareyardError
 from wareyard.folders import RunFolder, write_json
-from wareyard.market import finals
 from wareyard.market.default import DefaultSearch
 from wareyard.market.guided import GuidedDescent
 from wareyard.methods.rkhs import empirical, inner_products, squared_norms
@@ -84,7 +83,7 @@ def mixtures(cell: Cell) -> Iterator[Row]:
 
 def spending(cell: Cell) -> Iterator[Row]:
     """Bytes and loss, with cold caches"""
-    full = cell.run({"users.labels": 10}, ELSI)
+    full = cell.run({"users.known_labels": 10}, ELSI)
     theirs = full["query_bytes"][ELSI]
     held = cell.run({"budget.query.bytes": int(theirs / 50), "market.models": 1})
     for name, summary, method in (
@@ -127,29 +126,20 @@ def bad_learnwares(cell: Cell) -> Iterator[Row]:
         ("poor", {"developers.poor": 0.2}),
         ("poor, screened", {"developers.poor": 0.2, "market.screen": True}),
         ("false", false),
+        ("false, screened", false | {"market.screen": True}),
     ):
         summary = cell.run(settings, ELSI, "elsi-hash", "rkme-task", "a-distance", "random")
         yield from ((f"{name}: {method}", loss) for method, loss in summary["loss"].items())
         yield f"{name}: learnwares", summary["learnwares"]
-    with patch.object(finals, "outvoted", return_value=[]):
-        yield "false: default-single, no disputes", cell.run(false)["loss"]["default-single"]
 
 
-def kernel(cell: Cell) -> Iterator[Row]:
-    """Loss of one model against the kernel's width, in a market of 40%"""
-    for factor in (0.1, 1, 10):
-        gamma = factor * cell.dataset().schema.gamma
-        yield f"gamma × {factor}", cell.run(SMALL | {"specification.gamma": gamma})["loss"]["default-single"]
-
-
-# Each experiment's data sets, and its number of repeats.
-EXPERIMENTS: dict[Callable[[Cell], Iterator[Row]], tuple[tuple[str, ...], int]] = {
-    descent: (("mushroom-species",), 1),
-    spending: (DATA_SETS, 3),
-    mixtures: (("mushroom",), 3),
-    ablation: (DATA_SETS, 3),
-    bad_learnwares: (DATA_SETS, 1),
-    kernel: (DATA_SETS, 1),
+# Each experiment's data sets.
+EXPERIMENTS: dict[Callable[[Cell], Iterator[Row]], tuple[str, ...]] = {
+    descent: ("mushroom-species",),
+    spending: DATA_SETS,
+    mixtures: ("mushroom",),
+    ablation: DATA_SETS,
+    bad_learnwares: ("beijing", "mushroom"),
 }
 
 
@@ -180,15 +170,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/default-method"))
     parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
-    parser.add_argument("--repeats", type=int, help="in place of each experiment's own number")
+    parser.add_argument("--repeats", type=int, default=1)
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     results: dict[Callable, dict[str, list[dict]]] = {by_name[name]: {} for name in args.only}
     # By data set and seed, so that each model is trained once for all the experiments.
     work = sorted(
         (seed, name, order)
-        for order, (names, repeats) in enumerate(map(EXPERIMENTS.get, results))
-        for seed in range(args.repeats or repeats)
+        for order, names in enumerate(map(EXPERIMENTS.get, results))
+        for seed in range(args.repeats)
         for name in names
     )
     try:

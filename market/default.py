@@ -70,7 +70,7 @@ class DefaultSearch(Search):
         self._atlas, self._appraisal = method.atlas, method.appraisal
         self.descent = GuidedDescent(method.atlas, method.meter)
         self._cached: frozenset[int] = frozenset()
-        self._rounds = self._listed = 0
+        self._rounds = self._listed = self._weighed = 0
         self._choice: tuple[int, ...] = (0,)
         self._starved = False
 
@@ -79,6 +79,10 @@ class DefaultSearch(Search):
             case Query():
                 self._cached = frozenset(message.cached)
             case Weights() if max(by_place := message.by_place()) < len(self.descent.sent):
+                if message.places is None and message.weights.shape[0] > self._weighed:
+                    # A user who reached its cap did not weigh the rest, which is not to give them no weight.
+                    del self.descent.sent[message.weights.shape[0] :]
+                self._weighed = len(self.descent.sent)
                 self.descent.learn(by_place, message.zeta)
             case Choice() if max(message.candidates) < self._listed:
                 self._choice = message.candidates[: self.stock.terms.models]

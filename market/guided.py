@@ -7,7 +7,7 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.market.atlas import Atlas
 from wareyard.market.meter import Meter
-from wareyard.methods.decoding import SLIGHT, Decoding, products_with, ranking
+from wareyard.methods.decoding import SLIGHT, Decoding, ranking, sketch_products
 
 # After each reply the pool widens this often, each time around so many leaders, and by so many neighbours.
 _WIDENINGS = 2
@@ -29,10 +29,6 @@ class GuidedDescent:
         self.fits = True
 
     @property
-    def considered(self) -> int:
-        return len(self._pool)
-
-    @property
     def settled(self) -> bool:
         """Whether the user has weighed every specification that now leads, and so confirmed it."""
         return bool(self.ranked) and {*self.ranked[:_LEADERS], *self.shares} <= set(self.sent)
@@ -49,7 +45,7 @@ class GuidedDescent:
         atlas, weights = self._atlas, np.zeros(len(self.sent))
         weights[list(by_place)] = list(by_place.values())
         anchors = [atlas.anchor(each) for each in self.sent]
-        gram = products_with(anchors, anchors)
+        gram = sketch_products(anchors, anchors)
         self.zeta, self.fits = zeta, bool(zeta**2 <= weights @ gram @ weights)
         unmeasured = self.sent[self._products.shape[1] :]
         self._products = np.hstack([self._products, self._measure(self._pool, unmeasured)])
@@ -80,7 +76,7 @@ class GuidedDescent:
             return np.zeros((len(specifications), len(sent)))
         whole = [self._atlas.specifications[each] for each in specifications]
         self._meter.add(2 * sum(each.points.size for each in whole) * len(sent) * self._atlas.anchor_points)
-        return products_with(whole, [self._atlas.anchor(each) for each in sent])
+        return sketch_products(whole, [self._atlas.anchor(each) for each in sent])
 
     def _decode(self, gram: Floats, weights: Floats) -> None:
         decoding = Decoding(self._products, gram, weights)

@@ -45,7 +45,7 @@ class UserSettings(Settings, frozen=True):
 
     visits: Annotated[int, Meta(ge=1, le=1000)] = 1
     cache_anchors: bool = False
-    labels: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    known_labels: Annotated[int, Meta(ge=0, le=10**9)] = 0
 
 
 @dataclass
@@ -158,7 +158,10 @@ class User(Party):
         self._answers[-1].anchors.extend(ids[:allowed])
         self._answers[-1].zetas.append(weighing.mixture.zeta)
         if not isinstance(offer, Shortlist):
-            return weighing.reply(self._terms, frugal=isinstance(offer, Sketches))
+            # Sparse weights cannot say that the last anchors went unweighed. The length of dense ones does.
+            return weighing.reply(
+                self._terms, frugal=isinstance(offer, Sketches), dense=allowed < len(anchors)
+            )
         self._choosing = Choosing(self._X, weighing.mixture, offer.errors.values)
         port.work(self._choosing.flops)
         return Choice(self._choosing.choose(self._terms.models, weighing.private))

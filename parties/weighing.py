@@ -40,10 +40,10 @@ class Weighing:
         self.mixture.add(anchors, products + self._noise.noise(anchors))
         return flops
 
-    def reply(self, terms: Terms, frugal: bool) -> Weights:
-        """A frugal reply takes the smallest form, whatever the terms say."""
+    def reply(self, terms: Terms, frugal: bool, dense: bool) -> Weights:
+        """A frugal reply takes the smallest form, whatever the terms say, unless it must be `dense`."""
         if frugal:
-            terms = replace(terms, precision="float16", sparse_weights=True)
+            terms = replace(terms, precision="float16", sparse_weights=not dense)
         # Eight bits would round small weights to zero, and their sum away from 1.
         precision: Precision = "float32" if terms.precision == "float32" else "float16"
         weights, places = self.mixture.weights, None

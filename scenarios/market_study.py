@@ -72,7 +72,9 @@ class MarketStudy:
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         users = {user_name(name): rows for name, rows in self._dataset.users}
-        return score_market(outcomes, trace, users, self.terms.classifying, self._scenario.users.labels > 0)
+        return score_market(
+            outcomes, trace, users, self.terms.classifying, self._scenario.users.known_labels > 0
+        )
 
     def uploading_lanes(self) -> list[str]:
         """Those in which a user opens with its own specification."""
@@ -124,8 +126,13 @@ class MarketStudy:
     def _user(self, place: int, name: str, rows: Rows) -> User:
         scenario = self._scenario
         uploads_in = self.uploading_lanes()
-        description, defences = self._description("user", place, rows), Defences(scenario.privacy)
-        known = stream(scenario.seed, "labelled rows", place).permutation(len(rows))[: scenario.users.labels]
+        description, defences = (
+            self._description("user", place, rows),
+            Defences(scenario.privacy, scenario.users.visits),
+        )
+        known = stream(scenario.seed, "labelled rows", place).permutation(len(rows))[
+            : scenario.users.known_labels
+        ]
         labels = KnownLabels(known, rows.y[known])
         return User(user_name(name), description, self.terms, scenario.users, defences, uploads_in, labels)
 

@@ -66,7 +66,7 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     pools, tried = [], set()
     learn, answers = GuidedDescent.learn, appraisal.answers
     monkeypatch.setattr(
-        GuidedDescent, "learn", lambda it, *reply: (learn(it, *reply), pools.append(it.considered))
+        GuidedDescent, "learn", lambda it, *reply: (learn(it, *reply), pools.append(len(it.ranked)))
     )
     monkeypatch.setattr(appraisal, "answers", lambda model, *rest: tried.add(model) or answers(model, *rest))
     rng = np.random.default_rng(0)
@@ -145,6 +145,20 @@ def test_the_cap_on_anchors_counts_the_finalists_too(cap):
     assert all(len(row["anchors"]) == cap and row["failure"] is None for row in rows)
 
 
+def test_anchors_past_the_cap_are_not_read_as_having_no_weight():
+    loss = play_market({"privacy.max_anchors": 4, "specification.gamma": 0.5}).summary["loss"]
+    assert loss["default"] < 0.25 * loss["random"]
+
+
+def test_honest_developers_with_like_rows_and_other_labels_are_not_outvoted():
+    rng = np.random.default_rng(0)
+    site = np.arange(1000) % 5
+    y = site % 3 + rng.integers(2, size=1000)
+    table = {"X": rng.normal(size=(1000, 3)) + 2 * rng.normal(size=(5, 3))[y], "y": y, "site": site}
+    loss = play_market({"developers.learners": ["linear"], "specification.gamma": 0.1}, table).summary["loss"]
+    assert loss["default"] < loss["oracle"] + 0.04
+
+
 def test_a_user_whom_nothing_fits_is_told_so():
     def move_one_away(study):
         user = cast(study, "user")[0]
@@ -202,11 +216,13 @@ def test_a_tiny_market_with_a_constant_target_works(count):
     assert played.summary["loss"]["default"] == pytest.approx(played.summary["loss"]["oracle"], abs=0.01)
 
 
-def test_false_specifications_mislead_the_published_methods_more():
-    loss = play_market({"developers.false_specifications": 0.2}, sites(30), change=with_rivals).summary[
-        "loss"
-    ]
-    assert loss["default-single"] < min(loss["rkme-task"], loss["elsi-traverse"])
+def test_false_specifications_mislead_and_screening_undoes_some_of_it():
+    false = {"developers.false_specifications": 0.2}
+    honest, screened, misled = (
+        play_market(changes, sites(30)).summary["loss"]["default-single"]
+        for changes in ({}, false | {"market.screen": True}, false)
+    )
+    assert honest < screened < misled
 
 
 def test_malformed_labels_are_refused():
@@ -222,7 +238,7 @@ def test_a_few_labels_are_reported_apart_and_change_nothing_that_is_sent():
     # The sites share their rows and differ in their slopes, which only labels can tell.
     table = sites(4, 400)
     table |= {key: table[key] - table[key].reshape(4, -1).mean(axis=1).repeat(400) for key in "ab"}
-    blind, informed = (play_market(ONE_LEARNER | {"users.labels": count}, table) for count in (0, 10))
+    blind, informed = (play_market(ONE_LEARNER | {"users.known_labels": count}, table) for count in (0, 10))
     assert blind.messages and [each for _, each in blind.messages] == [each for _, each in informed.messages]
     loss = informed.summary["loss"]
     assert "default-labelled" not in blind.summary["loss"]
@@ -234,7 +250,7 @@ def test_no_row_is_scored_on_its_own_label():
         for user in cast(study, "user"):
             user._labels = KnownLabels(np.arange(len(user._X)), np.zeros(len(user._X)))
 
-    loss = play_market({"users.labels": 1}, change=know_all).summary["loss"]
+    loss = play_market({"users.known_labels": 1}, change=know_all).summary["loss"]
     assert loss["default-labelled"] == loss["default"]
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wareyard.methods.decoding import Decoding, products_with, ranking
+from wareyard.methods.decoding import Decoding, ranking, sketch_products
 from wareyard.methods.labels import as_labels, label_points
 from wareyard.methods.rkhs import gram, inner_products
 from wareyard.methods.routing import ErrorMap, evidence
@@ -92,7 +92,7 @@ def test_a_candidate_has_no_misfit_exactly_when_it_gives_the_same_reply(seed):
     rng = np.random.default_rng(seed)
     candidates = [blob(rng, centre) for centre in rng.normal(size=(10, 4))]
     anchors = [blob(rng, centre, points=2) for centre in rng.normal(size=(12, 4))]
-    products, among = products_with(candidates, anchors), gram(anchors)
+    products, among = sketch_products(candidates, anchors), gram(anchors)
     np.testing.assert_allclose(products, inner_products(candidates, anchors), atol=1e-6)
     replies = np.array([solve_simplex(among, row) for row in products])
     misfits = Decoding(products, among, replies[0]).misfits()
@@ -105,7 +105,7 @@ def test_a_mixture_is_decoded_from_anchors_that_resemble_none_of_its_parts():
     centres = 1.5 * rng.normal(size=(30, 8))
     candidates = [blob(rng, centre, gamma=0.05) for centre in centres]
     anchors = [Specification([centre], [1.0], 0.05) for centre in 1.5 * rng.normal(size=(60, 8))]
-    products, among, truth = products_with(candidates, anchors), gram(anchors), np.zeros(30)
+    products, among, truth = sketch_products(candidates, anchors), gram(anchors), np.zeros(30)
     truth[[3, 11, 20]] = 0.5, 0.3, 0.2
     decoding = Decoding(products, among, solve_simplex(among, truth @ products))
     np.testing.assert_allclose(decoding.mixture(), truth, atol=0.02)

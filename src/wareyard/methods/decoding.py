@@ -21,7 +21,7 @@ _PASSES = 3
 SLIGHT = 0.03
 
 
-def products_with(candidates: Sequence[Specification], anchors: Sequence[Specification]) -> Floats:
+def sketch_products(candidates: Sequence[Specification], anchors: Sequence[Specification]) -> Floats:
     """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points."""
     (left, left_weights), (right, right_weights) = _stacked(anchors), _stacked(candidates)
     kernel = gaussian(left, right, anchors[0].gamma)
