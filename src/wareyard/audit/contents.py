@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wareyard.audit.disclosures import Carried, Disclosure, Disclosures
+from wareyard.audit.shortlists import Shortlists
 from wareyard.audit.truth import Truth
 from wareyard.audit.versions import Versions
 from wareyard.audit.visits import Reply, Visit
@@ -12,6 +13,7 @@ from wareyard.methods.specification import Specification
 from wareyard.protocol.market_messages import (
     Anchor,
     Anchors,
+    Choice,
     Delivery,
     Receipt,
     Shortlist,
@@ -46,6 +48,7 @@ class Contents:
     def __init__(self, truth: Truth | None) -> None:
         self.visits: defaultdict[str, dict[tuple[str, int], Visit]] = defaultdict(dict)
         self.versions = Versions(truth)
+        self.shortlists = Shortlists()
         self._made = Disclosures(truth)
         self._submitted: dict[tuple[str, int], Disclosure] = {}
         self._admitted: dict[tuple[str, int], int] = {}
@@ -72,12 +75,13 @@ class Contents:
             case Sketches():
                 return self._anchors(entry, self._unpack(message.anchors))
             case Shortlist():
-                return [seen for each in self._unpack(message.finalists) if (seen := self._relayed(each))]
+                return self._shortlist(entry, message)
             case Weights():
                 self._answer(entry, Reply(message.by_place(), message.zeta))
+            case Choice():
+                self._visit(entry, sender, evidence=False).choice = entry.number, message.candidates[0]
             case Delivery():
-                others = [self._learnware(entry, each.learnware, each.model) for each in message.companions]
-                return [self._learnware(entry, message.learnware, message.model), *others]
+                return self._delivery(entry, message)
             case _:
                 return [Carried(seen, entry.payload) for seen in self._among_peers(entry, message)]
         return []
@@ -125,6 +129,22 @@ class Contents:
         developers = self.catalogue[1]
         owner = developers[learnware] if learnware < len(developers) else entry.sender
         return self._model(owner, part, mixed=entry.lane == TEAM_LANE)
+
+    def _shortlist(self, entry: Entry, shortlist: Shortlist) -> list[Carried]:
+        offers = self._unpack(shortlist.finalists)
+        if finalists := [(self._developer(o), o.specification.points) for o in offers if o.specification]:
+            self.shortlists.note(entry, finalists, shortlist.errors.values)
+        return [seen for offer in offers if (seen := self._relayed(offer))]
+
+    def _delivery(self, entry: Entry, delivery: Delivery) -> list[Carried]:
+        first = self._learnware(entry, delivery.learnware, delivery.model)
+        visit = self.visits[entry.lane].get((entry.recipient, entry.exchange))
+        # A team's joint model is not the one that the user chose.
+        if visit and visit.choice and entry.lane != TEAM_LANE:
+            visit.chosen = first.disclosure.owner
+            models = {each.candidate: each.model.model for each in delivery.companions}
+            self.shortlists.deliver(entry, {visit.choice[1]: delivery.model.model, **models})
+        return [first, *(self._learnware(entry, each.learnware, each.model) for each in delivery.companions)]
 
     def _unpack(self, sketches: SketchSet) -> list[_Offer]:
         """Sketches are compressed together, so each is booked a share of the bytes by its points."""

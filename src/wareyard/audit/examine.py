@@ -15,7 +15,6 @@ from wareyard.audit.statistics import ALPHA
 from wareyard.audit.truth import Truth
 from wareyard.audit.user_findings import UserAttacks
 from wareyard.progress import Progress
-from wareyard.protocol.market_messages import Shortlist
 from wareyard.protocol.peer_messages import Triple
 from wareyard.protocol.reader import Trace
 from wareyard.protocol.roster import SETUP
@@ -135,10 +134,5 @@ def _not_checked(
             yield "Linking visits: no two users came twice (users.visits)."
         if truth and not any(each.method == findings.PROBES for each in decided):
             yield "What a dishonest market could read from weights: no probes were sent (market.probes)."
-    if Shortlist.kind in observation.kinds:
-        yield (
-            "A shortlist's errors, from which a user can estimate labels that the market holds exactly, "
-            "and the user's choice from it. The method's exposure is therefore a lower bound."
-        )
     if scenario.developers.false_specifications:
         yield "The rows behind a false specification: it is attacked as its sender's, and they are another's."

@@ -75,7 +75,6 @@ class Observation:
         self.overheard = defaultdict(lambda: defaultdict(Overheard))
         self.triples: defaultdict[str, list[int]] = defaultdict(list)
         self.unreadable = 0
-        self.kinds: set[str] = set()
         self.views: defaultdict[str, defaultdict[str, View]] = defaultdict(lambda: defaultdict(dict))
         for entry in trace.messages():
             self._follow(trace, entry)
@@ -128,7 +127,6 @@ class Observation:
                     self.contents.note_receipt(entry, message)
                 carried = self.contents.read(entry, message)
         if arrived:
-            self.kinds.add(entry.kind)
             self.ledger.add(entry, carried)
             for seen, _ in carried:
                 sighting = Sighting(entry.lane, entry.number, entry.kind)

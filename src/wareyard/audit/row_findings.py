@@ -15,11 +15,13 @@ from wareyard.audit.disclosures import Disclosure, losses_of
 from wareyard.audit.findings import Finding, cite
 from wareyard.audit.observation import Observation, Observer, View
 from wareyard.audit.plugin_attacks import attacks_on
+from wareyard.audit.shortlists import Reading, labels_from_errors
 from wareyard.audit.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.specification import Specification
 from wareyard.models.learners import train
+from wareyard.protocol.market_messages import Shortlist
 from wareyard.protocol.peer_messages import ClassSpecifications
 from wareyard.scenarios.plugin_code import Plugin
 from wareyard.scenarios.schema import Scenario
@@ -79,6 +81,7 @@ class RowAttacks:
                 yield self._membership(replace(base, method="labels"), scores)
             if payload == "specification":
                 yield self._attribute(replace(base, attack="attribute", method="nearest point"), games)
+        yield from self._shortlists(observer, lane)
         yield from self._versions(observer, lane)
 
     def _membership(self, base: Finding, scores: Mapping[str, Scored]) -> Finding:
@@ -137,6 +140,36 @@ class RowAttacks:
                 X, game.candidates.y, seen.points, seen.answers, categorical, rng
             )
         return guesses
+
+    def _shortlists(self, observer: Observer, lane: str) -> Iterator[Finding]:
+        """For each developer, by the user who saw it in most detail."""
+        best: dict[str, Reading] = {}
+        for reading in self._observation.contents.shortlists.readings[lane]:
+            if reading.user in observer.parties and reading.developer not in observer.parties:
+                earlier = best.get(reading.developer, reading)
+                best[reading.developer] = max(earlier, reading, key=lambda each: each.errors.shape[::-1])
+        if not best:
+            return
+        classes = self._truth.classes
+        scores = {
+            owner: game.judge(labels_from_errors(game.candidates, reading, classes))
+            for owner, reading in sorted(best.items())
+            if (game := self._truth.game(owner)) and reading.scores.shape[2] == (classes or 1)
+        }
+        evidence, messages = cite([number for reading in best.values() for number in reading.messages])
+        base = Finding(
+            observer=observer.name,
+            kind=Shortlist.kind,
+            attack="membership",
+            verdict="inconclusive",
+            method="shortlist errors",
+            payload="model",
+            about="developer",
+            lane=lane,
+            evidence=evidence,
+            messages=messages,
+        )
+        yield self._membership(base, scores)
 
     def _versions(self, observer: Observer, lane: str) -> Iterator[Finding]:
         """By an observer who saw both versions, and to whom the row was neither its own nor sent."""

@@ -15,7 +15,7 @@ from wareyard.audit.visits import Visit
 from wareyard.base import Floats, stream
 from wareyard.methods.rkhs import inner_products, rkhs_distances, squared_norms
 from wareyard.methods.specification import Specification
-from wareyard.protocol.market_messages import Anchors, Delivery, Upload, Weights
+from wareyard.protocol.market_messages import Anchors, Choice, Delivery, Upload, Weights
 from wareyard.scenarios.schema import Scenario
 
 T = TypeVar("T")
@@ -90,6 +90,13 @@ class UserAttacks:
             if not uploaded:
                 misfits = np.array([_misfits(visit, known) for visit in firsts])
                 yield self._population(replace(base, method="trilateration"), misfits, right)
+            if choices := [visit.choice[0] for visit in firsts if visit.choice and visit.chosen]:
+                evidence, messages = cite(choices)
+                chose = replace(
+                    base, kind=Choice.kind, method="chosen model", evidence=evidence, messages=messages
+                )
+                unchosen = np.array([[each.owner != v.chosen for each in catalogue] for v in firsts], float)
+                yield self._population(replace(chose, payload="choice"), unchosen, right)
         pairs = [visits[:2] for visits in users.values() if len(visits) > 1]
         if len(pairs) > 1:
             earlier, later = zip(*pairs, strict=True)

@@ -25,6 +25,10 @@ class Visit:
     developers: list[str | None] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     upload: Specification | None = None
+    choice: tuple[int, int] | None = None
+    """The number of the message with the user's choice, and the row of the shortlist that it put first."""
+    chosen: str | None = None
+    """The developer of that row's model."""
     messages: list[int] = field(default_factory=list)
 
     def mixture(self, reply: Reply | None = None) -> list[tuple[Specification, float]]:

@@ -12,6 +12,7 @@ _SOURCES = {
     "model": "models",
     "triple": "triples",
     "weights": "weights and ζ",
+    "choice": "its choice of model",
 }
 
 
