@@ -1,6 +1,7 @@
 """Choosing the folder that a job writes to."""
 
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +17,17 @@ DEFAULT_PARENT = Path("runs")
 
 
 def check_output(out: str | Path | None) -> None:
-    """Refuse a folder that holds anything, before any work is done."""
+    """Refuse a folder that holds anything or cannot be made, before any work is done."""
     if out is None:
         return
     path = Path(out).expanduser()
     try:
         taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
+        nearest = next(place for place in (path, *path.resolve().parents) if place.exists())
     except OSError as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
+    if not taken and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write to {path}: {nearest} is not a folder that you may write in.")
     if taken:
         raise InputError(
             f"{path} already exists, and is never overwritten. Remove it, or choose another folder."
