@@ -200,7 +200,7 @@ def main():
                 case: [result(name, group, case, seed, args) for seed in range(args.seeds)] for case in cases
             }
             sections.append(section(name, group, runs))
-    print(write_document(args.out, "What each defence costs", f"{args.seeds} seeds", sections))
+    print(write_document(args.out, "What each defence costs", f"Seeds: {args.seeds}", sections))
 
 
 if __name__ == "__main__":

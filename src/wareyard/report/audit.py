@@ -60,7 +60,8 @@ def _who_saw_what(audit: dict[str, Any]) -> Section:
         cell = ", ".join([f"{line['messages']:,} messages", text.size(line["bytes"]), *rows])
         matrix.setdefault((line["lane"], line["owner"]), {})[line["observer"]] = cell
     blocks: list[Block] = [
-        "What the market passes on is booked to the developer that it describes. Each lane follows the "
+        "What the market passes on is booked to the developer that it describes, so a message counts once "
+        "for each developer in it. Each lane follows the "
         "set-up, and never another lane. An eavesdropper sees every size and time, and no content. "
         "ledger.csv has a line for each pair of parties.",
         Table(

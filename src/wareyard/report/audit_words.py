@@ -37,8 +37,8 @@ def plain_summary(audit: dict[str, Any]) -> list[str]:
     quiet, unsure = (sum(each["verdict"] == v for each in findings) for v in ("not detected", "inconclusive"))
     closing = (
         f"Of {len(findings)} checks on the method {audit['method']!r}, "
-        f"{len(findings) - quiet - unsure} found a leak, {quiet} detected none and {unsure} were "
-        "inconclusive. Not detected does not mean safe."
+        f"{len(findings) - quiet - unsure} found a leak, {quiet} detected none and {unsure} could not "
+        "tell. Not detected does not mean safe."
     )
     return [*_rows(audit, findings), *map(_leak, strongest.values()), *([closing] if findings else [])]
 
@@ -130,10 +130,12 @@ def _leak(finding: Finding) -> str:
             source, rows = "successive versions of a model", "which rows were sent to the model's owner"
         else:
             rows = f"which rows a {owner} holds"
-        return f"{who} can tell from {source} {rows}: {how}an AUC of {finding['auc']:.2f} (0.5 is guessing)."
+        return f"{who} beats chance at telling from {source} {rows}: {how}an AUC of {finding['auc']:.2f} (0.5 is guessing)."
     rates = f"{finding['rate']:.1%} of the time, against {finding['control_rate']:.1%}"
     if finding["attack"] == "attribute":
         secret = f"{finding['column']!r} in a {owner}'s row"
-        return f"{who} can infer {secret} from {source}: right {rates} for other rows."
-    what = "name a user's population" if finding["attack"] == "population" else "link a user's two visits"
-    return f"{who} can {what} from {source}: right {rates} by chance."
+        return f"{who} beats chance at inferring {secret} from {source}: right {rates} for other rows."
+    what = (
+        "naming a user's population" if finding["attack"] == "population" else "linking a user's two visits"
+    )
+    return f"{who} beats chance at {what} from {source}: right {rates}."
