@@ -130,7 +130,8 @@ def _leak(finding: Finding) -> str:
             source, rows = "successive versions of a model", "which rows were sent to the model's owner"
         else:
             rows = f"which rows a {owner} holds"
-        return f"{who} beats chance at telling from {source} {rows}: {how}an AUC of {finding['auc']:.2f} (0.5 is guessing)."
+        area = f"an AUC of {finding['auc']:.2f} (0.5 is guessing)"
+        return f"{who} beats chance at telling from {source} {rows}: {how}{area}."
     rates = f"{finding['rate']:.1%} of the time, against {finding['control_rate']:.1%}"
     if finding["attack"] == "attribute":
         secret = f"{finding['column']!r} in a {owner}'s row"
