@@ -26,8 +26,9 @@ def state():
         "files": me.num_fds(),
         "threads": me.num_threads(),
         "megabytes": me.memory_info().rss / 2**20,
+        "environment": dict(os.environ),
         "globals": repr((
-            sorted(os.environ.items()), logging.root.handlers, logging.root.level, random.getstate(),
+            logging.root.handlers, logging.root.level, random.getstate(),
             numpy.random.get_state()[1].tolist(),
             signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM),
         )),
@@ -51,7 +52,12 @@ def test_ten_runs_in_one_process_leak_nothing(tmp_path):
     assert digests == 1 and len(list((tmp_path / "runs").iterdir())) == 10
     assert last["children"] == 0 and survivors(environment) == []
     assert last["globals"] == before["globals"]
-    assert last["files"] <= second["files"] and last["threads"] <= second["threads"]
+    changed = {name for name, _ in last["environment"].items() ^ before["environment"].items()}
+    assert all(
+        name.startswith(("KMP_", "RAY_CLIENT_MODE")) for name in changed
+    )  # Libraries' imports set these.
+    # Ray's threads end in their own time, so allow for stragglers, but not for one leaked in each run.
+    assert last["files"] < second["files"] + 8 and last["threads"] < second["threads"] + 8
     assert last["megabytes"] < second["megabytes"] + 30
 
 

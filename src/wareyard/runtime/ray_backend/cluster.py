@@ -12,7 +12,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from wareyard.errors import InputError
-from wareyard.runtime.ray_backend.start import quiet_switches, signals_kept
+from wareyard.runtime.ray_backend.start import process_kept, quiet_switches
 
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 120
@@ -27,7 +27,7 @@ def joined(address: str) -> Iterator[None]:
     if ray.is_initialized():
         raise InputError("Ray is already running in this process. Leave the address out to use it.")
     _knock(address)
-    with quiet_switches(), signals_kept():
+    with quiet_switches(), process_kept():
         try:
             try:
                 ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import signal
 import tempfile
 import threading
@@ -57,7 +58,7 @@ def own_ray(workers: int) -> Iterator[None]:
     with (
         quiet_switches(),
         environment(OWN_RAY),
-        signals_kept(),
+        process_kept(),
         tempfile.TemporaryDirectory(prefix="wy", dir=short, ignore_cleanup_errors=True) as folder,
         _cleaned_up(folder),
     ):
@@ -112,12 +113,14 @@ def _alive(process: psutil.Process) -> bool:
 
 
 @contextmanager
-def signals_kept() -> Iterator[None]:
-    """`ray.init` replaces the handler of SIGTERM, and `ray.shutdown` does not put it back."""
-    on_terminate = signal.getsignal(signal.SIGTERM)
+def process_kept() -> Iterator[None]:
+    """Ray takes over SIGTERM and `breakpoint()`, and draws from Python's global stream. Undo all three."""
+    on_terminate, state = signal.getsignal(signal.SIGTERM), random.getstate()
     try:
-        yield
+        with environment({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}):
+            yield
     finally:
+        random.setstate(state)
         _handle(signal.SIGTERM, on_terminate)
 
 
