@@ -37,7 +37,8 @@ class Atlas:
 
     def landmarks(self, count: int) -> list[int]:
         """Specifications from all over the market: the top of the tree, and then the largest subtrees."""
-        found, level = [], self.tree.top
+        found: list[int] = []
+        level = self.tree.top
         while level and len(found) < count:
             found += [node.anchor for node in sorted(level, key=lambda node: -node.size)]
             level = [child for node in level for child in node.children]

@@ -113,7 +113,8 @@ class _Calibrator:
         self._own_rows = 0
 
     def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
-        X, y = (array.copy() for array in lesson())
+        rows, labels = lesson()
+        X, y = rows.copy(), labels.copy()
         self._own_rows = own = self._own_rows or len(y)
         if outputs == 1:  # Few libraries can fit a single class.
             return learners.train("linear", X, y, outputs, rng), 0

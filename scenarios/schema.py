@@ -47,8 +47,8 @@ class Scenario(Settings, frozen=True):
     def check_code(self) -> None:
         """Import what the learners name. This runs users' code, so reading a stored run never calls it."""
         for learner in (*self.developers.learners, *self.hmr.learners):
-            if hasattr(learner, "check"):
-                learner.check()
+            if check := getattr(learner, "check", None):
+                check()
                 forget_everything()  # The code may have changed since a model was trained with it.
 
     def idle_settings(self) -> list[str]:

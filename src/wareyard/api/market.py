@@ -21,7 +21,7 @@ from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
 from wareyard.parties.user import User, UserSettings
 from wareyard.protocol.budget import Room
-from wareyard.protocol.market_messages import Submit, Upload
+from wareyard.protocol.market_messages import Refusal, Submit, Upload
 from wareyard.protocol.market_terms import Terms
 from wareyard.protocol.parts import ModelPart, SpecPart
 from wareyard.protocol.party import Party, Port, Received
@@ -90,7 +90,7 @@ class Market:
         terms = self._terms(self._first or specification)
         part = SpecPart.pack(specification, columns=_columns(specification, terms))
         with single_threaded():
-            reason = terms.objection(part)
+            reason: Refusal | None = terms.objection(part)
             exported = None if reason else as_model(model, specification.points, self._classes)
             if exported is None or (reason := refusal(terms, exported, part)):
                 raise InputError(f"{name!r} is refused: {REASONS[reason or 'fails']}.")
