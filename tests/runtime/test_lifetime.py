@@ -61,12 +61,22 @@ def test_ten_runs_in_one_process_leak_nothing(tmp_path):
     assert last["megabytes"] < second["megabytes"] + 30
 
 
+def heed_ctrl_c():
+    """A shell that runs the tests in the background has them ignore it, and their children too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("sign", ["gcs_server", "ray::"], ids=["while Ray starts", "while parties work"])
 def test_ctrl_c_leaves_no_process_behind(tmp_path, sign):
     environment = marked_environment()
     command = [sys.executable, "-m", "wareyard", "run", "flights", "--workers", "1"]
     with subprocess.Popen(
-        command, env=environment, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True
+        command,
+        env=environment,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=heed_ctrl_c,
     ) as run:
         while not any(sign in " ".join(words) for words in survivors(environment)):
             assert run.poll() is None
