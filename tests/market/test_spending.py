@@ -102,7 +102,7 @@ def test_a_user_weighs_no_more_anchors_than_its_cap():
 
 
 def test_a_user_whose_privacy_budget_is_gone_keeps_its_model():
-    rows = queries({"privacy.weights_epsilon": 50.0, "users.visits": 2})
+    rows = queries({"privacy.weights_epsilon": 50.0, "privacy.visits": 1, "users.visits": 2})
     for first, second in zip(rows[::2], rows[1::2], strict=True):
         assert (first["failure"], second["anchors"], second["loss"]) == (None, [], first["loss"])
         assert "earlier model" in second["failure"]
