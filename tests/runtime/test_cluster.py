@@ -68,10 +68,11 @@ class TestTwoNodes:
 
     @pytest.mark.parametrize("node_dies", [False, True])
     def test_the_digest_is_that_of_one_process(self, cluster, tmp_path, node_dies):
-        run = start_run(cluster, tmp_path, "--workers", "1")
-        while not any(name.startswith("ray::_Worker") for name in cluster.processes(1)):
-            assert run.poll() is None, "no host was placed on the second node"
+        before = cluster.actors(1)
+        run = start_run(cluster, tmp_path)
+        while run.poll() is None and cluster.actors(1) == before:
             time.sleep(0.02)
+        assert cluster.actors(1) > before, "no host was placed on the second node"
         if node_dies:
             cluster.kill(1)
         said = run.communicate(timeout=240)[1]

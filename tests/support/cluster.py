@@ -83,12 +83,10 @@ class Cluster:
         """Every process of the node ends at once, as if it had lost power."""
         self._holders[node].kill()
 
-    def processes(self, node):
-        space = Path(f"/proc/{self._pids[node]}/ns/net").readlink()
-        for process in psutil.process_iter(["cmdline"]):
-            with contextlib.suppress(OSError):
-                if Path(f"/proc/{process.pid}/ns/net").readlink() == space:
-                    yield " ".join(process.info["cmdline"] or [])
+    def actors(self, node):
+        """How many of our actors have ever started on the node, by their logs."""
+        logs = (self.folder / str(node)).glob("session_latest/logs/worker-*.out")
+        return sum(":actor_name:_Worker" in log.read_text() for log in logs)
 
     def _start(self, node, *head):
         command = self.on(
