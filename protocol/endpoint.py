@@ -38,7 +38,11 @@ class Refusal(NamedTuple):
     detail: str
 
 
-Output = Outgoing | Timer | Refusal
+class Kept(NamedTuple):
+    change: object
+
+
+Output = Outgoing | Timer | Refusal | Kept
 
 
 class Endpoint:
@@ -120,6 +124,9 @@ class Endpoint:
         if not 0 <= flops < float("inf"):
             raise ValueError(f"work takes a finite number of operations, not {flops}")
         self.now += float(flops) / self._speed
+
+    def keep(self, change: object) -> None:
+        self.outbox.append(Kept(change))
 
     def _header(self, to: str, message: Message, exchange: int, plains: list[codec.Plain]) -> Header:
         recipient, payload = self.roster.id(to), sum(len(plain.data) for plain in plains)

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Literal, Protocol, Self, TypeAlias
+from typing import Any, Literal, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -62,12 +62,18 @@ class Port(Protocol):
     def work(self, flops: float) -> None:
         """Spend virtual time on computation. Later sends and events wait for it."""
 
+    def keep(self, change: object) -> None:
+        """Have a change written to the market's store. It is on disk before any later message leaves."""
+
 
 class Party:
     """Each lane starts with `begin`, and ends with `outcome` once no event is left."""
 
     name: str
     role: Role
+
+    def restore(self, page: Any) -> None:
+        """Take in a page of an earlier store. All pages come before the set-up begins."""
 
     def begin(self, port: Port) -> None:
         """Heavy work such as training belongs here, where it runs on the party's host."""

@@ -47,6 +47,10 @@ class Host:
             for number, party, secret in guests
         }
 
+    def restore(self, party: int, page: object) -> None:
+        with _blame(self._seats[party].party):
+            self._seats[party].party.restore(page)
+
     def fork(self, lane: str, elapsed: float) -> None:
         """Start a method's lane from where the set-up, which took `elapsed` seconds, left each party."""
         self._seats = {}

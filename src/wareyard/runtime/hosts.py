@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wareyard.progress import Progress
-from wareyard.protocol.endpoint import Output
+from wareyard.protocol.endpoint import Kept, Output
+from wareyard.protocol.roster import SETUP
 from wareyard.runtime.backend import Backend, WorkerDiedError
 from wareyard.runtime.events import Arrival, Begin, Event
 from wareyard.runtime.host import Guest, Host, Terms
+from wareyard.runtime.keeper import Keeper
 
 # Calls are cut to these sizes, so that progress shows and no call outgrows Ray's object store.
 _BYTES_A_CALL = 32 * 2**20
@@ -52,7 +54,9 @@ class Hosts:
         names: Sequence[str],
         envelope: Callable[[int], bytes],
         progress: Progress,
+        keeper: Keeper | None = None,
     ) -> None:
+        self._keeper, self._lane = keeper, SETUP
         self._backend = backend
         self._placement = placement
         self._names = names
@@ -69,7 +73,14 @@ class Hosts:
         """Each host is given its own parties and their secrets, and no others."""
         self._everywhere("admit", lambda parties: (terms, [guests[number] for number in parties]))
 
+    def restore(self, party: int, pages: int) -> None:
+        """The log names each page by its number."""
+        for number in range(pages):
+            for _ in self._each([_Call(self._host_of[party], "restore", (party, number))]):
+                self._progress.advance()
+
     def fork(self, lane: str, elapsed: float) -> None:
+        self._lane = lane
         self._everywhere("fork", lambda _: (lane, elapsed))
 
     def outcomes(self) -> dict[str, object]:
@@ -86,8 +97,11 @@ class Hosts:
         calls = [_Call(host, "step", ([events[position] for position in batch],)) for host, batch in batches]
         outputs: list[list[Output]] = [[] for _ in events]
         for index, results in self._each(calls):
+            changes = [each.change for result in results for each in result if isinstance(each, Kept)]
+            if changes and self._keeper:
+                self._keeper.keep(self._lane, changes)
             for position, result in zip(batches[index][1], results, strict=True):
-                outputs[position] = result
+                outputs[position] = [each for each in result if not isinstance(each, Kept)]
             self._progress.advance(len(results))
         return outputs
 
@@ -115,7 +129,10 @@ class Hosts:
             yield index, result
 
     def _submit(self, call: _Call) -> Any:
-        return self._backend.call(self._slots[call.host].worker, call.method, *call.arguments)
+        arguments = call.arguments
+        if call.method == "restore" and self._keeper:
+            arguments = arguments[0], self._keeper.page(arguments[1])
+        return self._backend.call(self._slots[call.host].worker, call.method, *arguments)
 
     def _rebuild(self, host: int, death: WorkerDiedError) -> None:
         """Replay the log into a new worker. What its parties send was sent before, and is dropped."""

@@ -16,6 +16,7 @@ from wareyard.protocol.roster import SETUP, Member, Opening, Roster
 from wareyard.runtime.backend import Backend, LocalBackend
 from wareyard.runtime.host import Guest, Terms
 from wareyard.runtime.hosts import Hosts
+from wareyard.runtime.keeper import Keeper
 from wareyard.runtime.network import Network, NetworkSettings
 from wareyard.runtime.placement import Isolation, check_isolation, place
 from wareyard.runtime.router import Router
@@ -44,6 +45,7 @@ def simulate(
     isolation: Isolation = "role",
     backend: Backend | None = None,
     progress: Progress = SILENT,
+    keeper: Keeper | None = None,
 ) -> dict[str, dict[str, object]]:
     """Write the folder's keys and trace, and return each party's outcome by lane and name.
 
@@ -63,7 +65,7 @@ def simulate(
     outcomes = {}
     with (
         Recorder(folder.trace, roster, recorder_identity) as recorder,
-        closing(Hosts(backend, placement, names, recorder.envelope, progress)) as hosts,
+        closing(Hosts(backend, placement, names, recorder.envelope, progress, keeper)) as hosts,
     ):
 
         def play(lane: str, meter: Meter) -> float:
@@ -74,6 +76,9 @@ def simulate(
 
         guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
         hosts.admit(Terms(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
+        if keeper and keeper.pages:
+            progress.stage("Opening the saved market", keeper.pages)
+            hosts.restore(roster.id(roster.market), keeper.pages)
         meter = Meter(budgets, roster)
         elapsed = play(SETUP, meter)
         for lane in lanes:

@@ -1,0 +1,16 @@
+"""The market's store, as the runtime sees it. It stays with the driver, so hosts need no shared files."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+
+class Keeper(Protocol):
+    @property
+    def pages(self) -> int:
+        """How many pages of an earlier store the market starts from."""
+
+    def page(self, number: int) -> object:
+        """Read afresh each time, so that the pages need not fit in memory together."""
+
+    def keep(self, lane: str, changes: Sequence[Any]) -> None:
+        """Returns once they are on disk. A resumed run hands over the same changes again, in the same order."""
