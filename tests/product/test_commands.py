@@ -48,6 +48,16 @@ def test_the_summary_has_the_promised_keys(run):
     assert (folder / "report.html").is_file()
 
 
+def test_the_audit_prints_one_row_for_each_lane(run, tmp_path):
+    folder = shutil.copytree(run[0], tmp_path / "run")
+    lines = [line.split() for line in wareyard("audit", folder).out.splitlines()]
+    findings = pd.DataFrame(strict((folder / "audit.json").read_text(encoding="utf-8"))["findings"])
+    assert findings.lane.nunique() > 3
+    for lane, own in findings.groupby("lane"):
+        counts = [str((own.verdict == verdict).sum()) for verdict in ("leak", "not detected", "inconclusive")]
+        assert [line[-3:] for line in lines if line[:1] == [lane]] == [counts]
+
+
 def test_the_export_adds_up_to_the_summary(run):
     folder, _ = run
     traffic = strict((folder / "summary.json").read_text(encoding="utf-8"))["traffic"]

@@ -3,9 +3,12 @@
 import argparse
 import textwrap
 from pathlib import Path
+from typing import Any
 
 from wareyard.cli.terminal import print_table
 from wareyard.progress import printable
+
+VERDICTS = ("leak", "not detected", "inconclusive")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from wareyard.api.audit import audit
-    from wareyard.report.audit_words import plain_summary, table_of
+    from wareyard.report.audit_words import plain_summary
     from wareyard.scenarios.parsing import parse_assignment
 
     limits = {key.removeprefix("policy."): value for key, value in map(parse_assignment, args.policy)}
@@ -56,7 +59,7 @@ def execute(args: argparse.Namespace) -> int:
         _say(sentence)
     if content["findings"]:
         print()
-        print_table(table_of(content["findings"]), text_columns=6)
+        print_table(_by_lane(content["findings"]), text_columns=2)
     if content["not_checked"]:
         print("\nNot checked:")
         for line in content["not_checked"]:
@@ -68,8 +71,29 @@ def execute(args: argparse.Namespace) -> int:
             _say(f"{breach['limit']}: {breach['reason']}")
     elif content["policy"]["limits"]:
         print("\nThe policy holds.")
-    print("\nWrote audit.json, ledger.csv and report.html.")
+    print("\nWrote audit.json, ledger.csv and report.html, which list every check.")
     return 1 if broken else 0
+
+
+def _by_lane(findings: list[dict[str, Any]]) -> list[list[str]]:
+    """A row for each lane: its verdicts counted, and the strongest leak of each attack that found one."""
+    from wareyard.report.audit_words import strength
+
+    rows = [["lane", "strongest leaks", *VERDICTS]]
+    for lane in dict.fromkeys(each["lane"] for each in findings):
+        own = [each for each in findings if each["lane"] == lane]
+        leaks = sorted((each for each in own if each["verdict"] == "leak"), key=strength)
+        strongest = {each["attack"]: each for each in leaks}
+        named = ", ".join(f"{attack}{_figure(strongest[attack])}" for attack in sorted(strongest))
+        verdicts = [each["verdict"] for each in own]
+        rows.append([lane, named or "–", *(str(verdicts.count(verdict)) for verdict in VERDICTS)])
+    return rows
+
+
+def _figure(finding: dict[str, Any]) -> str:
+    if "auc" in finding:
+        return f" (AUC {finding['auc']:.2f})"
+    return f" ({finding['rate']:.0%} right)" if "rate" in finding else ""
 
 
 def _say(text: str) -> None:
