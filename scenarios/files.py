@@ -65,6 +65,8 @@ def _hint(text: str, error: str) -> str:
     place = re.search(r"line (\d+)", error)
     lines = text.split("\n")
     line = lines[int(place[1]) - 1] if place else lines[-1]
+    if line.startswith("```"):
+        return " Remove the lines of backticks around the scenario."
     if re.search(r'"[^"]*\\', line):
         return " Between double quotes a backslash is an escape: use single quotes, or / in a path."
     if re.search("[“”‘’]", line):

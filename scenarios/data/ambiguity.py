@@ -4,11 +4,13 @@ from typing import Literal
 
 from wareyard.errors import InputError
 
+Key = Literal["read.decimal", "read.dates", "read.sheet", "images.size", "drop"]
+
 
 class AmbiguousError(InputError):
     """A run stops here. `wareyard init` instead writes `guess` under `key`, for the user to check."""
 
-    def __init__(self, message: str, key: Literal["decimal", "dates", "sheet", "drop"], guess: str) -> None:
+    def __init__(self, message: str, key: Key, guess: str | int) -> None:
         super().__init__(message)
         self.key = key
         self.guess = guess

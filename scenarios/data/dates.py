@@ -25,15 +25,24 @@ PLAIN = (
     r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
 )
+# Rewritten, the rarer ways to write a date become the plain ones.
+RARER = (
+    (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    (r"(\d)(?:st|nd|rd|th)(?: of)?\b", r"\1"),
+    (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]", r"\1-\2-\3"),
+    (rf"^((?:{NAME})\.?[- ]\d{{4}})$", r"1 \1"),
+)
 EITHER_WAY = {
     "day-first": rf"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/]{YEAR}",
     "month-first": rf"(?P<month>\d\d?)[-/](?P<day>\d\d?)[-/]{YEAR}",
 }
 
 
-def read_dates(name: str, texts: Cells, order: str | None) -> Floats:
+def read_dates(name: str, texts: Cells, order: str | None, loosely: bool = False) -> Floats:
     """NaN where a text is no date. `order` says how to read 01/02/2024; without it the column must show."""
     texts = pc.utf8_lower(texts)
+    for pattern, usual in RARER if loosely else ():
+        texts = pc.replace_substring_regex(texts, pattern, usual)
     days = _read(texts, f"^{CLOCK}$")
     for pattern in PLAIN:
         days = np.fmax(days, _read(texts, _with_clock(pattern)))
@@ -51,10 +60,15 @@ def read_dates(name: str, texts: Cells, order: str | None) -> Floats:
         and len(unclear)
         and (~np.isnan(np.fmax(first, second))).mean() > 0.1
     ):
+        advice = (
+            "Other values are in both orders, so write them all in one, such as 2024-01-31."
+            if proven
+            else 'Set data.read.dates to "day-first" or "month-first".'
+        )
         raise AmbiguousError(
             f"In column {quote(name)}, {quote(texts[unclear[0]].as_py())} could be day or month first. "
-            'Set data.read.dates to "day-first" or "month-first".',
-            "dates",
+            + advice,
+            "read.dates",
             "day-first",
         )
     if order is None and len(proven) != 1:

@@ -12,7 +12,8 @@ from functools import partial
 from itertools import islice
 
 from wareyard.errors import InputError
-from wareyard.scenarios.data.grid import HEAD_ROWS, Row, read_grid
+from wareyard.scenarios.data.grid import HEAD_ROWS, read_grid
+from wareyard.scenarios.data.header import Row
 from wareyard.scenarios.data.limits import MAX_COLUMNS, check_table
 from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.settings import Reading
@@ -40,6 +41,7 @@ def read_delimited(name: str, data: bytes, reading: Reading, notes: list[str]) -
     hint = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)  # Excel's
     if hint:
         data = data[hint.end() - 1 :]
+    data = _unwrapped(name, data, notes)
     separator = reading.separator or (hint[1].decode() if hint else _separator(name, data))
     if separator != "," and not reading.separator:
         notes.append(f"{quote(name)} is separated by {separator!r}.")
@@ -48,6 +50,18 @@ def read_delimited(name: str, data: bytes, reading: Reading, notes: list[str]) -
     check_table(quote(name), lines - HEAD_ROWS, min(data.count(separator.encode()) // lines + 1, MAX_COLUMNS))
     table = read_grid(name, _rows(name, data, separator), reading.header, notes)
     return replace(table, semicolons=separator == ";")
+
+
+def _unwrapped(name: str, data: bytes, notes: list[str]) -> bytes:
+    """Excel, given a file with another separator than it expects, saves each whole line as one value."""
+    whole_line = rb'(?m)^"((?:[^"\r\n]|"")*+)"(?=\r?$)'
+    first = [line for line in data[:MAX_LINE].splitlines()[:HEAD_ROWS] if line]
+    if not first or not all(
+        re.fullmatch(whole_line, line) and re.search(rb"[,;\t|]", line) for line in first
+    ):
+        return data
+    notes.append(f"{quote(name)} has each whole line in quotes, which were removed.")
+    return re.sub(whole_line, lambda line: line[1].replace(b'""', b'"'), data)
 
 
 def _as_utf8(name: str, data: bytes, chosen: str | None, notes: list[str]) -> bytes:

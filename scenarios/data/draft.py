@@ -17,10 +17,13 @@ from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.column import Column, find
 from wareyard.scenarios.data.dataset import Dataset, load
 from wareyard.scenarios.data.encode import is_identifier, uninformative
+from wareyard.scenarios.data.images import USUAL_SIDE
+from wareyard.scenarios.data.limits import MAX_COLUMNS
 from wareyard.scenarios.data.notes import count, some
 from wareyard.scenarios.data.read import read_source
 from wareyard.scenarios.data.settings import DataSettings
 from wareyard.scenarios.data.source import Source
+from wareyard.scenarios.data.split import FEWEST_ROWS
 
 TARGET_NAME = re.compile(r"target|label|class|y|outcome|response|value", re.IGNORECASE)
 PARTY_NAME = re.compile(
@@ -30,7 +33,7 @@ PARTY_NAME = re.compile(
 )
 MOST_PARTS = 200
 MADE_PARTIES = 8
-FEWEST_ROWS = 20
+COMPONENTS = 32
 
 
 @dataclass
@@ -62,6 +65,7 @@ def draft_scenario(path: str, folder: Path, target: str | None = None, party: Se
     if party:
         draft = draft.also("party", list(party), "Each combination of these columns' values is one party.")
     draft, source = _read(draft, folder)
+    draft = _with_small_images(draft, source)
     if not target:
         guess = source.target or _guess_target(source, party)
         draft = draft.also("target", guess, "CHECK: the column to predict. This is a guess.")
@@ -80,13 +84,22 @@ def _read(draft: Draft, folder: Path) -> tuple[Draft, Source]:
             return draft, read_source(draft.settings(), [folder], 0, None, [])
         except AmbiguousError as error:
             if error.key != "drop":
-                guessed = draft.also(f"read.{error.key}", error.guess, f"CHECK: this is a guess. {error}")
+                guessed = draft.also(error.key, error.guess, f"CHECK: this is a guess. {error}")
             else:
                 dropped = list(dict.fromkeys([*draft.values.get("drop", ()), error.guess]))
                 guessed = draft.also("drop", dropped, f"{draft.comments.get('drop', 'CHECK:')} {error}")
             if guessed.values == draft.values:
                 raise
             draft = guessed
+
+
+def _with_small_images(draft: Draft, source: Source) -> Draft:
+    values = 0 if source.pixels is None else source.pixels[0].size
+    if values > MAX_COLUMNS:
+        draft = draft.also("images.size", USUAL_SIDE, "CHECK: the images are large, so they are shrunk.")
+    if min(values, len(source)) > 4 * COMPONENTS:
+        draft = draft.also("images.components", COMPONENTS, "Training on every pixel takes far longer.")
+    return draft
 
 
 def _guess_target(source: Source, party: Sequence[str]) -> str:
@@ -126,7 +139,11 @@ def _ways_to_split(draft: Draft, source: Source) -> Iterator[Draft]:
     if fewest < usual:
         draft = draft.also("min_rows", fewest, small)
     target = find(draft.values["target"], source.columns, "--target")
-    parts = {name: _parts(column, fewest) for name, column in source.columns.items() if name != target}
+    parts = {
+        name: _parts(column, fewest)
+        for name, column in source.columns.items()
+        if name != target and not _determines(column, source.columns[target])
+    }
     best = max(
         parts,
         key=lambda n: (parts[n] > 1, bool(PARTY_NAME.search(n)), bool(source.columns[n].labels), parts[n]),
@@ -143,6 +160,12 @@ def _ways_to_split(draft: Draft, source: Source) -> Iterator[Draft]:
     yield dirichlet.also("partition.alpha", 2.0, "The smaller this is, the more the parties' targets differ.")
 
 
+def _determines(column: Column, target: Column) -> bool:
+    """Whether each of its values goes with one value of the target, so that no party would learn anything."""
+    _, firsts, group = np.unique(column.values, return_index=True, return_inverse=True)
+    return bool((target.values[firsts][group] == target.values)[target.present].all())
+
+
 def _parts(column: Column, fewest: int) -> int:
     """How many parties the column would make, if they would hold most of the rows."""
     sizes = np.unique(column.values[column.present], return_counts=True)[1]
@@ -151,7 +174,9 @@ def _parts(column: Column, fewest: int) -> int:
 
 
 def _comment(text: str) -> list[str]:
-    return textwrap.wrap(text, 110, initial_indent="# ", subsequent_indent="#   ", max_lines=6)
+    return textwrap.wrap(
+        text, 110, initial_indent="# ", subsequent_indent="#   ", max_lines=6, break_on_hyphens=False
+    )
 
 
 def _text(draft: Draft, data: Dataset) -> str:

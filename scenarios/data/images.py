@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from wareyard.errors import InputError
+from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS, MAX_IMAGE_PIXELS
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.pixels import resampling_filter
@@ -23,6 +24,7 @@ from wareyard.scenarios.data.unpack import Entry, readable
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 IDX_IMAGES = re.compile(r"images([-.])idx3-ubyte")
+USUAL_SIDE = 28
 TRAIN_FOLDERS, TEST_FOLDERS = ("train", "training"), ("test", "testing")
 
 
@@ -59,9 +61,7 @@ def read_image_files(files: list[Entry], size: int | None, notes: list[str]) -> 
     for entry in files:
         image = _decode(entry, size)
         if images and image.shape != images[0].shape:
-            raise InputError(
-                f"{quote(entry.name)} and {quote(kept[0].name)} differ in size. Set data.images.size."
-            )
+            raise _needs_size(f"{quote(entry.name)} and {quote(kept[0].name)} differ in size")
         if len(files) * image.size > 3 * MAX_CELLS:
             raise InputError(f"{len(files):,} images of this size are too many. Lower data.images.size.")
         if (key := (entry.path, image.tobytes())) not in seen:
@@ -78,13 +78,19 @@ def read_image_files(files: list[Entry], size: int | None, notes: list[str]) -> 
     return {"images": pixels[..., 0] if grey else pixels, **columns}, kept
 
 
+def _needs_size(reason: str) -> AmbiguousError:
+    message = f"{reason}. Set data.images.size to the pixels a side to resize to, such as {USUAL_SIDE}."
+    return AmbiguousError(message, "images.size", USUAL_SIDE)
+
+
 def _decode(entry: Entry, size: int | None) -> NDArray[np.uint8]:
     with readable(str(entry.path), "an image"), warnings.catch_warnings(action="ignore"):
         image: Image.Image = Image.open(io.BytesIO(entry.read()), formats=FORMATS)
         pixels = image.width * image.height
-        if pixels > (MAX_IMAGE_PIXELS if size else MAX_COLUMNS):
-            limit = f"the limit is {MAX_IMAGE_PIXELS:,}" if size else "set data.images.size to shrink it"
-            raise InputError(f"{quote(entry.name)} has {pixels:,} pixels; {limit}.")
+        if size and pixels > MAX_IMAGE_PIXELS:
+            raise InputError(f"{quote(entry.name)} has {pixels:,} pixels; the limit is {MAX_IMAGE_PIXELS:,}.")
+        if not size and pixels > MAX_COLUMNS:
+            raise _needs_size(f"{quote(entry.name)} has {pixels:,} pixels, and the limit is {MAX_COLUMNS:,}")
         image = ImageOps.exif_transpose(image)
         if image.mode.startswith("I"):  # 16 bits, which a conversion would clip
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -27,6 +27,8 @@ NEARLY_ALL = 0.95  # with this share of numbers or dates, the other cells are sl
 FEW = 20  # this many distinct numbers may well be codes
 EXACT_INTEGERS = 2**53
 PROBE = 1000
+# Has a digit before any letter, or a fraction. Codes such as A12 and "Store 7" have neither.
+QUANTITY = r"^\PL*\pN|\d[.,]\d"
 
 
 @dataclass
@@ -77,12 +79,13 @@ def infer(name: str, cells: Cells, role: Role, context: Context, decimal: str | 
     filled = ~(missing | sentinel | _among(texts, MISSING_AMONG_NUMBERS))
     if not filled.any() and (role == "numeric" or (missing | sentinel).all()):
         return Column("number", np.full(len(index), np.nan))
-    if _is_numeric(column, numbers, filled, role, context):
-        return _measured(
-            "number", column, _resolve(column, numbers, filled, context, decimal), filled, context
-        )
+    # A few values such as "2 bedrooms" or "March 2024" are labels. Many are measurements.
+    loosely = role == "numeric" or (role != "party" and filled.sum() > FEW)
+    read = _best_reading(column, numbers, filled) if loosely else numbers
+    if _is_numeric(column, read, filled, role, context):
+        return _measured("number", column, _resolve(column, read, filled, context, decimal), filled, context)
     if column.share(np.asarray(pc.match_substring_regex(texts, r"\d\d")), filled) > 0.5:
-        days = read_dates(name, texts, context.reading.dates)
+        days = read_dates(name, texts, context.reading.dates, loosely and role != "target")
         if column.share(~np.isnan(days), filled) >= (1 if role == "party" else NEARLY_ALL):
             context.notes.append(f"Column {quote(name)} was read as dates or times.")
             return _measured("date", column, days, filled, context)
@@ -90,7 +93,35 @@ def infer(name: str, cells: Cells, role: Role, context: Context, decimal: str | 
         raise InputError(
             f"Column {quote(name)} must be numeric, but holds {column.example(filled, context)}."
         )
+    if role != "party" and column.share(read.numberlike, filled) < 0.5:  # otherwise it is reported already
+        _report_doubt(column, filled, context)
     return _categories(column, numbers, context, merge_case=True)
+
+
+def _best_reading(column: Distinct, numbers: Numbers, filled: Mask) -> Numbers:
+    """The loose reading, if it makes numbers of most cells, and of more than the strict one."""
+    read = ~np.isnan(numbers.values("."))
+    unread = np.flatnonzero(filled & ~read)[:PROBE]
+    if not read_numbers(column.texts.take(unread), loosely=True).numberlike.any():
+        return numbers
+    loose = read_numbers(column.texts, loosely=True)
+    share = column.share(~np.isnan(loose.values(".")), filled)
+    return loose if share > max(column.share(read, filled), 0.5) else numbers
+
+
+def _report_doubt(column: Distinct, filled: Mask, context: Context) -> None:
+    """Says so when categories may be numbers or dates in a form that is not known here."""
+    first = np.flatnonzero(filled)[:PROBE]
+    texts = column.texts.take(first)
+    numberlike = read_numbers(texts, loosely=True).numberlike
+    doubtful = numberlike | np.asarray(pc.match_substring_regex(texts, QUANTITY))
+    if doubtful.sum() > FEW or (len(first) and numberlike.all()):
+        example = column.example(np.isin(np.arange(len(filled)), first[doubtful]), context)
+        advice = "List it in data.numeric" if numberlike.any() else "Write them plainly"
+        context.notes.append(
+            f"Column {quote(column.name)} was read as categories, though it has values such as {example}. "
+            f"{advice} if they are measurements."
+        )
 
 
 def _among(texts: Cells, marks: tuple[str, ...]) -> Mask:
@@ -148,7 +179,7 @@ def _resolve(
         raise AmbiguousError(
             f"In column {quote(column.name)}, {column.example(unclear, context)} could have a decimal or "
             'a thousands mark. Set data.read.decimal to "." or ",".',
-            "decimal",
+            "read.decimal",
             "," if context.semicolons else ".",
         )
     mark = next(iter(marks)) if len(marks) == 1 else "."

@@ -9,9 +9,9 @@ from pathlib import Path
 from wareyard.errors import InputError, suggest
 from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.unpack import PACKED
+from wareyard.scenarios.files import BUNDLED
 
 LEVELS_BELOW = 3
-BUNDLED = Path(__file__).parent.parent / "bundled"
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 
 

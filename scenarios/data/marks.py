@@ -11,3 +11,4 @@ MISSING_AMONG_NUMBERS = (
     "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity",
 )
 # fmt: on
+GAPS = frozenset(MISSING_ANYWHERE + MISSING_AMONG_NUMBERS)

@@ -10,10 +10,32 @@ from numpy.typing import NDArray
 from wareyard.base import Floats
 from wareyard.scenarios.data.table import Cells
 
-DECORATED = (
-    r"^(?P<sign>[-+(]?) ?(?P<currency>[$€£¥₹]?) ?(?P<inner>-?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
-    r" ?(?P<unit>[%‰$€£¥₹]|[°μa-zA-Z][a-zA-Z/]{0,5})?(?P<end>[-)]?)$"
+
+def _decorated(currency: str, unit: str) -> str:
+    return (
+        rf"^(?P<sign>[-+(]?) ?(?P<currency>{currency})? ?(?P<inner>-?)"
+        r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
+        rf" ?(?P<unit>[%‰]|{currency}|{unit})?(?P<end>[-)]?)$"
+    )
+
+
+ANY_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|Rs\.?|kr\.?"
+    r"|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|SGD|HKD"
+)
+STRICT = _decorated("[$€£¥₹]", "[°μa-zA-Z][a-zA-Z/]{0,5}")
+LOOSE = _decorated(ANY_CURRENCY, r"[°\pL][\pL/]{0,15}[23.]?")
+# Rewritten in this order, the rarer ways to write a number become the usual ones.
+RARER = (
+    (r"\p{Cf}", ""),  # invisible marks, from web pages
+    (r"""^(?:="(.*)"|'(.*?)'?)$""", r"\1\2"),  # how exports stop Excel from converting a value
+    (r"[‐‒–—]", "-"),
+    (r"^(\p{Sc}) *-$", r"\1 0"),  # Excel's accounting format
+    (r"^(\p{Sc}) *\(", r"(\1"),
+    (r"\) ?%$", "%)"),
+    (r"(\d)[.,]-$", r"\1"),  # a whole price
+    (r"(\d)[dD]([-+]\d+)$", r"\1e\2"),  # Fortran
+    (r"(\d ?\pL{3,})s$", r"\1"),  # 1 day, 2 days
 )
 # By decimal mark. Thousands come in threes, after a first group that does not start with 0.
 SPELLINGS = {
@@ -46,9 +68,12 @@ class Numbers:
         return np.where(np.isnan(first), second, first)
 
 
-def read_numbers(texts: Cells) -> Numbers:
-    plain = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
-    found = pc.extract_regex(pc.replace_substring(plain, "’", "'"), DECORATED)
+def read_numbers(texts: Cells, loosely: bool = False) -> Numbers:
+    """`loosely` takes any word for a unit, so it would also find numbers in labels such as "2 bedrooms"."""
+    plain = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-"), "’", "'")
+    for pattern, usual in RARER if loosely else ():
+        plain = pc.replace_substring_regex(plain, pattern, usual)
+    found = pc.extract_regex(plain, LOOSE if loosely else STRICT)
     sign, currency, inner, digits, unit, end = (pc.fill_null(part, "") for part in found.flatten())
     bracketed, closed = _is(sign, "("), _is(end, ")")
     numberlike = ~_is(digits, "") & (bracketed == closed)
@@ -60,8 +85,18 @@ def read_numbers(texts: Cells) -> Numbers:
     bare = _is(units, "")
     # One unit on most values is the column's unit. On a few it says something else, as in 5k or 5plus.
     shared = in_use[0] if len(in_use) == 1 and (numberlike & ~bare).sum() > (numberlike & bare).sum() else ""
-    point, comma = (np.where(bare | bool(shared), reading, np.nan) for reading in readings)
+    comparable = bare | bool(shared)
+    if shared == "%":  # a bare 0.25 among percentages may well be 25%
+        size = np.abs(np.fmin(*readings))
+        comparable &= ~(bare & (size > 0) & (size < 1) & (size[~bare] > 1).any())
+    point, comma = (np.where(comparable, reading, np.nan) for reading in readings)
     return Numbers(point, comma, numberlike, shared)
+
+
+def with_points(texts: Cells) -> Cells:
+    """Texts that have decimal commas, as they would be written with decimal points."""
+    changed = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
+    return pc.if_else(np.isnan(read_numbers(texts).comma), texts, changed)
 
 
 def _is(texts: Cells, text: str) -> NDArray[np.bool_]:

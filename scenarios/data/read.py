@@ -190,7 +190,7 @@ def _from_arrays(name: str, arrays: typed.Arrays, notes: list[str]) -> Piece:
 def _join(pieces: list[Piece], parties: list[str] | None, settings: DataSettings, notes: list[str]) -> Source:
     sizes = [len(piece.table) for piece in pieces]
     if not any(sizes):
-        raise InputError(f"{quote(pieces[0].table.name)} has no rows of data.")
+        raise InputError(f"{quote(pieces[0].table.name)} is empty, or has no rows below its header.")
     if empty := [piece.table.name for piece in pieces if not len(piece.table)]:
         notes.append(f"Ignored {count(len(empty), 'file')} with no rows: {some(empty)}.")
     files = None

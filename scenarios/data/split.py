@@ -10,6 +10,8 @@ from wareyard.scenarios.data.limits import MAX_ROWS, MAX_USER_ROWS
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Users
 
+FEWEST_ROWS = 20  # the least that is ever advised for a part
+
 
 @dataclass(frozen=True)
 class Split:
@@ -31,8 +33,8 @@ def large_enough(parts: dict[str, Ints], settings: DataSettings, notes: list[str
         )
     if len(small) == len(parts):
         raise InputError(
-            f"No party has {settings.min_rows} rows: the largest has {max(small.values())}. "
-            "Choose a coarser data.party, or lower data.min_rows."
+            f"No party has {settings.min_rows} rows (data.min_rows): the largest of {len(small):,} has "
+            f"{max(small.values())}. {_remedy(list(small.values()), settings.min_rows)}"
         )
     sizes = ", ".join(f"{quote(name)} ({size})" for name, size in small.items())
     notes.append(
@@ -40,6 +42,21 @@ def large_enough(parts: dict[str, Ints], settings: DataSettings, notes: list[str
         f"{count(sum(small.values()), 'row')} in all: {sizes}."
     )
     return {name: rows for name, rows in parts.items() if name not in small}
+
+
+def _remedy(sizes: list[int], min_rows: int) -> str:
+    """A setting that runs on parts of these sizes, which are all too small."""
+    total, second = sum(sizes), sorted(sizes)[-2:][0]
+    coarser = "choose a data.party with fewer values"
+    if second < 2:
+        return f"To make larger parts of the {total:,} rows, {coarser}."
+    fewest = min(second, FEWEST_ROWS)
+    kept = [size for size in sizes if size >= fewest]
+    lower = (
+        f"Add min_rows = {fewest} under [data] to run with {count(len(kept), 'part')} and {sum(kept):,} of "
+        f"the {total:,} rows; parts this small are hard to protect."
+    )
+    return f"{lower} Or {coarser}." if total >= 2 * min_rows else lower
 
 
 def stratified(shuffled: Ints, classes: Ints) -> Ints:

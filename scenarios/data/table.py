@@ -17,6 +17,7 @@ class Table:
     columns: dict[str, Cells]
     lines: Ints | None = None  # each row's line in the file
     semicolons: bool = False  # such files come from countries where 1.234 may be a thousand and more
+    exact: frozenset[str] = frozenset()  # columns whose 1.234 was stored as a number, and so is in no doubt
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))

@@ -1,24 +1,31 @@
 """Reads one sheet of an Excel workbook."""
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.column import find
-from wareyard.scenarios.data.grid import Row, read_grid
+from wareyard.scenarios.data.grid import Remarks, read_grid
+from wareyard.scenarios.data.header import Row, extent
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote, some
 from wareyard.scenarios.data.settings import Reading
-from wareyard.scenarios.data.table import Table
+from wareyard.scenarios.data.table import Cells, Table
 from wareyard.scenarios.data.unpack import read_member, readable
 
 EXCEL_ROWS = 2**20
 TABLE_ROWS = 20  # a shorter sheet is taken for notes
+MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
+NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_workbook(name: str, archive: zipfile.ZipFile, reading: Reading, notes: list[str]) -> Table:
@@ -39,7 +46,50 @@ def read_workbook(name: str, archive: zipfile.ZipFile, reading: Reading, notes: 
         )
         if len(sheets) > 1 and not reading.sheet:
             notes.append(f"{quote(name)}: read the sheet {quote(title)}. data.read.sheet overrides this.")
-        return read_grid(name, _rows(name, sheets[title]), reading.header, notes)
+        return _read_sheet(name, sheets[title], reading.header, notes)
+
+
+def _read_sheet(name: str, sheet: Any, header: int | None, notes: list[str]) -> Table:
+    from openpyxl.utils import column_index_from_string
+
+    with sheet._get_source() as source:  # a sheet that is streamed shows its merged cells in no other way
+        xml = source.read()
+    merged: dict[int, list[tuple[int, int]]] = {}
+    for letters, first, last in MERGED.findall(xml):
+        merged.setdefault(int(first), []).append((column_index_from_string(letters.decode()) - 1, int(last)))
+    if NO_RESULT.search(xml):
+        notes.append(
+            f"{quote(name)} may have formulas with no saved value. Saving it in Excel computes them."
+        )
+    doubtful: dict[type, set[str]] = {float: set(), str: set()}
+    table = read_grid(name, _rows(name, sheet, doubtful), header, notes, partial(_mended, merged))
+
+    def holds(cells: Cells, kind: type) -> bool:
+        return not doubtful[kind].isdisjoint(cells.unique().to_pylist()) if doubtful[kind] else False
+
+    exact = (key for key, cells in table.columns.items() if holds(cells, float) and not holds(cells, str))
+    return replace(table, exact=frozenset(exact))
+
+
+def _mended(
+    merged: dict[int, list[tuple[int, int]]], rows: Iterator[Row], width: int, remarks: Remarks
+) -> Iterator[Row]:
+    """Repeats a merged cell in each of its rows, and drops what is written beside the table."""
+    carried: dict[int, tuple[str, int]] = {}  # by column: the value, and its last line
+    for line, cells in rows:
+        if extent(cells) > width:
+            remarks["ignored cells to the right of the table on {}"].append(line)
+            cells = cells[:width]
+            if not extent(cells):
+                continue
+        if covered := [(place, value) for place, (value, last) in carried.items() if line <= last]:
+            remarks["repeated merged cells on {}"].append(line)
+        for place, value in covered:
+            cells[place] = value
+        carried |= {
+            place: (cells[place], last) for place, last in merged.get(line, ()) if place < len(cells[:width])
+        }
+        yield line, cells
 
 
 def _choose(name: str, sheets: dict[str, Any]) -> str:
@@ -51,17 +101,21 @@ def _choose(name: str, sheets: dict[str, Any]) -> str:
     tables = [title for title, size in sizes.items() if size >= TABLE_ROWS]
     if len(tables) > 1:
         message = f"{quote(name)} has tables on the sheets {some(tables)}. Choose with data.read.sheet."
-        raise AmbiguousError(message, "sheet", tables[0])
+        raise AmbiguousError(message, "read.sheet", tables[0])
     return max(sizes, key=lambda title: sizes[title])
 
 
-def _rows(name: str, sheet: Any) -> Iterator[Row]:
+def _rows(name: str, sheet: Any, doubtful: dict[type, set[str]] | None = None) -> Iterator[Row]:
+    """Cells such as 1.234 are added to `doubtful`, under the type that they are stored as."""
     sheet.reset_dimensions()  # some programs write wrong ones
     width = 0
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
         if line > EXCEL_ROWS:
             raise InputError(f"{quote(name)} has more rows than Excel allows, so it is damaged.")
         cells = ["" if value is None else str(value) for value in values]
+        for value, cell in zip(values, cells, strict=True):
+            if doubtful and type(value) in doubtful and THREE_DECIMALS.fullmatch(cell):
+                doubtful[type(value)].add(cell)
         while cells and not cells[-1]:
             cells.pop()
         width = max(width, len(cells))

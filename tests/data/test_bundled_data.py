@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support.small import wareyard
 from support.tables import BUNDLED, bundled, loaded
 
 
@@ -69,3 +70,16 @@ def test_the_smallest_scenario(path, target, party, rows, numeric, categorical, 
         numeric,
         categorical,
     )
+
+
+@pytest.mark.shared_data
+def test_a_table_too_small_for_the_usual_parts_runs_as_its_refusal_advises(tmp_path, shared_data):
+    scenario = tmp_path / "s.toml"
+    text = 'kind = "market"\n[data]\npath = "primary_data_edited.csv"\ntarget = "class"\nparty = ["family"]\n'
+    command = ("run", scenario, "--data", shared_data, "--backend", "local", "--out", tmp_path / "run")
+    scenario.write_text(text)
+    refused = wareyard(*command)
+    assert refused.status == 2 and "Add min_rows = 20 under [data] to run with 2 parts" in refused.err
+    scenario.write_text(text + "min_rows = 20\n")
+    said = wareyard(*command)
+    assert said.status == 0 and "2 developers, 2 users" in said.out

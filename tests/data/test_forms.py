@@ -1,7 +1,8 @@
-"""One table, however it is saved, gives the same arrays and the same column types."""
+"""One table, however it is saved, gives the same arrays, column types and losses."""
 
 import bz2
 import gzip
+import json
 import lzma
 import zipfile
 
@@ -10,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from support.small import wareyard
 from support.tables import loaded, patients
 from wareyard.errors import InputError
 
@@ -56,6 +58,14 @@ TEXTS = {
         f"dates as {form}": csv(date_format=form)
         for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y")
     },
+    "two annotation rows": f"{HEADER}\nNo,Where,When,kg,EUR,years,,,\nq1,q2,q3,q4,q5,q6,,,\n{BODY}".encode(),
+    "rule below the header": f"{HEADER}\n{','.join(['----'] * 9)}\n{BODY}\n(120 rows affected)\n".encode(),
+    "keys above the header": f"By,me,at,home,on,1.2.2024\nFilter,none\n\n{CSV}".encode(),
+    "long footnote": f"{CSV}Note: {', '.join('abcdefghijk')}\n".encode(),
+    "total on top": f"{HEADER}\nTotal,,,,{TABLE.balance.sum():.2f},{TABLE.age.sum()},,,\n{BODY}".encode(),
+    "whole lines quoted": "".join(f'"{line}"\r\n' for line in CSV.splitlines()).encode(),
+    "currency codes": csv(TABLE.assign(balance=TABLE.balance.map("CHF {:,.2f}".format))),
+    "dates with weekdays": csv(date_format="%A, %B %d, %Y"),
     "gzip": gzip.compress(csv()),
     "bzip2": bz2.compress(csv()),
     "xz": lzma.compress(csv()),
@@ -137,6 +147,58 @@ def test_a_file_for_each_party(path, tmp_path, expected):
             archive.write(file, f"sites/{file.name}")
     features = [name for name in TABLE if name not in ("patient_id", "outcome")]
     assert essence(loaded(tmp_path, path=path, target="outcome", min_rows=10, features=features)) == expected
+
+
+def summary_of(path, target, party='party = "site"'):
+    """The losses and the column types of a whole run."""
+    scenario, out = path.with_name(f"{path.name}.toml"), path.with_name(f"{path.name}.run")
+    scenario.write_text(
+        f'kind = "market"\n[data]\npath = "{path.name}"\ntarget = "{target}"\n{party}\nmin_rows = 10\n'
+        '[developers]\nlearners = ["linear"]\n'
+    )
+    said = wareyard("run", scenario, "--backend", "local", "--out", out)
+    assert said.status == 0, said.err
+    summary = json.loads((out / "summary.json").read_bytes())
+    return summary["loss"], *(
+        [name.lower() for name in summary["data"][k]] for k in ("numeric", "categorical")
+    )
+
+
+def test_every_form_gives_the_same_summary(tmp_path):
+    # A regression, so that the last digit of any value would show in the losses.
+    (tmp_path / "plain.csv").write_bytes(csv())
+    expected = losses, numeric, categorical = summary_of(tmp_path / "plain.csv", "balance")
+    assert (numeric, categorical) == (["visit", "weight", "age"], ["site", "smoker", "diet", "outcome"])
+    assert 0 < losses["oracle"] < losses["random"]
+    for name in (
+        *("tabs", "decimal commas", "utf-16", "latin-1", "titles", "trailing separators", "blank rows"),
+        *("stray spaces and case", "missing as #DIV/0!", "dates as %d/%m/%Y", "gzip"),
+    ):
+        path = tmp_path / f"{list(TEXTS).index(name)}.csv"
+        path.write_bytes(TEXTS[name])
+        assert summary_of(path, "balance") == expected, name
+    for name in ("t.parquet", "t.xlsx", "t.npz", "t.zip"):
+        WRITERS[name](tmp_path / name)
+        assert summary_of(tmp_path / name, "balance") == expected, name
+    write_parties(tmp_path / "sites")
+    assert summary_of(tmp_path / "sites", "balance", "") == expected
+    (tmp_path / "bare.csv").write_bytes(csv(header=False))
+    assert summary_of(tmp_path / "bare.csv", "column5", 'party = "column2"') == (
+        losses,
+        ["column3", "column4", "column6"],
+        ["column2", "column7", "column8", "column9"],
+    )
+
+
+def test_each_party_may_have_its_own_dialect(tmp_path, expected):
+    lyon, porto, zurich = (rows for _, rows in TABLE.groupby("site"))
+    lyon.to_csv(tmp_path / "1.csv", index=False, float_format="%.3f")
+    porto.iloc[:, ::-1].to_csv(tmp_path / "2.csv", index=False, sep=";", decimal=",", float_format="%.3f")
+    zurich.to_excel(tmp_path / "3.xlsx", index=False)
+    (tmp_path / "4.csv").touch()
+    data = loaded(tmp_path, path=".", **KEYS)
+    assert essence(data) == expected
+    assert "Ignored 1 file with no rows: '4.csv'." in data.notes
 
 
 def test_tables_in_memory(expected):

@@ -1,7 +1,9 @@
 """What single cells are read as, and what is refused as ambiguous."""
 
+import io
 from datetime import UTC, datetime
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -107,6 +109,42 @@ def test_numbers_are_never_silently_categories(column):
     assert "read as categories" in notes
 
 
+@pytest.mark.parametrize(
+    ("form", "sign"),
+    [
+        *((form, 1) for form in ("USD {}.5", "R$ {},50", "{},5 zł", "₩{}.5", "{}.5 µg/m³", "{}.5 minutes")),
+        *((form, 1) for form in ('=""{}.5""', "'{}.5", "\u200e{}.5", "{}5D-01")),
+        *((form, -1) for form in ("–{}.5", "$ ({}.50)", "({}.5)%")),
+    ],
+)
+def test_rarer_ways_to_write_numbers(column, form, sign):
+    assert column([form.format(i) for i in range(1, 31)])[0] == [sign * (i + 0.5) for i in range(1, 31)]
+
+
+@pytest.mark.parametrize("form", ["{}.5 ± 0.2", "~{}", "{}:15:00", "np.float64({}.5)", "{}. März 2024"])
+def test_categories_that_may_be_measurements_are_reported(column, form):
+    assert "read as categories, though" in column([form.format(i) for i in range(1, 32)])[1]
+
+
+def test_labels_with_digits_stay_labels(column):
+    for labels in ([f"Store {i}" for i in range(40)], ["March 2024", "April 2024"]):
+        assert column(labels) == (labels, column(["a", "b"])[1])
+    values, notes = column(["2 bedrooms", "3 bedrooms"])
+    assert values == ["2 bedrooms", "3 bedrooms"] and "data.numeric" in notes
+    assert column(values, numeric="x")[0] == [2, 3]
+
+
+@pytest.mark.parametrize("cells", [["{}%", "{}%", "0.{}"], ["${}.5", "€{}.5"]])
+def test_values_on_different_scales_are_refused(column, cells):
+    with pytest.raises(InputError, match="mixes numbers"):
+        column([cell.format(i) for i in range(10, 40) for cell in cells])
+
+
+def test_dates_in_both_orders_are_not_left_to_a_setting(column):
+    with pytest.raises(InputError, match="both orders"):
+        column(["01/02/2024", "13/02/2024", "02/14/2024"])
+
+
 def test_an_unused_column_cannot_stop_a_run(column):
     assert column(["1,234", "12"], drop="x")[0] == [None, None]
 
@@ -130,6 +168,12 @@ def test_given_marks_replace_the_usual_ones(column):
         ("red,round\nred,flat\nblue,round\n", ["column1", "column2"]),
         ("1,5;2,5\n3,5;4,5\n", ["column1", "column2"]),
         ("# a b\n1  2\n 3 4\n", ["a", "b"]),
+        ("site,body,,y\n,mass,age,\nA,1,2,3\nB,4,5,6\n", ["site", "body mass", "body age", "y"]),
+        (
+            "site,old,,new,\n,n,sd,n,sd\nA,9,2,9,4\nB,9,6,9,8\n",
+            ["site", "old n", "old sd", "new n", "new sd"],
+        ),
+        ("a,a,b\nmean,sd,mean\n1,2,3\n4,5,6\n", ["a mean", "a sd", "b"]),
         ("x,x,y\n1,2,3\n", ["x (1)", "x (2)", "y"]),
     ],
 )
@@ -152,6 +196,54 @@ def test_quoted_text_may_look_like_rows(tmp_path):
 def test_only_a_few_last_rows_can_be_totals(tmp_path):
     assert read_text(tmp_path, "a,b\nx,1\nx,2\nTotal,3\n")[0]["b"] == [1, 2]
     assert len(read_text(tmp_path, "brand,b\nShell,1\n" + "Total,3\n" * 30)[0]["b"]) == 31
+
+
+@pytest.mark.parametrize(
+    ("middle", "end", "kept"),
+    [
+        ("Subtotal,210\n", "", 0),
+        ("x Total,210\n", "Average,10.5\n", 0),
+        ("", ",420\n", 0),
+        ("Total,211\n", ",7\n", 2),
+        ("Mean,10.5\n", "", 1),
+    ],
+)
+def test_totals_are_known_by_their_arithmetic(tmp_path, middle, end, kept):
+    half = "".join(f"x,{i}\n" for i in range(1, 21))
+    assert len(read_text(tmp_path, f"brand,n\n{half}{middle}{half}{end}")[0]["n"]) == 40 + kept
+
+
+def workbook(rows, merged=()):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save(file)
+    return file.getvalue()
+
+
+def test_merged_cells_and_remarks_beside_a_sheets_table(tmp_path):
+    rows = [
+        ["site", "body", None],
+        [None, "mass", "age"],
+        ["A", 1, 2],
+        [None, 3, 4, None, "odd"],
+        [None, 5, 6],
+    ]
+    columns, notes = read_text(tmp_path, workbook(rows, ["A1:A2", "B1:C1", "A3:A4"]))
+    assert columns == {"site": ["A", "A", None], "body mass": [1, 3, 5], "body age": [2, 4, 6]}
+    assert "right of the table on 1 line (4)" in notes
+
+
+@pytest.mark.parametrize("read", [{}, {"decimal": ","}])
+def test_a_sheets_numbers_owe_nothing_to_the_marks_in_its_text(tmp_path, read):
+    columns, _ = read_text(tmp_path, workbook([["a", "b"], [1.125, "0,5"], [2, "1.125,5"]]), read=read)
+    assert columns == {"a": [1.125, 2], "b": [0.5, 1125.5]}
+
+
+def test_formulas_without_values_are_reported(tmp_path):
+    assert "no saved value" in read_text(tmp_path, workbook([["a", "b"], [1, "=A2"], [2, "=A3"]]))[1]
 
 
 def test_every_mended_line_is_reported(tmp_path):

@@ -5,6 +5,7 @@ import tomllib
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from support.tables import loaded, patients
 from wareyard.cli import init
@@ -48,6 +49,23 @@ def test_ambiguities_become_guesses_to_check(tmp_path):
     dose = np.where(np.arange(120) % 4, np.arange(120).astype(str), "trace")
     keys, _ = drafted(tmp_path, patients().assign(visit=["01/02/2023", "03/04/2023"] * 60, dose=dose))
     assert (keys["read"], keys["drop"]) == ({"dates": "day-first"}, ["dose"])
+
+
+def test_a_column_that_gives_the_target_away_names_no_parties(tmp_path):
+    table = patients(900)
+    keys, _ = drafted(tmp_path, table.assign(site=table.outcome.str.upper()))
+    assert keys["party"] == ["smoker"]
+
+
+def test_large_images_are_shrunk(tmp_path):
+    for number, pixels in enumerate(
+        np.random.default_rng(0).integers(256, size=(60, 70, 70), dtype=np.uint8)
+    ):
+        (folder := tmp_path / "images" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    assert run_init(tmp_path / "images", "--out", tmp_path / "s.toml") == 0
+    keys = tomllib.loads((tmp_path / "s.toml").read_text(encoding="utf-8"))["data"]
+    assert loaded(tmp_path, **keys).schema.image_shape == (28, 28)
 
 
 def test_the_printed_draft_works_from_anywhere_and_no_file_is_overwritten(tmp_path, capsys, monkeypatch):

@@ -50,7 +50,7 @@ def test_seven_parties_hold_each_row_once(by, task):
             {"partition": {"by": "classes", "classes": [[0], [0]], "shares": [[99], [1]]}},
             "'party-2' would have",
         ),
-        ({"party": "site", "min_rows": 1000}, "No party has 1000 rows"),
+        ({"party": "site", "min_rows": 1000}, "No party has 1000 rows.*Add min_rows = 20 under"),
         ({"party": "sight"}, "Did you mean 'site'"),
         ({"party": "site", "features": ["a", "y"]}, "give the answer away"),
         ({"party": "site", "kind": "hmr", "task": "regression"}, "needs classes"),
