@@ -22,8 +22,7 @@ from wareyard.models.operators import VERSIONS
 Array = NDArray[Any]
 
 _FOLDED = {"Constant", "ConstantOfShape", "Expand", "Mod", "Range", "Shape", "Size"}
-# These pass their first input through. An imputer has nothing to do, because rows are always finite.
-_PASSED = {"Dropout", "Identity", "Imputer", "ZipMap"}
+_PASSED = {"Dropout", "Identity", "ZipMap"}  # These pass their first input through.
 _DROPPED_ATTRIBUTES = {"allowzero", "nodes_hitrates", "nodes_missing_value_tracks_true"}
 _PROBES = (2, 3)  # numbers of rows; what differs between the two depends on the batch
 
@@ -50,7 +49,7 @@ class Source:
 
     def origin(self, name: str) -> str:
         for _ in range(MAX_NODES):
-            if name not in self._makers or self._makers[name].op_type not in _PASSED:
+            if name not in self._makers or not _passes(self._makers[name]):
                 break
             name = self._makers[name].input[0]
         return name
@@ -120,6 +119,13 @@ def adopt(graph: Graph, value: str, model: ModelProto) -> str:
         names |= {old: new for old, new in zip(node.output, made, strict=True) if old}
     require(source.output in names, "the model's scores do not depend on its input")
     return names[source.output]
+
+
+def _passes(node: NodeProto) -> bool:
+    """An imputer of NaN has nothing to do, because rows are always finite. One of another value has."""
+    if node.op_type == "Imputer":
+        return any(each.name == "replaced_value_float" and np.isnan(each.f) for each in node.attribute)
+    return node.op_type in _PASSED
 
 
 def _split(source: Source, columns: int) -> tuple[list[NodeProto], dict[str, list[Array]]]:

@@ -17,6 +17,7 @@ from wareyard.models.check import parse
 from wareyard.models.graph import Graph
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 from wareyard.models.model import Model
+from wareyard.models.one_hot import convert_one_hot
 from wareyard.models.operators import ML
 
 CHECKED_ROWS = 200
@@ -56,7 +57,10 @@ def export(estimator: Any, sample: Floats) -> Model:
         model = graph.finish(graph.cast(scores), expected[0].size)
         _compare(model.scores(rows), expected.reshape(len(rows), -1))
     except Exception as error:  # Converters, and the user's own `predict`, may raise anything.
-        raise ModelError(f"cannot export {name}: {first_line(error)}") from error
+        cause = first_line(error)
+        if "unknown categories" in cause:
+            cause = 'it meets values that it was not fitted on, so its encoder needs handle_unknown="ignore"'
+        raise ModelError(f"cannot export {name}: {cause}") from error
     return model
 
 
@@ -121,9 +125,17 @@ def _from_sklearn(graph: Graph, estimator: Any, rows: Floats) -> str:
 
 
 def _converted(graph: Graph, estimator: Any, rows: Floats) -> str:
-    import skl2onnx
+    from skl2onnx import convert_sklearn
+    from skl2onnx.common.data_types import FloatTensorType
+    from sklearn.preprocessing import OneHotEncoder
 
-    return adopt(graph, graph.INPUT, skl2onnx.to_onnx(estimator, rows[:1], target_opset={"": 18, ML: 3}))
+    model = convert_sklearn(
+        estimator,
+        initial_types=[("X", FloatTensorType([None, rows.shape[1]]))],
+        target_opset={"": 18, ML: 3},
+        custom_conversion_functions={OneHotEncoder: convert_one_hot},
+    )
+    return adopt(graph, graph.INPUT, model)
 
 
 def _writer(estimator: Any) -> Callable[[Graph, str, Any], str] | None:
@@ -185,12 +197,27 @@ def _from_torch(graph: Graph, module: Any, rows: Floats) -> tuple[str, Floats]:
     return adopt(graph, graph.INPUT, ModelProto.FromString(file.getvalue())), expected
 
 
-def _from_onnx(graph: Graph, file: str | Path | bytes, rows: Floats) -> tuple[str, Floats]:
+def classes_of(estimator: Any) -> list[Any] | None:
+    """The labels of the exported model's columns, if the original names them."""
+    if not isinstance(estimator, str | Path | bytes):
+        return np.asarray(estimator.classes_).tolist() if hasattr(estimator, "classes_") else None
+    for node in reversed(_read(estimator).graph.node):
+        for attribute in node.attribute:
+            if attribute.name.startswith("classlabels_"):
+                return [*attribute.ints, *(text.decode(errors="replace") for text in attribute.strings)]
+    return None
+
+
+def _read(file: str | Path | bytes) -> ModelProto:
     if not isinstance(file, bytes):
         with Path(file).open("rb") as opened:
             file = opened.read(MAX_BYTES + 1)
     require(len(file) <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    model = parse(file)
+    return parse(file)
+
+
+def _from_onnx(graph: Graph, file: str | Path | bytes, rows: Floats) -> tuple[str, Floats]:
+    model = _read(file)
     scores = adopt(graph, graph.INPUT, model)
     source = Source(model)
     size = source.batch or len(rows)  # A graph saved for a fixed number of rows is given just that many.

@@ -23,6 +23,7 @@ from wareyard.models.openmp import import_lightgbm
 Labels = NDArray[Any]
 
 ODDS = 4  # the log-odds that an SVM's margin of 1 stands for; its scores are not calibrated further
+GIVEN = "It is given an array without column names, with numbers standardised and categories one-hot."
 
 
 def fit(learner: Learner, X: Floats, y: Labels, classes: int | None, rng: np.random.Generator) -> Model:
@@ -181,11 +182,12 @@ def _estimator(
         try:
             estimator.fit(X.copy(), y)  # The rows may be a view of what other parties hold too.
         except Exception as error:
-            raise InputError(f"{settings.path!r} cannot be fitted: {first_line(error)}") from error
+            raise InputError(
+                f"{settings.path!r} cannot be fitted: {first_line(error).rstrip('.')}. {GIVEN}"
+            ) from error
     model = export(estimator, X)
     if model.outputs != (classes or 1):
         task = "regression" if classes is None else "classification"
-        raise InputError(
-            f"{settings.path!r} gives {model.outputs} scores a row, so it does not suit this {task}"
-        )
+        scores = "one score" if model.outputs == 1 else f"{model.outputs} scores"
+        raise InputError(f"{settings.path!r} gives {scores} a row, so it does not suit this {task}")
     return adopt(graph, graph.INPUT, parse(model.onnx))

@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from wareyard.base import Floats
 from wareyard.errors import InputError
 from wareyard.models.model import Model
@@ -12,17 +10,19 @@ from wareyard.models.model import Model
 
 def as_model(estimator: Any, sample: Floats, classes: Sequence[Hashable] | None) -> Model:
     """Exports an estimator, with a column for each of `classes`, whichever of them it has seen."""
-    from wareyard.models.export import export
+    from wareyard.models.export import classes_of, export
     from wareyard.models.max_model import join
 
     model = export(estimator, sample)
-    if not hasattr(estimator, "classes_"):
+    known = classes_of(estimator)
+    # A file's labels may be mere numbers for the market's classes. Its columns are then taken in order.
+    named = known is not None and len(known) == model.outputs and all(k in (classes or ()) for k in known)
+    if known is None or not (named or hasattr(estimator, "classes_")):
         return model
     if classes is None:
         raise InputError(
             "The model is a classifier, and the market, which has no classes, is for regression."
         )
-    known = np.asarray(estimator.classes_).tolist()
     if unknown := [label for label in known if label not in classes]:
         raise InputError(f"The model has the class {unknown[0]!r}, which is not among {list(classes)[:20]}.")
     places = [classes.index(label) for label in known]

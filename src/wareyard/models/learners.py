@@ -17,6 +17,14 @@ from wareyard.models.openmp import import_lightgbm
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
+_HOW_TO_NAME = (
+    "An import path looks like 'sklearn.ensemble.RandomForestClassifier'. "
+    "A module of your own must be installed, or its folder on PYTHONPATH."
+)
+_READY_FILE = (
+    "A scenario's parties train their own models. Submit a ready file to a wareyard.Market in Python."
+)
+
 
 class Kind(Settings, frozen=True, tag_field="kind", tag=str.lower):
     """A learner's settings. In a scenario, `kind` is the class's name in lower case."""
@@ -93,7 +101,10 @@ class Estimator(Kind, frozen=True):
         except Exception as error:
             raise InputError(f"cannot make {self.path!r}: {first_line(error)}") from error
         if not hasattr(estimator, "fit"):
-            raise InputError(f"{self.path!r} does not make an estimator: the result has no `fit`")
+            raise InputError(
+                f"{self.path!r} does not make an estimator: the result has no `fit`. "
+                "A PyTorch module needs a method fit(X, y) that trains it."
+            )
         if hasattr(estimator, "get_params"):
             unset = [name for name, value in estimator.get_params().items() if value is None]
             estimator.set_params(**{name: seed for name in unset if name.endswith("random_state")})
@@ -136,13 +147,15 @@ def train(
 
 def imported(path: str) -> Any:
     """The class or function that a dotted path names."""
+    if ".py:" in path:
+        raise InputError(f"cannot import {path!r}. {_HOW_TO_NAME}")
     module_name, _, name = path.rpartition(".")
     if module_name.partition(".")[0] == "lightgbm":
         import_lightgbm()
     try:
         module = importlib.import_module(module_name)
     except Exception as error:  # Importing runs the user's code.
-        hint = "An import path looks like 'sklearn.ensemble.RandomForestClassifier'."
+        hint = _READY_FILE if name == "onnx" else _HOW_TO_NAME
         raise InputError(f"cannot import {path!r}: {first_line(error)}. {hint}") from error
     if not hasattr(module, name):
         public = (each for each in dir(module) if not each.startswith("_"))
