@@ -13,4 +13,4 @@ class Keeper(Protocol):
         """Read afresh each time, so that the pages need not fit in memory together."""
 
     def keep(self, lane: str, changes: Sequence[Any]) -> None:
-        """Returns once they are on disk. A resumed run hands over the same changes again, in the same order."""
+        """Returns once they are on disk. A resumed run hands over the same changes again, in order."""
