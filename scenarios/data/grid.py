@@ -108,6 +108,7 @@ def _transpose(name: str, rows: Iterator[Row], width: int) -> tuple[list[pa.Chun
         total += len(batch)
         check_table(quote(name), total, width)
         lines.append(np.array([line for line, _ in batch]))
-        for column, cells in zip(chunks, zip(*(cells for _, cells in batch), strict=True), strict=True):
-            column.append(pa.array(cells, pa.string()))
+        flat = pa.array(list(chain.from_iterable(cells for _, cells in batch)), pa.large_string())
+        for place, column in enumerate(chunks):
+            column.append(flat.take(np.arange(place, len(flat), width)).cast(pa.string()))
     return [pa.chunked_array(column, pa.string()) for column in chunks], np.concatenate(lines)
