@@ -16,6 +16,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -23,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from wareyard.models.export import export
+from wareyard.models.max_model import join
 from wareyard.models.model import ModelError
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -54,6 +56,20 @@ CLASSIFIERS = {
         make_column_transformer((preprocessing.MinMaxScaler(), [0, 1]), (preprocessing.OneHotEncoder(), [3])),
         linear_model.LogisticRegression(),
     ),
+    "search": lambda: RandomizedSearchCV(
+        lightgbm.LGBMClassifier(**TREES), {"num_leaves": [3]}, n_iter=1, cv=2
+    ),
+    "nested pipeline": lambda: make_pipeline(
+        "passthrough", preprocessing.StandardScaler(), make_pipeline(PCA(3), lightgbm.LGBMClassifier(**TREES))
+    ),
+    "vote": lambda: make_pipeline(
+        PCA(3),
+        ensemble.VotingClassifier(
+            [("a", GaussianNB()), ("b", "drop"), ("c", lightgbm.LGBMClassifier(**TREES))],
+            voting="soft",
+            weights=[1, 5, 2],
+        ),
+    ),
     "lightgbm pipeline": lambda: make_pipeline(
         preprocessing.RobustScaler(), lightgbm.LGBMClassifier(**TREES)
     ),
@@ -68,6 +84,7 @@ REGRESSORS = {
     "mlp": lambda: MLPRegressor(hidden_layer_sizes=8, max_iter=20, random_state=0),
     "polynomial": lambda: make_pipeline(preprocessing.PolynomialFeatures(), linear_model.Lasso(0.1)),
     "lightgbm": lambda: lightgbm.LGBMRegressor(**TREES),
+    "vote": lambda: ensemble.VotingRegressor([("a", svm.SVR()), ("b", lightgbm.LGBMRegressor(**TREES))]),
     "lightgbm poisson": lambda: lightgbm.LGBMRegressor(objective="poisson", **TREES),
     "lightgbm forest": lambda: lightgbm.LGBMRegressor(boosting_type="rf", colsample_bytree=0.5, **TREES),
     "lightgbm without splits": lambda: lightgbm.LGBMRegressor(min_child_samples=200, **TREES),
@@ -83,6 +100,14 @@ def test_classifier_keeps_its_probabilities_and_drops_its_labels(name, classes):
     assert b"secret" not in model.onnx
 
 
+def test_models_from_different_converters_join_into_one():
+    names = ("bayes", "lightgbm", "forest", "histogram boosting", "svc", "adaboost", "logistic")
+    models = [export(CLASSIFIERS[name]().fit(X, LABELS[3]), X) for name in names]
+    joined = join([(range(3 * i, 3 * i + 3), model) for i, model in enumerate(models)], 3 * len(names))
+    apart = np.hstack([model.scores(FRESH) for model in models])
+    np.testing.assert_allclose(joined.scores(FRESH), apart, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressor_keeps_its_predictions(name):
     fitted = REGRESSORS[name]().fit(X, VALUE + 20)
@@ -91,7 +116,14 @@ def test_regressor_keeps_its_predictions(name):
 
 @pytest.mark.parametrize("classes", LABELS)
 @pytest.mark.parametrize(
-    "make", [svm.LinearSVC, svm.SVC, linear_model.RidgeClassifier, linear_model.Perceptron]
+    "make",
+    [
+        svm.LinearSVC,
+        svm.SVC,
+        linear_model.RidgeClassifier,
+        linear_model.Perceptron,
+        lambda: GridSearchCV(svm.SVC(), {"C": [1]}, cv=2),
+    ],
 )
 def test_classifier_without_probabilities_keeps_its_labels(make, classes):
     fitted = make().fit(X, LABELS[classes])
@@ -140,6 +172,11 @@ def test_export_that_differs_from_the_original_is_refused():
         (lambda: lightgbm.LGBMRegressor(**TREES).fit(X, X[:, 3], categorical_feature=[3]), "categorical"),
         (lambda: lightgbm.LGBMRegressor(linear_tree=True, **TREES).fit(X, VALUE), "linear trees"),
         (lambda: linear_model.Ridge().fit(X[:, :2], VALUE), "features"),
+        (
+            lambda: make_pipeline(preprocessing.SplineTransformer(), svm.SVR()).fit(X, VALUE),
+            "no converter for SplineTransformer",
+        ),
+        (lambda: ensemble.VotingClassifier([("a", GaussianNB())]).fit(X, LABELS[2]), "neither predict_proba"),
         (lambda: {"weights": 1}, "not an estimator"),
         (lambda: "absent.onnx", "No such file"),
         (lambda: b"\x80\x04N.", "pickle"),

@@ -1,10 +1,12 @@
 """Models that users fitted themselves, as a market takes them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import skl2onnx
 from onnx import TensorProto, helper
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -31,6 +33,23 @@ def test_a_one_hot_pipeline_is_admitted_and_predicts_as_before(drop):
     fitted, market = pipeline(handle_unknown="ignore", drop=drop), wareyard.Market(classes=["no", "yes"])
     market.submit(fitted, wareyard.Specification.fit(X))
     assert market.search(X).predict(X).tolist() == fitted.predict(X).tolist()
+
+
+@pytest.mark.parametrize("numeric", [["dose"], make_column_selector("dose"), [True, False, False]])
+def test_a_pipeline_that_picks_columns_by_name_is_admitted(numeric):
+    frame = pd.DataFrame(X, columns=["dose", "ward", "shift"])
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["ward"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), numeric),
+        remainder="passthrough",
+    )
+    fitted, market = (
+        make_pipeline(columns, LogisticRegression()).fit(frame, Y),
+        wareyard.Market(["no", "yes"]),
+    )
+    market.submit(fitted, wareyard.Specification.fit(frame))
+    assert market.search(frame).predict(frame).tolist() == fitted.predict(frame).tolist()
+    assert columns.transformers_[0][2] == ["ward"]
 
 
 def test_an_encoder_that_refuses_new_values_is_told_what_to_set():

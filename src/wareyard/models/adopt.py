@@ -99,7 +99,7 @@ class Source:
 def adopt(graph: Graph, value: str, model: ModelProto) -> str:
     """Adds the model's scores, computed from `value`, which has the graph's own columns."""
     source = Source(model)
-    graph.version = _version(source.model)
+    graph.version = version_of(source.model)
     if all(source.row_shape):
         width = prod(source.row_shape)
         require(width == graph.inputs, f"the model takes {width} columns, and the rows have {graph.inputs}")
@@ -189,13 +189,13 @@ def _refuse_external(model: ModelProto) -> None:
         require(not tensor.data_location, "the model refers to external data; save it as one file")
 
 
-def _version(model: ModelProto) -> int:
+def version_of(model: ModelProto) -> int:
     return max((opset.version for opset in model.opset_import if not opset.domain), default=0)
 
 
 def _in_known_version(model: ModelProto) -> ModelProto:
     known = VERSIONS[""]
-    if not _version(model):
+    if not version_of(model):
         model.opset_import.add(domain="", version=known[0])
-    nearest = min(max(_version(model), known[0]), known[-1])
-    return model if nearest == _version(model) else onnx.version_converter.convert_version(model, nearest)
+    nearest = min(max(version_of(model), known[0]), known[-1])
+    return model if nearest == version_of(model) else onnx.version_converter.convert_version(model, nearest)

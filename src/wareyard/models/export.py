@@ -1,6 +1,7 @@
 """Turns a user's fitted estimator, PyTorch module or ONNX file into a `Model` that predicts the same."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from onnx import ModelProto
+from scipy.special import softmax
 
 from wareyard.base import Floats
 from wareyard.models import trees
@@ -16,9 +18,11 @@ from wareyard.models.adopt import Source, adopt
 from wareyard.models.check import parse
 from wareyard.models.graph import Graph
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
+from wareyard.models.merging import adopt_all
 from wareyard.models.model import Model
 from wareyard.models.one_hot import convert_one_hot
 from wareyard.models.operators import ML
+from wareyard.models.steps import chained, steps_of
 
 CHECKED_ROWS = 200
 TOLERANCE = 1e-3  # of the spread of the original's scores
@@ -60,6 +64,8 @@ def export(estimator: Any, sample: Floats) -> Model:
         cause = first_line(error)
         if "unknown categories" in cause:
             cause = 'it meets values that it was not fitted on, so its encoder needs handle_unknown="ignore"'
+        elif lacking := re.search(r"(?:shape calculator for type '|^)<class '[\w.]*?(\w+)'>", cause):
+            cause = f"skl2onnx has no converter for {lacking[1]}"
         raise ModelError(f"cannot export {name}: {cause}") from error
     return model
 
@@ -93,45 +99,72 @@ def _convert(graph: Graph, estimator: Any, rows: Floats) -> tuple[str, Floats]:
             expected = np.column_stack([1 - expected, expected])
         return trees.add_booster(graph, graph.INPUT, estimator), expected
     require(hasattr(estimator, "predict"), "it is not an estimator, a PyTorch module or an ONNX file")
+    return _from_sklearn(graph, estimator, _named(estimator, rows))
+
+
+def _named(estimator: Any, rows: Floats) -> Any:
+    """The rows as a data frame, if the estimator was fitted on one."""
+    names = getattr(estimator, "feature_names_in_", ())
+    if not len(names):
+        return rows
+    require(len(names) == rows.shape[1], f"it takes {len(names)} features, and the rows have {rows.shape[1]}")
+    import pandas
+
+    return pandas.DataFrame(rows, columns=names)
+
+
+def _from_sklearn(graph: Graph, estimator: Any, rows: Any) -> tuple[str, Floats]:
     if hasattr(estimator, "predict_proba"):
         expected = estimator.predict_proba(rows)
-        return _from_sklearn(graph, estimator, rows), expected
+        return _add_steps(graph, steps_of(estimator)), expected
     if not hasattr(estimator, "classes_"):
-        expected = estimator.predict(rows)
-        return _from_sklearn(graph, estimator, rows), expected
+        expected = np.asarray(estimator.predict(rows))
+        return _add_steps(graph, steps_of(estimator)), expected
 
-    from scipy.special import softmax
-
+    require(hasattr(estimator, "decision_function"), "it has neither predict_proba nor decision_function")
     margins = estimator.decision_function(rows)
     margins = margins if margins.ndim == 2 else np.column_stack([-margins, margins])
     require(margins.shape[1] == len(estimator.classes_), "it has no score for each class")
-    return graph.op("Softmax", _from_sklearn(graph, estimator, rows)), softmax(margins, axis=1)
+    return graph.op("Softmax", _add_steps(graph, steps_of(estimator))), softmax(margins, axis=1)
 
 
-def _from_sklearn(graph: Graph, estimator: Any, rows: Floats) -> str:
-    """Probabilities if the estimator has them, and otherwise its margins or its prediction."""
-    piped = _is_a(estimator, "sklearn.pipeline", "Pipeline")
-    last = estimator[-1] if piped else estimator
-    write = _writer(last)
-    if write is None:
-        scores = _converted(graph, estimator, rows)
-        bare_pair = _is_a(last, "sklearn.svm", "SVC", "NuSVC") and not hasattr(last, "predict_proba")
-        # ONNX's SVM, like libsvm, counts a positive margin for the first of two classes.
-        return graph.op("Neg", scores) if bare_pair and len(last.classes_) == 2 else scores
-    value = (
-        graph.cast(_converted(graph, estimator[:-1], rows)) if piped and len(estimator) > 1 else graph.INPUT
-    )
-    return write(graph, value, last)
+def _add_steps(graph: Graph, steps: list[Any]) -> str:
+    """The last step's probabilities if it has them, and otherwise its margins or its prediction."""
+    *head, last = steps
+    if _is_a(last, "sklearn.ensemble", "VotingClassifier", "VotingRegressor"):
+        return _add_vote(graph, head, last)
+    if write := _writer(last):
+        return write(graph, graph.cast(_converted(graph, head)) if head else graph.INPUT, last)
+    scores = _converted(graph, steps)
+    bare_pair = _is_a(last, "sklearn.svm", "SVC", "NuSVC") and not hasattr(last, "predict_proba")
+    # ONNX's SVM, like libsvm, counts a positive margin for the first of two classes.
+    return graph.op("Neg", scores) if bare_pair and len(last.classes_) == 2 else scores
 
 
-def _converted(graph: Graph, estimator: Any, rows: Floats) -> str:
+def _add_vote(graph: Graph, head: list[Any], fitted: Any) -> str:
+    given = np.ones(len(fitted.estimators)) if fitted.weights is None else np.array(fitted.weights)
+    weights = given[[member != "drop" for _, member in fitted.estimators]]
+    width = len(fitted.classes_) if hasattr(fitted, "classes_") else 1
+    members = []
+    for member in fitted.estimators_:
+        own = Graph(graph.inputs)
+        scores = own.cast(_add_steps(own, head + steps_of(member)))
+        members.append(own.finish(own.op("Reshape", scores, own.integers([-1, width])), width))
+    terms = [
+        graph.op("Mul", scores, graph.constant(weight))
+        for scores, weight in zip(adopt_all(graph, members), weights / weights.sum(), strict=True)
+    ]
+    return graph.op("Sum", *terms)
+
+
+def _converted(graph: Graph, steps: list[Any]) -> str:
     from skl2onnx import convert_sklearn
     from skl2onnx.common.data_types import FloatTensorType
     from sklearn.preprocessing import OneHotEncoder
 
     model = convert_sklearn(
-        estimator,
-        initial_types=[("X", FloatTensorType([None, rows.shape[1]]))],
+        chained(steps),
+        initial_types=[("X", FloatTensorType([None, graph.inputs]))],
         target_opset={"": 18, ML: 3},
         custom_conversion_functions={OneHotEncoder: convert_one_hot},
     )

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wareyard.models.adopt import adopt
-from wareyard.models.check import parse
 from wareyard.models.graph import Graph
+from wareyard.models.merging import adopt_all
 from wareyard.models.model import Model
 
 
@@ -14,8 +13,8 @@ def join(parties: Sequence[tuple[Sequence[int], Model]], classes: int) -> Model:
     """Each party gives its classes and a model whose first columns are their probabilities."""
     graph = Graph(parties[0][1].inputs)
     scores = []
-    for own, model in parties:
-        every = adopt(graph, graph.INPUT, parse(model.onnx))
+    adopted = adopt_all(graph, [model for _, model in parties])
+    for (own, _), every in zip(parties, adopted, strict=True):
         kept = graph.op("Gather", every, graph.integers(np.arange(len(own))), axis=1)
         scores.append(graph.spread(kept, np.array(own), classes))
     return graph.finish(graph.op("Max", *scores), classes)
