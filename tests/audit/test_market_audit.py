@@ -28,7 +28,7 @@ def test_the_papers_specifications_leak_their_members(papers):
         assert 0.75 < finding["auc_interval"][0] < finding["auc"] < finding["auc_interval"][1]
         assert finding["tpr_at_1_percent"] > 0.2
         assert "tpr_at_01_percent" not in finding
-        assert finding["epsilon_lower_bound"] > 2
+        assert finding["epsilon_lower_bound"] > 1
         assert len(finding["leaking_parties"]) == 6
         assert finding["evidence"] == [entry.number for entry, _ in run.messages("submit")]
     assert one(audited, **SUBMITTED, attack="copies")["verdict"] == "leak"

@@ -18,6 +18,7 @@ _CLEAR_LEAD = 1e-4
 _FEEDING_STEPS = 6
 _NUDGE = 0.3
 _BLOCK = 4096  # rows searched at once
+_QUICK_BLOCK = 1024  # the same, where the block should stay in the processor's cache
 
 
 def cell_means(rows: Floats, owners: Ints, points: Floats) -> Floats:
@@ -31,19 +32,20 @@ def cell_means(rows: Floats, owners: Ints, points: Floats) -> Floats:
 
 
 def feed_starved(points: Floats, rows: Floats, prepared: KernelRows, min_rows: int) -> Floats:
-    """The points, with those whose cells are too small nudged towards the rows that they most nearly own."""
+    """Points whose cells are too small are nudged towards the rows that they most nearly own, or dropped."""
     points = points.copy()
     closeness = prepared.exponents(points)
+    everyone = np.arange(len(rows))
     for _ in range(_FEEDING_STEPS):
         owners = closeness.argmax(axis=1)
-        starved = np.flatnonzero(np.bincount(owners, minlength=len(points)) < min_rows)
+        starved = (np.bincount(owners, minlength=len(points)) < min_rows).nonzero()[0]
         if not len(starved) or len(points) == 1:
-            break
-        shortfall = closeness[np.arange(len(rows)), owners] - closeness[:, starved].T
-        wanted = np.argpartition(shortfall, min_rows, axis=1)[:, : min_rows + 1]
-        points[starved] += _NUDGE * (rows[wanted].mean(axis=1) - points[starved])
+            return points
+        shortfall = closeness[everyone, owners] - closeness.T[starved]
+        wanted = shortfall.argpartition(min_rows, axis=1)[:, : min_rows + 1]
+        points[starved] += _NUDGE * (rows[wanted].sum(axis=1) / (min_rows + 1) - points[starved])
         closeness[:, starved] = prepared.exponents(points[starved])
-    return points
+    return points[well_fed(-closeness, min_rows)]
 
 
 def well_fed(distances: Floats, min_rows: int) -> Ints:
@@ -65,8 +67,10 @@ def well_fed(distances: Floats, min_rows: int) -> Ints:
     return np.flatnonzero(alive)
 
 
-def drop_starved(points: Floats, rows: Floats, min_rows: int) -> Floats:
+def drop_starved(points: Floats, rows: Floats, prepared: KernelRows, min_rows: int) -> Floats:
     """The points that are clearly the nearest of at least `min_rows` rows, once the others are gone."""
+    if _plainly_fed(points, prepared, min_rows):
+        return points
     distances = squared_distances(rows, points)
     kept = well_fed(distances, min_rows)
     while len(kept) > 1:
@@ -82,18 +86,36 @@ def drop_starved(points: Floats, rows: Floats, min_rows: int) -> Floats:
     return points[kept]
 
 
-def keep_off_rows(points: Floats, sample: Floats, rows: Floats) -> Floats:
+def _plainly_fed(points: Floats, prepared: KernelRows, min_rows: int) -> bool:
+    """A quick proof that `drop_starved` would drop nothing. It reads only as many rows as it needs."""
+    extended, error = prepared.extend(prepared.scaled(points)), prepared.rounding(points)
+    counts = np.zeros(len(points), np.intp)
+    for start in range(0, len(prepared.extended), _QUICK_BLOCK):
+        closeness = extended @ prepared.extended[start : start + _QUICK_BLOCK].T
+        near = closeness >= (closeness.max(axis=0) - error) / (1 - 2 * _CLEAR_LEAD) - error
+        near &= near.sum(axis=0, dtype=np.uint16) == 1
+        counts += near.sum(axis=1, dtype=np.uint16)
+        if counts.min() >= min_rows:
+            return True
+    return False
+
+
+def keep_off_rows(points: Floats, sample: Floats, prepared: KernelRows, rows: Floats) -> Floats:
     """The points, with each near copy of any of `rows` sent back to the mean of its cell in `sample`.
 
     With few columns the mean itself can fall beside a row by chance. It is then pushed just clear of it.
     """
     if len(rows) == 1:
         return points
-    copies, _, _ = _near_copies(points, rows)
+    copies = _suspects(points, prepared) if rows is sample else np.ones(len(points), bool)
+    if copies.any():
+        copies[copies] = _near_copies(points[copies], rows)[0]
     if not copies.any():
         return points
     points = points.copy()
-    means = cell_means(sample, squared_distances(points, sample).argmin(axis=0), points)[copies]
+    owners = prepared.exponents(points).argmax(axis=1)
+    theirs = copies[owners]
+    means = cell_means(sample[theirs], owners[theirs], points)[copies]
     still, nearest, radius = _near_copies(means, rows)
     away = means[still] - rows[nearest[still]]
     away[~away.any(axis=1)] = 1
@@ -101,6 +123,23 @@ def keep_off_rows(points: Floats, sample: Floats, rows: Floats) -> Floats:
     means[still] = rows[nearest[still]] + away
     points[copies] = means
     return points
+
+
+def _suspects(points: Floats, prepared: KernelRows) -> NDArray[np.bool_]:
+    """The points that may be near copies, found quickly: their nearest row is far nearer than the next.
+
+    The gap between those two rows is at most the sum of their distances from the point.
+    """
+    extended, error = prepared.extend(prepared.scaled(points)), prepared.rounding(points)
+    each, best = np.arange(len(points)), []
+    for start in range(0, len(prepared.extended), _QUICK_BLOCK):
+        closeness = extended @ prepared.extended[start : start + _QUICK_BLOCK].T
+        for _ in range(2):
+            nearest = closeness.argmax(axis=1)
+            best.append(closeness[each, nearest])
+            closeness[each, nearest] = -np.inf
+    first, second = np.sort(-np.array(best, np.float64), axis=0)[:2]
+    return np.asarray(second + error > (1 / _KEEP_OUT - 1) ** 2 * (first - error))
 
 
 def _near_copies(points: Floats, rows: Floats) -> tuple[NDArray[np.bool_], Ints, Floats]:

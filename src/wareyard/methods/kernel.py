@@ -1,5 +1,7 @@
 """The Gaussian kernel k(x, z) = exp(−γ‖x − z‖²), arranged as one matrix product and one `exp`."""
 
+import copy
+
 import numpy as np
 
 from wareyard.base import Floats
@@ -19,39 +21,68 @@ def squared_distances(left: Floats, right: Floats) -> Floats:
 
 
 class KernelRows:
-    """Rows prepared once, so that their kernel with many sets of points is cheap."""
+    """Rows prepared once, so that their kernel with many sets of points is cheap.
+
+    In scaled coordinates the exponent is −½‖u − v‖²: the product of (u, −½‖u‖², 1) and (v, 1, −½‖v‖²).
+    """
 
     def __init__(self, rows: Floats, gamma: float) -> None:
-        self._gamma = gamma
+        self._scale = np.sqrt(2 * gamma)
         self._centre = rows.mean(axis=0, dtype=np.float64)
         centred = rows - self._centre
         reach = gamma * _squared_norms(centred)
         # Points that are far from all the rows have no kernel with them to lose, so the rows decide.
         self.dtype = np.dtype(np.float32 if reach.max() <= _FLOAT32_REACH else np.float64)
-        self._extended = np.empty((len(rows), rows.shape[1] + 2), self.dtype)
-        self._extended[:, :-2] = centred * np.sqrt(2 * gamma)
-        self._extended[:, -2] = -reach
-        self._extended[:, -1] = 1
+        self.extended = np.empty((len(rows), rows.shape[1] + 2), self.dtype)
+        self.extended[:, :-2] = centred * self._scale
+        self.extended[:, -2] = -reach
+        self.extended[:, -1] = 1
+
+    def first(self, count: int) -> "KernelRows":
+        """The first rows, in the same coordinates."""
+        if count >= len(self.extended):
+            return self
+        fewer = copy.copy(self)
+        fewer.extended = self.extended[:count]
+        return fewer
+
+    def scaled(self, points: Floats) -> Floats:
+        return (points - self._centre) * self._scale
+
+    def unscaled(self, scaled: Floats) -> Floats:
+        return scaled / self._scale + self._centre
+
+    def extend(self, scaled: Floats) -> Floats:
+        """Scaled points, as the factor that goes with `extended`."""
+        extended = np.empty((len(scaled), scaled.shape[1] + 2), self.dtype)
+        reach = _squared_norms(scaled) / 2
+        if self.dtype == np.float32 and reach.max(initial=0) > 1e30:
+            # A point too far out to be written in float32 stays out of the rows' reach.
+            scaled, reach = scaled * (reach <= 1e30)[:, None], np.minimum(reach, 1e30)
+        extended[:, :-2] = scaled
+        extended[:, -2] = 1
+        extended[:, -1] = -reach
+        return extended
 
     def exponents(self, points: Floats) -> Floats:
         """−γ‖x − z‖², of shape (rows, points)."""
-        centred = points - self._centre
-        extended = np.empty((len(points), points.shape[1] + 2), self.dtype)
-        reach = self._gamma * _squared_norms(centred)
-        if self.dtype == np.float32:
-            # A point too far out to be written in float32 stays out of the rows' reach.
-            centred[reach > 1e30], reach = 0, np.minimum(reach, 1e30)
-        extended[:, :-2] = centred * np.sqrt(2 * self._gamma)
-        extended[:, -2] = 1
-        extended[:, -1] = -reach
-        return self._extended @ extended.T
+        return self.extended @ self.extend(self.scaled(points)).T
+
+    def rounding(self, points: Floats) -> float:
+        """A bound on the error of any of `exponents`."""
+        reach = _squared_norms(self.scaled(points)).max() / 2 - self.extended[:, -2].min()
+        precision = np.finfo(self.dtype.name)
+        return float(2 * (self.extended.shape[1] + 2) * (precision.eps * reach + precision.tiny))
 
     def kernel(self, points: Floats) -> Floats:
         """k(x, z), of shape (rows, points)."""
-        exponents = self.exponents(points)
-        # The floor keeps clear of subnormal numbers, on which every later product is a hundred times slower.
-        np.clip(exponents, -60, 0, out=exponents)
-        return np.exp(exponents, out=exponents)
+        return exponentiate(self.exponents(points))
+
+
+def exponentiate(exponents: Floats) -> Floats:
+    """In place. The floor keeps clear of subnormal numbers, which slow later products a hundredfold."""
+    exponents.clip(-60, 0, out=exponents)
+    return np.exp(exponents, out=exponents)
 
 
 def gaussian(left: Floats, right: Floats, gamma: float) -> Floats:

@@ -1,18 +1,28 @@
 """Reduces rows to a few weighted points with nearly the same kernel mean embedding (ELSI, Eq. 1)."""
 
+import sys
+
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.methods.cells import cell_means, drop_starved, feed_starved, keep_off_rows, well_fed
-from wareyard.methods.kernel import KernelRows, gaussian
-from wareyard.methods.simplex import simplex_objective, solve_simplex
+from wareyard.methods.cells import (
+    cell_means,
+    drop_starved,
+    feed_starved,
+    keep_off_rows,
+)
+from wareyard.methods.embedding import Embedding
+from wareyard.methods.kernel import KernelRows
 
 # A larger table is fitted on a sample of this many rows, which adds at most its inverse to MMD² on average.
 _SAMPLE = 50_000
 _SEEDING_ROWS_PER_POINT = 20
 _LLOYD_STEPS = 2
-_DESCENT_STEPS = (4, 4, 3)
-_DAMPING = 0.3
+_LEAST_ROWS = 1000
+# Each stage's steps, and the most rows for each point that it looks at. Only the last needs them all.
+_STAGES = ((4, 10), (3, 40), (2, sys.maxsize))
+# With this many times the rows that the points need, few points starve, and feeding waits for the last stage.
+_AMPLE = 8
 
 
 def reduce_rows(
@@ -25,80 +35,47 @@ def reduce_rows(
     count = max(1, min(size, len(rows) // min_rows))
     if count == len(rows):
         return rows.astype(np.float32), mass
-    embedding = _Embedding(rows, mass, gamma)
-    points = _k_means(rows, count, gamma, rng)
-    for steps in _DESCENT_STEPS:
-        points = embedding.descend(points, steps)
-        if min_rows > 1:
-            points = feed_starved(points, rows, embedding.rows, min_rows)
-            points = points[well_fed(-embedding.rows.exponents(points), min_rows)]
+    order = rng.permutation(len(rows))  # From here on, the first rows are a sample.
+    rows, mass = rows[order], mass[order]
+    prepared = KernelRows(rows, gamma)
+    points = _k_means(rows, prepared, count)
+    for steps, rows_per_point in _STAGES:
+        seen = max(rows_per_point * count, _LEAST_ROWS)
+        embedding = Embedding(prepared, mass, seen)
+        # Points that no rule holds back have further to go.
+        points = embedding.descend(points, steps + (min_rows == 1))
+        if min_rows > 1 and (seen >= len(rows) or len(rows) <= _AMPLE * min_rows * count):
+            points = feed_starved(points, rows, prepared, min_rows)
     if min_rows > 1:
         # From here on points are only removed, which can neither starve another nor bring one near a row.
-        points = keep_off_rows(points, rows, rows if len(X) <= most else _distinct(X)[0])
-        points = drop_starved(points.astype(np.float32), rows, min_rows)
+        points = keep_off_rows(points, rows, prepared, rows if len(X) <= most else _distinct(X)[0])
+        points = drop_starved(points.astype(np.float32), rows, prepared, min_rows)
     points = points.astype(np.float32)
     weights = embedding.best_weights(points)
     return points[weights > 0], weights[weights > 0]
 
 
-class _Embedding:
-    """The rows' empirical embedding, and the two halves of Eq. 1 against it."""
-
-    def __init__(self, rows: Floats, mass: Floats, gamma: float) -> None:
-        self.rows = KernelRows(rows, gamma)
-        self._gamma = gamma
-        self._centre = mass @ rows
-        moments = np.column_stack([(rows - self._centre) * mass[:, None], mass])
-        self._moments = moments.astype(self.rows.dtype)
-
-    def best_weights(self, points: Floats) -> Floats:
-        """The optimal β for fixed points."""
-        _, density, gram = self._measure(points)
-        return solve_simplex(gram, density)
-
-    def descend(self, points: Floats, steps: int) -> Floats:
-        """Damped Gauss-Newton steps on the points. A step that does not lower Eq. 1 is halved instead."""
-        pull, density, gram = self._measure(points)
-        weights = solve_simplex(gram, density)
-        # A point without weight has no gradient, and would never come back.
-        weights = 0.8 * weights + 0.2 / len(points)
-        value, length = simplex_objective(gram, density, weights), 1.0
-        for _ in range(steps):
-            centred = points - self._centre
-            crowd = gram @ weights
-            force = pull - gram @ (weights[:, None] * centred) - (density - crowd)[:, None] * centred
-            damping = _DAMPING * crowd + np.maximum(density - crowd, 0)
-            moved = points + length * np.linalg.solve(gram * weights + np.diag(damping), force)
-            trial = self._measure(moved)
-            trial_value = simplex_objective(trial[2], trial[1], weights)
-            if trial_value < value:
-                points, value, (pull, density, gram) = moved, trial_value, trial
-            else:
-                length /= 2
-        return points
-
-    def _measure(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        """At each point z: the rows' mean of k(x, z)·x, their mean of k(x, z), and the other points' k."""
-        sums = (self.rows.kernel(points).T @ self._moments).astype(np.float64)
-        return sums[:, :-1], sums[:, -1], gaussian(points, points, self._gamma).astype(np.float64)
-
-
 def _distinct(X: Floats) -> tuple[Floats, Floats]:
-    """The rows that differ in float32, and the share of `X` that each makes up."""
+    """The rows that differ in float32, and the share of `X` that each makes up. Their order is not `X`'s."""
     rows = np.ascontiguousarray(X, np.float32) + np.float32(0)  # adding zero turns −0.0 into 0.0
+    # Hashes sort far faster than rows, and where they all differ, so do the rows.
+    hashes = rows.view(np.uint32) @ np.cumprod(np.full(rows.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    order = hashes.argsort()
+    if np.diff(hashes[order]).all():
+        return rows[order].astype(np.float64), np.full(len(rows), 1 / len(rows))
     as_bytes = rows.view(np.dtype((np.void, rows.strides[0]))).ravel()
     _, first, counts = np.unique(as_bytes, return_index=True, return_counts=True)
     return rows[first].astype(np.float64), counts / len(X)
 
 
-def _k_means(rows: Floats, count: int, gamma: float, rng: np.random.Generator) -> Floats:
-    """A few of Lloyd's steps on a sample.
+def _k_means(rows: Floats, prepared: KernelRows, count: int) -> Floats:
+    """A few of Lloyd's steps on the first rows.
 
     Seeds are spread over coarse clusters in proportion to their size. k-means++ would seek out the
     outliers, which must not get points of their own.
     """
-    sample = rows[rng.permutation(len(rows))[: count * _SEEDING_ROWS_PER_POINT]]
-    prepared = KernelRows(sample, gamma)
+    sample = rows[: count * _SEEDING_ROWS_PER_POINT]
+    prepared = prepared.first(len(sample))
 
     def settle(points: Floats) -> Floats:
         for _ in range(_LLOYD_STEPS):
