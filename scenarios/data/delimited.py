@@ -33,6 +33,7 @@ BYTE_ORDER_MARKS = {
 
 def read_delimited(name: str, data: bytes, reading: Reading, notes: list[str]) -> Table:
     data = _as_utf8(name, data, reading.encoding, notes).removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
+    data = _unpadded(name, data, notes)
     if b"\0" in data:
         raise InputError(
             f"{quote(name)} is not a table that wareyard reads: it holds binary data. "
@@ -46,10 +47,18 @@ def read_delimited(name: str, data: bytes, reading: Reading, notes: list[str]) -
     if separator != "," and not reading.separator:
         notes.append(f"{quote(name)} is separated by {separator!r}.")
     # An estimate that takes no parsing, so that a table far past the limits is refused at once.
-    lines = data.count(b"\n") + 1
+    lines = max(data.count(b"\n"), data.count(b"\r")) + 1
     check_table(quote(name), lines - HEAD_ROWS, min(data.count(separator.encode()) // lines + 1, MAX_COLUMNS))
     table = read_grid(name, _rows(name, data, separator), reading.header, notes)
     return replace(table, semicolons=separator == ";")
+
+
+def _unpadded(name: str, data: bytes, notes: list[str]) -> bytes:
+    """Databases pad fixed-width text with NULs, and some write one for an empty value."""
+    if b"\0" not in data or re.search(rb"[\x01-\x08]", data):
+        return data
+    notes.append(f"{quote(name)} has values that end in NUL characters, which were removed.")
+    return re.sub(rb'(?<!\0)\0++(?=[\t;|," \r\n])', b"", data)
 
 
 def _unwrapped(name: str, data: bytes, notes: list[str]) -> bytes:

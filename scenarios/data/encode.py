@@ -10,7 +10,7 @@ from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.scenarios.data.column import MISSING, Column, find, match
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS
-from wareyard.scenarios.data.notes import quote, some
+from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
 
 # A wild test value must not overflow float32, or float16 on the wire.
@@ -53,6 +53,8 @@ def encode_table(
     start = 0
     for name, encoding in encodings.items():
         _fill(X[:, start : start + len(groups[name])], name, columns[name].take(rows), encoding)
+        if name in supplied and encoding.categories:
+            _report_unlisted(name, columns[name].take(rows).as_category(), encoding, notes)
         start += len(groups[name])
     gaps = {
         name: int((~columns[name].present[rows]).sum()) for name, e in encodings.items() if not e.categories
@@ -146,11 +148,32 @@ def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
     return Encoding(categories=tuple(labels[code] for code in kept))
 
 
+def _places(column: Column, encoding: Encoding) -> Ints:
+    """For each row, its category's place in the encoding, or -1. Case and spacing may differ."""
+    labels = (MISSING, *column.labels)
+    known = {label: code for code, label in enumerate(labels)}
+    places = np.full(len(labels), -1)
+    for loosely in (True, False):  # so that the exact spelling wins
+        for place, label in enumerate(map(str, encoding.categories)):
+            if (label not in known) == loosely and (found := match(label, known)) is not None:
+                places[known[found]] = place
+    return places[column.values + 1]
+
+
+def _report_unlisted(name: str, column: Column, encoding: Encoding, notes: list[str]) -> None:
+    codes = column.values[_places(column, encoding) < 0]
+    if len(codes):
+        labels = (*column.labels, MISSING)
+        notes.append(
+            f"Column {quote(name)}: data.schema does not list {some(labels[code] for code in np.unique(codes))}, "
+            f"encoded as zeros in {count(len(codes), 'row')}."
+        )
+
+
 def _fill(out: Floats, name: str, column: Column, encoding: Encoding) -> None:
     if encoding.mean is None or encoding.scale is None:
         column = column.as_category()
-        place = {str(label): i for i, label in enumerate(encoding.categories)}
-        hot = np.array([place.get(label, -1) for label in (MISSING, *column.labels)])[column.values + 1]
+        hot = _places(column, encoding)
         if (hot < 0).all():
             raise InputError(f"data.schema: {quote(name)} holds {some(column.labels)}, and none is listed.")
         out[np.flatnonzero(hot >= 0), hot[hot >= 0]] = 1

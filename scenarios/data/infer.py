@@ -29,6 +29,8 @@ EXACT_INTEGERS = 2**53
 PROBE = 1000
 # Has a digit before any letter, or a fraction. Codes such as A12 and "Store 7" have neither.
 QUANTITY = r"^\PL*\pN|\d[.,]\d"
+# From the wide letters and digits that East Asian keyboards type, to ASCII.
+HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 @dataclass
@@ -204,10 +206,14 @@ def _measured(
 def _categories(column: Distinct, numbers: Numbers, context: Context, merge_case: bool) -> Column:
     written = [tidy(text) for text in column.texts.to_pylist()]
     present = np.flatnonzero(~column.missing)
-    spelling: dict[str, str] = {}  # the commonest of the spellings that differ only in case
+    spelling: dict[
+        str, str
+    ] = {}  # the commonest of the spellings that differ only in case, width or a full stop
     labels: dict[int, str] = {}
     for place in present[np.argsort(-column.counts[present], kind="stable")].tolist():
-        text, folded = written[place], written[place].casefold()
+        text = written[place]
+        folded = text.translate(HALF_WIDTH).casefold()
+        folded = folded.removesuffix(".") if len(folded) > 3 or folded == "no." else folded
         # Short codes keep their case: genotypes AA, Aa and aa are three things.
         is_word = merge_case and (len(text) > 2 or folded == "no")
         labels[place] = (
@@ -216,7 +222,7 @@ def _categories(column: Distinct, numbers: Numbers, context: Context, merge_case
     merged = [written[p] for p, label in labels.items() if label not in (written[p], "true", "false")]
     if merged:
         context.notes.append(
-            f"Column {quote(column.name)}: merged {some(merged, 3)} with the same words in another case. "
+            f"Column {quote(column.name)}: merged {some(merged, 3)} with the same words as others write them. "
             "data.categorical keeps them apart."
         )
     values = np.nan_to_num(numbers.values("."), nan=np.inf).tolist()  # numbers sort by value, ahead of words

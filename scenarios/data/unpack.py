@@ -41,6 +41,14 @@ def readable(name: str, form: str) -> Iterator[None]:
         raise InputError(f"{quote(name)} cannot be read as {form}: {cause}") from error
 
 
+def _check_expansion(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > FREE_BYTES + MAX_EXPANSION * packed:
+        raise InputError(
+            f"{quote(name)} unpacks to over {MAX_EXPANSION} times its size, like a decompression bomb. "
+            "If you trust it, save it without compression."
+        )
+
+
 class Allowance:
     """Counts the bytes that one load reads from disk and unpacks."""
 
@@ -60,11 +68,7 @@ class Allowance:
         self._unpacked += size
         if max(self._on_disk, self._unpacked) > MAX_BYTES:
             raise InputError(f"With {quote(name)}, the data passes the limit of {MAX_BYTES >> 30} GiB.")
-        if self._unpacked > FREE_BYTES + MAX_EXPANSION * self._on_disk:
-            raise InputError(
-                f"{quote(name)} unpacks to over {MAX_EXPANSION} times its size, like a decompression bomb. "
-                "If you trust it, save it without compression."
-            )
+        _check_expansion(name, self._on_disk, self._unpacked)
 
     def open_zip(self, name: str, data: bytes) -> zipfile.ZipFile:
         """Charges the declared sizes at once. `zipfile` never yields more than they say."""
@@ -77,11 +81,13 @@ class Allowance:
         opener = next((opener for magic, opener in STREAMS.items() if re.match(magic, data)), None)
         if opener is None:
             return data
-        out = io.BytesIO()
-        with readable(name, "a compressed file"), opener(io.BytesIO(data)) as packed:
+        source, out = io.BytesIO(data), io.BytesIO()
+        with readable(name, "a compressed file"), opener(source) as packed:
             while chunk := packed.read(CHUNK):
                 self.spend(name, len(chunk))
                 out.write(chunk)
+                # Judged by its whole size, a bomb of some megabytes would first fill gigabytes of memory.
+                _check_expansion(name, source.tell(), out.tell())
         return out.getvalue()
 
 

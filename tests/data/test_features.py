@@ -108,6 +108,14 @@ def test_a_supplied_schema_pools_nothing():
     assert (data.test.y == (rows.outcome == "ill")).all()
 
 
+def test_a_supplied_category_matches_in_any_spelling_and_unlisted_values_are_reported():
+    table, schema = patients(), {"site": {"categories": ["LYON ", "Zu\u0308rich"]}}
+    data = loaded(table=table, schema=schema, features="site", **KEYS)
+    sites = table.site[data.test.ids]
+    assert (np.c_[sites == "Lyon", sites == "Zürich"] == data.test.X).all()
+    assert f"not list 'Porto', encoded as zeros in {(table.site == 'Porto').sum()} rows" in data.notes[-1]
+
+
 def test_extreme_values_stay_finite():
     table = patients().assign(huge=np.linspace(-1, 1, 120) * 1.7e308, tiny=np.linspace(1, 2, 120) * 1e-300)
     data = loaded(table=table, features=["huge", "tiny"], **KEYS)

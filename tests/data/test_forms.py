@@ -66,6 +66,7 @@ TEXTS = {
     "whole lines quoted": "".join(f'"{line}"\r\n' for line in CSV.splitlines()).encode(),
     "currency codes": csv(TABLE.assign(balance=TABLE.balance.map("CHF {:,.2f}".format))),
     "dates with weekdays": csv(date_format="%A, %B %d, %Y"),
+    "padded with NULs": csv(na_rep="~").replace(b"~", b"\0").replace(b"Lyon", b"Lyon\0\0"),
     "gzip": gzip.compress(csv()),
     "bzip2": bz2.compress(csv()),
     "xz": lzma.compress(csv()),

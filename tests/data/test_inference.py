@@ -43,6 +43,8 @@ def column(tmp_path):
         (["low", "none", "-", "NA"], ["low", "none", "-", None]),
         (["Yes", "yes", "yes", "NO", "no", "no"], ["yes"] * 3 + ["no"] * 3),
         (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
+        ([">50K", ">50K", ">50K.", "ill", "ill", "ｉｌｌ"], [">50K"] * 3 + ["ill"] * 3),
+        (["area m2", "area m²", "B", "B."], ["area m2", "area m²", "B", "B."]),
         (["TRUE", "False"], ["true", "false"]),
         (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
     ],
@@ -265,6 +267,7 @@ def test_every_mended_line_is_reported(tmp_path):
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "old or password-protected Excel"),
         ('[{"a": 1, "b": 2}]', "JSON"),
         (bytes(range(256)), "binary"),
+        ("a,b\n1,2\n1,2\0\0\0\0", "binary"),  # a download that was cut off
     ],
 )
 def test_refusals(tmp_path, text, cause):

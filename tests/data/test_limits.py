@@ -57,6 +57,21 @@ def test_bombs(name, tmp_path, small_allowance):
         loaded(tmp_path, path=name, **KEYS)
 
 
+def test_a_bomb_is_known_by_its_start(tmp_path, small_allowance):
+    padding = gzip.compress(np.random.default_rng(0).bytes(2**20), 0)
+    (tmp_path / "t.gz").write_bytes(gzip.compress(ZEROS) * 8 + padding)
+    with pytest.raises(InputError, match="decompression bomb"):
+        loaded(tmp_path, path="t.gz", **KEYS)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_too_many_lines_are_refused_before_they_are_parsed(end, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 100)
+    (tmp_path / "t.csv").write_bytes(end.join(["a,b", *["1,2"] * 50, "1,2,3", *["1,2"] * 500]).encode())
+    with pytest.raises(InputError, match="more than 100 rows"):
+        loaded(tmp_path, path="t.csv", **KEYS)
+
+
 def test_a_zip_that_understates_its_size_is_not_inflated(tmp_path):
     honest = zipped({"t.csv": ZEROS})
     (tmp_path / "t.zip").write_bytes(honest.replace(struct.pack("<I", len(ZEROS)), struct.pack("<I", 100)))
