@@ -64,7 +64,7 @@ class Cell:
 def descent(cell: Cell) -> Iterator[Row]:
     """The descent towards each user's nearest specification"""
     summary = cell.run({"developers.learners": ["linear"]}, ELSI)
-    known = cell.study.parties[0].stock.catalogue.specifications
+    known = list(cell.study.parties[0].stock.catalogue.specifications.values())
     users = [empirical(rows.X, cell.study.terms.gamma) for _, rows in cell.dataset().users]
     nearest = (squared_norms(known) - 2 * inner_products(users, known)).argmin(axis=1)
     yield "specifications", len(known)

@@ -5,45 +5,19 @@ arrive in the order of sending. That saves a third of the time where only the lo
 """
 
 from collections import deque
-from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from unittest.mock import patch
 
 from wareyard.base import stream
-from wareyard.protocol.budget import Room
-from wareyard.protocol.party import Party, Received
-from wareyard.protocol.roster import SETUP, Member, Opening, Roster
-from wareyard.protocol.schema import Message
+from wareyard.protocol.party import Party
+from wareyard.protocol.roster import SETUP, Roster
+from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
+from wareyard.scenarios.market_history import History
 from wareyard.scenarios.study import Scores, Study
 
 
-@dataclass
-class _Port:
-    name: str
-    lane: str
-    roster: Roster
-    seed: int
-    queue: deque
-
-    @cached_property
-    def rng(self) -> np.random.Generator:
-        return stream(self.seed, "party", self.name, self.lane)
-
-    def send(self, to: str, message: Message, exchange: int = 0) -> bool:
-        self.queue.append((to, Received(self.name, exchange, message)))
-        return True
-
-    def room(self, to: str, exchange: int = 0) -> Room:
-        return Room()
-
-    def work(self, flops: float) -> None:
-        """There is no clock to charge."""
-
-
-@dataclass
 class _NoTrace:
-    roster: Roster
+    def __init__(self, roster: Roster) -> None:
+        self.roster = roster
 
     def messages(self) -> tuple[()]:
         return ()
@@ -51,22 +25,22 @@ class _NoTrace:
 
 def play_directly(study: Study, seed: int) -> Scores:
     """The study's scores, with zero for all bytes and times."""
-    no_key = bytes(32)
-    members = tuple(Member(party.name, party.role, no_key, no_key) for party in study.parties)
-    roster = Roster(Opening(members, (SETUP, *study.lanes), no_key))
-    outcomes = {SETUP: _play_lane(list(study.parties), SETUP, roster, seed)}
+    roster = keyless_roster(study.parties, (SETUP, *study.lanes))
+    outcomes = {SETUP: play_lane(list(study.parties), SETUP, roster, seed)}
     for lane in study.lanes:
-        outcomes[lane] = _play_lane([party.fork(lane) for party in study.parties], lane, roster, seed)
-    return study.score(outcomes, _NoTrace(roster))
+        outcomes[lane] = play_lane([party.fork(lane) for party in study.parties], lane, roster, seed)
+    held = study.parties[0].stock.catalogue.learnwares.values()
+    with patch.object(History, "models", lambda _: (each.model.load() for each in held)):
+        return study.score(outcomes, _NoTrace(roster))
 
 
-def _play_lane(parties: list[Party], lane: str, roster: Roster, seed: int) -> dict[str, object]:
-    queue = deque()
-    seats = {party.name: (party, _Port(party.name, lane, roster, seed, queue)) for party in parties}
+def play_lane(parties: list[Party], lane: str, roster: Roster, seed: int) -> dict[str, object]:
+    post = deque()
+    seats = {
+        each.name: (each, DirectPort(each.name, lane, roster, stream(seed, "party", each.name, lane), post))
+        for each in parties
+    }
     for party, port in seats.values():
         party.begin(port)
-    while queue:
-        recipient, received = queue.popleft()
-        party, port = seats[recipient]
-        party.receive(port, received)
+    deliver(post, seats)
     return {party.name: party.outcome() for party in parties}

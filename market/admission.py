@@ -10,7 +10,6 @@ from wareyard.protocol.market_terms import Terms
 from wareyard.protocol.parts import SpecPart
 
 REASONS: dict[Refusal, str] = {
-    "closed": "it came after the submitting stage",
     "kernel": "its specification has another kernel than the market's",
     "columns": "its specification has other columns than the market's",
     "points": "its specification has more points than specification.size",

@@ -37,7 +37,7 @@ class Broker(Market):
         self._teams: list[_Team] = []  # by exchange
         self._exchanges: dict[tuple[int, ...], int] = {}
         if port.lane == TEAM_LANE:
-            self._table = LossTable(self.stock.catalogue, self._meter)
+            self._table = LossTable(self.stock, self._meter)
         super().begin(port)
 
     def method(self, lane: str) -> Method:
@@ -93,7 +93,7 @@ class Broker(Market):
         team = tuple(port.roster.id(member.developer) for member in members)
         port.work(self._meter.take())
         for member in members:
-            port.send(member.developer, Commission(team, model_tag(member.model)), exchange)
+            port.send(member.developer, Commission(team, model_tag(member.model.load())), exchange)
 
     def _join(self, team: _Team) -> ModelPart | None:
         """None if a developer withheld its model, or if together they pass the limits on one model."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wareyard.market.meter import Meter
-from wareyard.market.search import Method, Pick, Search, Unsuitable
+from wareyard.market.search import Method, Pick, Search, Unsuitable, resembles
 from wareyard.market.settings import MarketSettings
 from wareyard.market.stock import Stock
 from wareyard.methods.a_distance import a_distance
@@ -69,12 +69,12 @@ class _Nearest(Search):
 
     def pick(self) -> Pick:
         catalogue = self.stock.catalogue
-        distances, flops = zip(
-            *(self._distance(self._user, each) for each in catalogue.specifications), strict=True
-        )
-        self.meter.add(sum(flops))
+        known = catalogue.specifications
+        measured = {anchor: self._distance(self._user, each) for anchor, each in known.items()}
+        self.meter.add(sum(flops for _, flops in measured.values()))
         # The specification cannot tell its models apart, so every learnware at the least distance is tied.
-        learnware = self.least(np.array(distances)[[each.specification for each in catalogue.learnwares]])
+        distances = [measured[catalogue.learnwares[each].specification][0] for each in catalogue.ids]
+        learnware = catalogue.ids[self.least(np.array(distances))]
         nearest = catalogue.learnwares[learnware].specification
-        zeta = mmd_squared(self._user, catalogue.specifications[nearest]) ** 0.5
-        return Pick(learnware, None, zeta, self.resembles({nearest: 1.0}, zeta))
+        zeta = mmd_squared(self._user, known[nearest]) ** 0.5
+        return Pick(learnware, None, zeta, resembles({nearest: 1.0}, known, zeta))

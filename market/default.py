@@ -13,7 +13,7 @@ from wareyard.market.finals import Finals
 from wareyard.market.guided import GuidedDescent
 from wareyard.market.meter import Meter
 from wareyard.market.search import Method, Search, Unsuitable
-from wareyard.market.stock import Stock
+from wareyard.market.stock import Stock, Update
 from wareyard.protocol.arrays import Array
 from wareyard.protocol.budget import Room
 from wareyard.protocol.codec import encode
@@ -37,6 +37,8 @@ Offer = TypeVar("Offer", Sketches, Shortlist)
 _FIRST_ROUND = (16, 12, 8, 6, 4, 2)
 _LATER_ROUND = (10, 6, 3)
 _MOST_ROUNDS = 4
+# A user whose first choice has just been withdrawn is sent another shortlist, up to so many in all.
+_MOST_SHORTLISTS = 3
 # Points for each finalist, and the number of candidates.
 _SHORTLISTS = (
     ((64, 48, 32, 24, 16, 16), 8),
@@ -56,7 +58,11 @@ class Default(Method):
     def __init__(self, stock: Stock, meter: Meter) -> None:
         super().__init__(stock, meter)
         self.atlas = Atlas(stock)
-        self.appraisal = Appraisal(stock.catalogue, meter)
+        self.appraisal = Appraisal(stock, meter)
+
+    def update(self, update: Update) -> None:
+        self.atlas.update(update.specifications)
+        self.appraisal.forget(update.specifications)
 
     def search(self, rng: np.random.Generator) -> Search:
         return DefaultSearch(self, rng)
@@ -70,7 +76,7 @@ class DefaultSearch(Search):
         self._atlas, self._appraisal = method.atlas, method.appraisal
         self.descent = GuidedDescent(method.atlas, method.meter)
         self._cached: frozenset[int] = frozenset()
-        self._rounds = self._listed = self._weighed = 0
+        self._rounds = self._shortlists = self._listed = self._weighed = 0
         self._choice: tuple[int, ...] = (0,)
         self._starved = False
 
@@ -86,7 +92,8 @@ class DefaultSearch(Search):
                 self.descent.learn(by_place, message.zeta)
             case Choice() if max(message.candidates) < self._listed:
                 self._choice = message.candidates[: self.stock.terms.models]
-                return None
+                again = self._forget_withdrawn() and self._shortlists < _MOST_SHORTLISTS
+                return self._shortlist(room) if again else None
             case _:
                 raise Unsuitable(NoMatch("weights"))
         return self._next_round(room) or self._shortlist(room)
@@ -98,10 +105,11 @@ class DefaultSearch(Search):
         cut_short = cut_short or ("budget" if self._starved else None)
         if self.descent.zeta is None:
             return super().conclude(cut_short)
+        self._forget_withdrawn()
         first, *others = (self._finals.candidates[place] for place in self._choice)
         left, companions = self.stock.terms.delivery_bytes - _ENVELOPE - self._cost(first), []
         for place, learnware in zip(self._choice[1:], others, strict=True):
-            if self._cost(learnware) <= left:
+            if learnware in self.stock.catalogue.learnwares and self._cost(learnware) <= left:
                 left -= self._cost(learnware)
                 companions.append(Companion(place, learnware, self.stock.model(learnware)))
         estimate, zeta, fits = self._finals.estimate(first), self.descent.zeta, self.descent.fits
@@ -112,6 +120,7 @@ class DefaultSearch(Search):
         """First asked for when the descent is over."""
         limit = self.stock.terms.delivery_bytes - _ENVELOPE
         descent = self.descent
+        descent.catch_up()
         return Finals(
             self._appraisal,
             descent.ranked,
@@ -119,6 +128,14 @@ class DefaultSearch(Search):
             lambda learnware: math.isinf(limit) or self._cost(learnware) <= limit,
             self.stock.settings.screen,
         )
+
+    def _forget_withdrawn(self) -> bool:
+        """Whether the first choice has been withdrawn. The finals are then held again."""
+        if self._finals.candidates[self._choice[0]] in self.stock.catalogue.learnwares:
+            return False
+        del self._finals
+        self._choice = (0,)
+        return True
 
     def _cost(self, learnware: int) -> int:
         return _PART + len(self.stock.model(learnware).data)
@@ -135,16 +152,18 @@ class DefaultSearch(Search):
         weighed = len(self.descent.sent) + (_LATER_ROUND if self._rounds else _FIRST_ROUND)[0]
         if offer := _first_affordable(offers, room, _REPLY + _REPLY_FOR_AN_ANCHOR * weighed):
             self._rounds += 1
-            self.descent.sent += offer.anchors.ids
+            self.descent.send(offer.anchors.ids)
         return offer
 
     def _pack(self, ids: list[int]) -> SketchSet:
-        sketches = [None if each in self._cached else self._atlas.sketch(each) for each in ids]
+        named = {each for each in ids if each in self._cached and each >= self._atlas.regridded}
+        sketches = [None if each in named else self._atlas.sketch(each) for each in ids]
         return SketchSet.pack(ids, sketches, self._atlas.grain)
 
     def _shortlist(self, room: Room) -> Message | None:
         offers = (self._list(*shape) for shape in _SHORTLISTS if self.descent.zeta is not None)
         offer = _first_affordable(offers, room, _REPLY)
+        self._shortlists += 1
         self._listed, self._starved = (offer.errors.shape[0], False) if offer else (0, True)
         return offer
 

@@ -32,7 +32,7 @@ def outvoted(appraisal: Appraisal, claims: Sequence[Claim], learnwares: Sequence
 
 def _conflict(appraisal: Appraisal, one: Claim, other: Claim) -> bool:
     """Models also fail on rows unlike their own, so only a failure on the same ground counts."""
-    first, second = (appraisal.catalogue.specifications[each.specification] for each in (one, other))
+    first, second = one.where, other.where
     for claim, rival, where in ((one, other, first), (other, one, second)):
         loss = appraisal.losses(rival.learnwares[:1], claim)[0]
         if loss**2 <= _CONTRADICTION * label_variance(claim.labels, where.weights):
@@ -45,8 +45,8 @@ def _disbelief(appraisal: Appraisal, witnesses: list[int], claim: Claim, rival: 
 
     Lower quartiles, since most models are strangers to these rows, and a few may be accomplices.
     """
-    weights = appraisal.catalogue.specifications[claim.specification].weights
-    said = appraisal.answers(witnesses, claim.specification)
-    versions = claim.labels, appraisal.answers(rival.learnwares[:1], claim.specification)[0]
+    weights = claim.where.weights
+    said = appraisal.answers(witnesses, claim.where)
+    versions = claim.labels, appraisal.answers(rival.learnwares[:1], claim.where)[0]
     own, rivals = (np.quantile(squared_errors(said, each) @ weights, 0.25) for each in versions)
     return float(np.sqrt(own / max(rivals, 1e-100)))

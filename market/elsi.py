@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wareyard.base import Floats, Ints, stream
+from wareyard.base import Floats, Ints
 from wareyard.market.descent import Descent
 from wareyard.market.hash_table import HashTable
 from wareyard.market.loss_table import LossTable
 from wareyard.market.meter import Meter
-from wareyard.market.search import Method, Pick, Search, Unsuitable
+from wareyard.market.search import Method, Pick, Search, Unsuitable, resembles
 from wareyard.market.settings import MarketSettings
-from wareyard.market.stock import Stock
-from wareyard.methods.loss_codes import Projections, Thresholds, survey
+from wareyard.market.stock import Stock, Update
+from wareyard.methods.loss_codes import BATCH, Thresholds, survey
 from wareyard.methods.mixture import Mixture
 from wareyard.methods.rkhs import inner_product, product_flops
 from wareyard.methods.specification import Specification
@@ -20,24 +20,14 @@ from wareyard.protocol.budget import Room
 from wareyard.protocol.market_messages import Anchor, Anchors, NoMatch, Query, Upload, Weights
 from wareyard.protocol.schema import Message
 
-# Models are surveyed in batches few enough to stay loaded while they go down the tree together.
-_BATCH = 256
-
 
 class ElsiTraverse(Method):
     """Estimates the loss of every learnware."""
 
     def __init__(self, stock: Stock, meter: Meter) -> None:
         super().__init__(stock, meter)
-        self.table = LossTable(stock.catalogue, meter)
-        self._everyone = np.arange(len(stock.catalogue.learnwares))
-        thresholds = self._thresholds()
-        surveys = [
-            measured
-            for batch in np.split(self._everyone, self._everyone[_BATCH::_BATCH])
-            for measured in survey(self.table.losses, batch, stock.tree, thresholds)
-        ]
-        self._index(surveys, thresholds)
+        self.table = LossTable(stock, meter)
+        self._index()
 
     @staticmethod
     def uploads(settings: MarketSettings) -> bool:
@@ -48,16 +38,18 @@ class ElsiTraverse(Method):
 
     def estimate(self, weights: Mapping[int, float]) -> tuple[Ints, Floats]:
         """The learnwares that are considered for these weights, and Eq. 6's estimate for each."""
-        return self._everyone, self.table.estimates(self._everyone, weights)
+        everyone = np.array(self.stock.catalogue.ids)
+        return everyone, self.table.estimates(everyone, weights)
 
-    def _index(self, surveys: list[dict[int, float]], thresholds: Thresholds) -> None:
-        """A traversal needs no more than the losses that the survey left in the table."""
+    def _index(self) -> None:
+        """A traversal needs no more than the losses that Algorithm 2 leaves in the table."""
+        survey(self.table.losses, np.array(self.stock.catalogue.ids), self.stock.tree, self._thresholds())
 
     def _thresholds(self) -> Thresholds:
         """The paper gives no values. An error rate is at most 1; RMSE takes its scale from the market."""
-        ceiling = 1.0
+        ceiling, ids = 1.0, self.stock.catalogue.ids
         if not self.stock.terms.classifying:
-            sample = self._everyone[:: 1 + len(self._everyone) // _BATCH]
+            sample = np.array(ids[:: 1 + len(ids) // BATCH])
             at_top = [self.table.losses(sample, node.anchor) for node in self.stock.tree.top]
             ceiling = float(np.quantile(at_top, 0.9)) or 1.0
         return Thresholds(floor=0.1 * ceiling, ceiling=ceiling, step=0.25 * ceiling)
@@ -70,13 +62,17 @@ class ElsiHash(ElsiTraverse):
         settings = self.stock.settings
         candidates = self.hash_table.candidates(weights, settings.candidates)
         self.meter.add(2 * settings.bits * len(weights) * (1 + len(candidates)))
-        self.hash_table.refine(candidates, list(weights), self.table)
+        self.hash_table.refine(candidates, weights)
         return candidates, self.table.estimates(candidates, weights)
 
-    def _index(self, surveys: list[dict[int, float]], thresholds: Thresholds) -> None:
-        stock = self.stock
-        projections = Projections(stock.tree, stock.settings.bits, stream(stock.seed, "projections"))
-        self.hash_table = HashTable(surveys, projections, thresholds)
+    def update(self, update: Update) -> None:
+        if self.hash_table.stale(len(update.learnwares)):
+            self._index()
+        else:
+            self.hash_table.update(update.learnwares)
+
+    def _index(self) -> None:
+        self.hash_table: HashTable = HashTable(self.stock, self.table, self._thresholds())
 
 
 class ElsiSearch(Search):
@@ -112,12 +108,12 @@ class ElsiSearch(Search):
         return self._descent.weights
 
     def pick(self) -> Pick:
-        weights, zeta = self._descent.weights, self._descent.zeta
+        weights, sent, zeta = self._descent.weights, self._descent.sent, self._descent.zeta
         if zeta is None:
             return super().pick()
-        learnwares, estimates = self._method.estimate(weights)
+        learnwares, estimates = self._method.estimate(self.stock.surviving(weights, sent))
         best = self.least(estimates)
-        return Pick(int(learnwares[best]), float(estimates[best]), zeta, self.resembles(weights, zeta))
+        return Pick(int(learnwares[best]), float(estimates[best]), zeta, resembles(weights, sent, zeta))
 
     def _descend_for(self, user: Specification) -> None:
         mixture = Mixture(inner_product(user, user))

@@ -37,14 +37,14 @@ class Finals:
         self._appraisal = appraisal
         claims = (claim for specification in ranked for claim in appraisal.claims(specification))
         leading = _plausible(list(islice(claims, FINALISTS + _RUNNERS_UP)))
-        entrants = _entrants(leading[:FINALISTS], leading[FINALISTS:])
+        entrants = _entrants(appraisal, leading[:FINALISTS], leading[FINALISTS:])
         doubted = outvoted(appraisal, leading[:FINALISTS], entrants) if screen else []
         self.finalists = [claim for claim in leading[:FINALISTS] if claim not in doubted] or leading[:1]
         weights = np.array([shares.get(claim.specification, 0.0) + SLIGHT for claim in self.finalists])
         self.weights = sharpen(weights)
         entrants = [each for each in entrants if deliverable(each)] or entrants
         losses = np.array([appraisal.losses(entrants, claim) for claim in self.finalists])
-        if not appraisal.catalogue.classifying:
+        if not appraisal.classifying:
             usual = np.quantile(losses, 0.5, axis=1, keepdims=True, method="lower")
             sane = ((losses <= _ABSURD * usual) | (usual == 0)).any(axis=0)
             entrants, losses = list(compress(entrants, sane)), losses[:, sane]
@@ -74,10 +74,10 @@ def _plausible(claims: list[Claim]) -> list[Claim]:
     return [claim for claim, size in zip(claims, sizes, strict=True) if size <= _ABSURD * usual or not usual]
 
 
-def _entrants(finalists: list[Claim], runners_up: list[Claim]) -> list[int]:
+def _entrants(appraisal: Appraisal, finalists: list[Claim], runners_up: list[Claim]) -> list[int]:
     groups = [
         *(claim.learnwares[:_OWN] for claim in finalists),
-        *(claim.champions(_CHAMPIONS) for claim in finalists),
+        *(appraisal.champions(claim, _CHAMPIONS) for claim in finalists),
         *(claim.learnwares[:_NEARBY] for claim in runners_up),
     ]
     return list(dict.fromkeys(each for group in groups for each in group))

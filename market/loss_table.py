@@ -1,35 +1,16 @@
 """Each model's loss on each specification (ELSI, Eq. 5), measured when it is first needed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from wareyard.base import Floats, Ints
-from wareyard.cache import Recent
-from wareyard.market.catalogue import Catalogue
+from wareyard.market.answers import scores_at
+from wareyard.market.changes import Measured
 from wareyard.market.meter import Meter
+from wareyard.market.stock import Stock
 from wareyard.methods.losses import NO_ANSWER, decisions, weighted_loss
 from wareyard.methods.specification import Specification
-from wareyard.models.model import Model, ModelError
-
-_PREDICTIONS: Recent[Floats] = Recent(128 * 2**20)
-
-
-def predictions(model: Model, specification: Specification, classifying: bool) -> Floats:
-    """The model's answer at each point, or `NO_ANSWER` everywhere if it fails on them.
-
-    A specification is always one batch, so the result cannot depend on what else is being measured.
-    """
-
-    def predict() -> Floats:
-        try:
-            return decisions(model.scores(specification.points), classifying)
-        except ModelError:
-            return np.full(len(specification.points), NO_ANSWER, np.float32)
-
-    return _PREDICTIONS.get(
-        (model.digest, specification.digest, classifying), predict, 4 * len(specification.weights) + 400
-    )
 
 
 class LossTable:
@@ -39,20 +20,17 @@ class LossTable:
     equally, so their columns merge into one: the mean of Eq. 5 over them.
     """
 
-    def __init__(self, catalogue: Catalogue, meter: Meter) -> None:
-        self._catalogue, self._meter = catalogue, meter
-        self._columns: dict[int, Floats] = {}  # NaN where nothing is measured yet
-        self._flops = np.array([learnware.model.flops for learnware in catalogue.learnwares])
+    def __init__(self, stock: Stock, meter: Meter) -> None:
+        self._catalogue, self._refinements, self._meter = stock.catalogue, stock.refinements, meter
+        self._classifying = stock.terms.classifying
 
     def losses(self, learnwares: Ints, specification: int) -> Floats:
         """L_{f,c} for each of these f."""
-        if specification not in self._columns:
-            self._columns[specification] = np.full(len(self._catalogue.learnwares), np.nan)
-        column = self._columns[specification]
-        missing = learnwares[np.isnan(column[learnwares])]
-        if len(missing):
-            column[missing] = self._measure(missing, specification)
-        return column[learnwares]
+        column, ids = self._refinements.column(specification, None), learnwares.tolist()
+        if missing := [each for each in ids if each not in column]:
+            losses = dict(zip(missing, self._measure(missing, specification).tolist(), strict=True))
+            self._refinements.note(Measured(specification, None, losses))
+        return np.fromiter(map(column.__getitem__, ids), float, len(ids))
 
     def estimates(self, learnwares: Ints, weights: Mapping[int, float]) -> Floats:
         """wᵀL_f of Eq. 6 for each of these f, from the non-zero weights by specification."""
@@ -62,20 +40,19 @@ class LossTable:
             total += weight * self.losses(learnwares, specification)
         return total
 
-    def _measure(self, learnwares: Ints, column: int) -> Floats:
+    def _measure(self, learnwares: list[int], column: int) -> Floats:
         catalogue = self._catalogue
-        specification = catalogue.specifications[column]
+        where = catalogue.specifications[column]
         predicted, truths = (
-            np.array(
-                [
-                    predictions(catalogue.learnwares[f].model, specification, catalogue.classifying)
-                    for f in ids
-                ]
-            )
-            for ids in (learnwares.tolist(), catalogue.described_by[column])
+            self._predict(ids, where) for ids in (learnwares, catalogue.described_by[column])
         )
-        self._meter.add(len(specification.points) * int(self._flops[learnwares].sum()))
-        losses = (
-            weighted_loss(predicted, truth, specification.weights, catalogue.classifying) for truth in truths
-        )
+        self._meter.add(len(where.points) * sum(catalogue.learnwares[f].model.flops for f in learnwares))
+        losses = (weighted_loss(predicted, truth, where.weights, self._classifying) for truth in truths)
         return sum(losses, np.zeros(len(learnwares))) / len(truths)
+
+    def _predict(self, learnwares: Sequence[int], where: Specification) -> Floats:
+        predicted = np.full((len(learnwares), len(where.points)), NO_ANSWER, np.float32)
+        for place, each in enumerate(learnwares):
+            if (scores := scores_at(self._catalogue.learnwares[each].model, where)) is not None:
+                predicted[place] = decisions(scores, self._classifying)
+        return predicted

@@ -1,22 +1,31 @@
-"""The market's state machine. It admits learnwares in the set-up, and then answers queries."""
+"""The market's state machine. It answers queries, and admits, replaces and withdraws at any time."""
 
 import copy
-from functools import cached_property
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeAlias
-
-import msgspec
 
 from wareyard.base import stream
 from wareyard.market.admission import refusal
-from wareyard.market.catalogue import Learnware
+from wareyard.market.changes import Change, Key
 from wareyard.market.contenders import ADistance, RandomPick, RkmeTask
 from wareyard.market.default import Default
 from wareyard.market.elsi import ElsiHash, ElsiTraverse
 from wareyard.market.meter import Meter
-from wareyard.market.search import Method, Search, Unsuitable
+from wareyard.market.search import Emptied, Method, Search, Unsuitable
 from wareyard.market.settings import MarketSettings
 from wareyard.market.stock import Stock
-from wareyard.protocol.market_messages import Decline, Interruption, NoMatch, Receipt, Refusal, Submit, Upload
+from wareyard.protocol.market_messages import (
+    Decline,
+    Interruption,
+    NoMatch,
+    Receipt,
+    Refusal,
+    Submit,
+    Upload,
+    Withdraw,
+    Withdrawn,
+)
 from wareyard.protocol.market_terms import Terms
 from wareyard.protocol.party import Lost, Party, Port, Received
 from wareyard.protocol.roster import SETUP
@@ -35,60 +44,78 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-class Inventory(NamedTuple):
-    """What the scorer is told after the set-up. `parents` is the tree, by specification; None is the root."""
+class Listing(NamedTuple):
+    """A learnware without its model. `since` and `until` are virtual times in its lane."""
 
-    learnwares: list[Learnware]
+    developer: str
+    specification: int
+    digest: bytes
+    size: int
+    since: float = 0.0
+    until: float | None = None
+
+
+class Inventory(NamedTuple):
+    """What the scorer is told after a lane: all that the market held in it, by id, and the tree at its end.
+
+    `parents` is by specification, and None is the root. `events` counts what happened in the lane.
+    """
+
+    learnwares: dict[int, Listing]
     parents: dict[int, int | None]
     refusals: list[tuple[str, Refusal]]
+    events: Counter[str]
 
 
 class Market(Party):
+    """It answers by the method that its port's lane names."""
+
     role = "market"
 
     def __init__(self, terms: Terms, settings: MarketSettings, seed: int) -> None:
         self.name = "market"
-        self._terms, self._settings, self._seed = terms, settings, seed
-        self._admitted: dict[tuple[str, int], Submit] = {}
+        self.stock = Stock(terms, settings, seed)
         self._refusals: list[tuple[str, Refusal]] = []
-        self._lane = SETUP
-        self._meter = Meter()
-        self._method: Method | None = None
-        self._searches: dict[QueryId, Search] = {}
+        self._reset()
 
-    @cached_property
-    def stock(self) -> Stock:
-        """Closes the submitting stage. Sorting keeps the network's timing out of the ids and the tree."""
-        admitted = ((key[0], self._admitted[key]) for key in sorted(self._admitted))
-        return Stock(admitted, self._terms, self._settings, self._seed)
+    def _reset(self) -> None:
+        self._meter = Meter()
+        self._methods: dict[str, Method] = {}
+        self._searches: dict[QueryId, Search] = {}
+        self._listings: dict[int, Listing] = {}
+        self._events: Counter[str] = Counter()
 
     def method(self, lane: str) -> Method:
         return METHODS[lane](self.stock, self._meter)
 
+    def restore(self, page: Sequence[Change]) -> None:
+        self.stock.restore(page)
+
     def fork(self, lane: str) -> Self:
         forked = copy.copy(self)
-        forked.stock = self.stock
-        forked._lane, forked._meter, forked._searches = lane, Meter(), {}
+        forked.stock, forked._refusals = self.stock.copy(), self._refusals.copy()
+        forked._reset()
         return forked
 
     def begin(self, port: Port) -> None:
-        if self._lane != SETUP and self.stock.catalogue.learnwares:
-            self._method = self.method(self._lane)
+        if port.lane != SETUP:
+            self._record(self.stock.catalogue.ids, 0.0)
+            self._serving(port.lane)
             # Indexing happens between the two stages, so no query waits for it.
             self._meter.take()
+            self._keep(port)
 
     def receive(self, port: Port, got: Received) -> None:
-        if isinstance(got.message, Submit):
-            port.send(got.sender, self._admit(port, got, got.message), got.exchange)
-            return
-        query = got.sender, got.exchange
-        if self._method is None:
-            port.send(got.sender, NoMatch("empty"), got.exchange)
+        query, message = (got.sender, got.exchange), got.message
+        if isinstance(message, Submit | Withdraw):
+            self._reply(port, query, self._change(port, Key(*query), message))
             return
         if query not in self._searches:
-            self._searches[query] = self._method.search(stream(self._seed, "search", *query))
+            method = None if port.lane == SETUP else self._serving(port.lane)
+            rng = stream(self.stock.seed, "search", *query)
+            self._searches[query] = method.search(rng) if method else Emptied(self.stock, self._meter, rng)
         try:
-            self._respond(port, query, got.message)
+            self._respond(port, query, message)
         except Unsuitable as unsuitable:
             del self._searches[query]
             self._reply(port, query, unsuitable.answer)
@@ -102,27 +129,69 @@ class Market(Party):
     def conclude(self, port: Port, query: QueryId, search: Search, cut_short: Interruption | None) -> None:
         self._reply(port, query, search.conclude(cut_short))
 
-    def outcome(self) -> Inventory | None:
-        if self._lane != SETUP:
-            return None
+    def outcome(self) -> Inventory:
+        self.stock.settle()
+        self._record([each for each in self.stock.catalogue.ids if each not in self._listings], 0.0)
         parents = {node.anchor: node.parent.anchor if node.parent else None for node in self.stock.tree}
-        return Inventory(self.stock.catalogue.learnwares, parents, sorted(self._refusals))
+        return Inventory(self._listings, parents, sorted(self._refusals), self._events)
 
-    def _admit(self, port: Port, got: Received, submission: Submit) -> Receipt:
-        if self._lane != SETUP:
-            return Receipt(tuple("closed" for _ in submission.models))
-        specification, parts = submission.specification, submission.models
-        port.work(len(specification.specification.points) * sum(part.model.flops for part in parts))
-        refusals = tuple(
-            refusal(self._terms, part.model, specification, self._settings.screen) for part in parts
-        )
-        self._refusals.extend((got.sender, reason) for reason in refusals if reason)
-        kept = tuple(part for part, reason in zip(parts, refusals, strict=True) if not reason)
-        self._admitted[got.sender, got.exchange] = msgspec.structs.replace(submission, models=kept)
+    def _serving(self, lane: str) -> Method | None:
+        """The lane's method, up to date with the stock. An empty market has none."""
+        self._settle()
+        if lane not in self._methods and self.stock.catalogue.ids:
+            self._methods[lane] = self.method(lane)
+        return self._methods.get(lane)
+
+    def _settle(self) -> list[int]:
+        """Returns the learnwares that came or went."""
+        update = self.stock.settle()
+        if not self.stock.catalogue.ids:
+            self._methods.clear()
+            for query, search in self._searches.items():
+                self._searches[query] = Emptied(self.stock, self._meter, search.rng)
+        elif update.learnwares:
+            for method in self._methods.values():
+                method.update(update)
+        return update.learnwares
+
+    def _change(self, port: Port, key: Key, message: Submit | Withdraw) -> Message:
+        """The set-up's submissions are indexed together at its end, and later ones before their receipt."""
+        tree, before = self.stock.tree, self.stock.holdings.get(key)
+        flops, rebuilds = tree.flops, tree.rebuilds
+        if isinstance(message, Submit):
+            answer: Message = self._admit(port, key, message)
+        else:
+            answer = Withdrawn(self.stock.withdraw(key))
+        if port.lane != SETUP and (after := self.stock.holdings.get(key)) is not before:
+            self._record(self._settle(), port.now)
+            self._meter.add(tree.flops - flops)
+            self._events["replaced" if before and after else "arrived" if after else "withdrawn"] += 1
+            self._events["rebuilds"] += tree.rebuilds - rebuilds
+        return answer
+
+    def _admit(self, port: Port, key: Key, submission: Submit) -> Receipt:
+        """If no model is admitted, an earlier submission with this key stays."""
+        stock, specification = self.stock, submission.specification
+        models = [part.model for part in submission.models]
+        port.work(len(specification.specification.points) * sum(model.flops for model in models))
+        refusals = tuple(refusal(stock.terms, each, specification, stock.settings.screen) for each in models)
+        self._refusals.extend((key.developer, reason) for reason in refusals if reason)
+        if kept := [model for model, reason in zip(models, refusals, strict=True) if not reason]:
+            stock.admit(key, specification, kept)
         return Receipt(refusals)
 
+    def _record(self, learnwares: Sequence[int], now: float) -> None:
+        for number in learnwares:
+            if held := self.stock.catalogue.learnwares.get(number):
+                model = held.model
+                self._listings[number] = Listing(
+                    held.developer, held.specification, model.digest, model.size, now
+                )
+            else:
+                self._listings[number] = self._listings[number]._replace(until=now)
+
     def _respond(self, port: Port, query: QueryId, message: Message) -> None:
-        if isinstance(message, Upload) and (objection := self._terms.objection(message.specification)):
+        if isinstance(message, Upload) and (objection := self.stock.terms.objection(message.specification)):
             raise Unsuitable(NoMatch(objection))
         if isinstance(message, Decline):
             self.conclude(port, query, self._searches.pop(query), "declined")
@@ -133,4 +202,11 @@ class Market(Party):
 
     def _reply(self, port: Port, query: QueryId, message: Message) -> None:
         port.work(self._meter.take())
+        self._keep(port)
         port.send(query[0], message, query[1])
+
+    def _keep(self, port: Port) -> None:
+        """The store follows the set-up and the run's own method, and not those that it is compared with."""
+        changes = self.stock.take_changes()
+        if changes and port.lane in port.roster.lanes[:2]:
+            port.keep(changes)

@@ -61,7 +61,7 @@ class _ProbingSearch(Search):
         if self._rounds == ROUNDS or isinstance(message, Upload):
             return None
         self._rounds += 1
-        first = len(self.stock.catalogue.specifications) + len(self._sent)
+        first = self.stock.catalogue.issued.specifications + len(self._sent)
         probes = [Specification([point], [1.0], self.stock.terms.gamma) for point in self._breed()]
         self._sent += probes
         return Anchors(
@@ -73,7 +73,7 @@ class _ProbingSearch(Search):
 
     def _breed(self) -> Floats:
         parents = [(self._sent[place], w) for place, w in self._weights.items() if place < len(self._sent)]
-        parents = parents or [(each, 1.0) for each in self.stock.catalogue.specifications]
+        parents = parents or [(each, 1.0) for each in self.stock.catalogue.specifications.values()]
         points = np.concatenate([parent.points for parent, _ in parents])
         odds = np.concatenate([weight * parent.weights for parent, weight in parents])
         chosen = points[self.rng.choice(len(points), self.stock.settings.probes, p=odds / odds.sum())]

@@ -9,8 +9,9 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.market.meter import Meter
 from wareyard.market.settings import MarketSettings
-from wareyard.market.stock import Stock
+from wareyard.market.stock import Stock, Update
 from wareyard.methods.rkhs import inner_product
+from wareyard.methods.specification import Specification
 from wareyard.protocol.budget import Room
 from wareyard.protocol.market_messages import Delivery, Interruption, NoMatch
 from wareyard.protocol.schema import Message
@@ -33,7 +34,10 @@ class Unsuitable(Exception):
 
 
 class Search(ABC):
-    """The market's side of one query. `rng` is this query's own, so no other user's timing can change it."""
+    """The market's side of one query. `rng` is this query's own, so no other user's timing can change it.
+
+    The stock may change between any two calls.
+    """
 
     def __init__(self, stock: Stock, meter: Meter, rng: np.random.Generator) -> None:
         self.stock, self.meter, self.rng = stock, meter, rng
@@ -48,7 +52,8 @@ class Search(ABC):
 
     def pick(self) -> Pick:
         """The best answer so far. Knowing nothing of the user, that is any learnware."""
-        return Pick(int(self.rng.integers(len(self.stock.catalogue.learnwares))))
+        ids = self.stock.catalogue.ids
+        return Pick(ids[self.rng.integers(len(ids))])
 
     def conclude(self, cut_short: Interruption | None) -> Message:
         learnware, estimate, zeta, fits = self.pick()
@@ -58,12 +63,22 @@ class Search(ABC):
         """The place of the least value. Ties fall at random, so that no developer is favoured."""
         return int(self.rng.choice(np.flatnonzero(values == values.min())))
 
-    def resembles(self, weights: Mapping[int, float], zeta: float) -> bool:
-        """Whether ζ ≤ ‖Σ wμ‖. A user who shares nothing with the mixture is always farther than that."""
-        known = self.stock.catalogue.specifications
-        return zeta**2 <= sum(
-            weights[i] * weights[j] * inner_product(known[i], known[j]) for i in weights for j in weights
-        )
+
+class Emptied(Search):
+    """A query that found the market empty, or that was open when its last learnware left."""
+
+    def respond(self, message: Message, room: Room) -> None:
+        return None
+
+    def conclude(self, cut_short: Interruption | None) -> Message:
+        return NoMatch("empty")
+
+
+def resembles(weights: Mapping[int, float], known: Mapping[int, Specification], zeta: float) -> bool:
+    """Whether ζ ≤ ‖Σ wμ‖. A user who shares nothing with the mixture is always farther than that."""
+    return zeta**2 <= sum(
+        weights[i] * weights[j] * inner_product(known[i], known[j]) for i in weights for j in weights
+    )
 
 
 class Method(ABC):
@@ -76,6 +91,9 @@ class Method(ABC):
     def uploads(settings: MarketSettings) -> bool:
         """Whether users open with their own specification."""
         return False
+
+    def update(self, update: Update) -> None:  # noqa: B027  (most methods keep no index)
+        """The stock has changed, and is not empty."""
 
     @abstractmethod
     def search(self, rng: np.random.Generator) -> Search: ...

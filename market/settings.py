@@ -31,3 +31,4 @@ class MarketSettings(Settings, frozen=True):
     compress: bool = False
     sparse_weights: bool = False
     probes: Annotated[int, Meta(ge=0, le=256)] = 0  # anchors a round that a dishonest market crafts
+    load: Annotated[str, Meta(pattern=r"\A[^\0]+\Z")] | None = None  # a saved market, or its run's folder

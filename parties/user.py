@@ -46,6 +46,7 @@ class UserSettings(Settings, frozen=True):
     visits: Annotated[int, Meta(ge=1, le=1000)] = 1
     cache_anchors: bool = False
     known_labels: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    oracle: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # how many of them the oracle is scored on
 
 
 @dataclass
@@ -79,8 +80,13 @@ class User(Party):
         defences: Defences,
         uploads_in: Collection[str] = (),
         labels: KnownLabels | None = None,
+        times: Sequence[float] = (),
     ) -> None:
-        """`description` holds its rows. In the lanes `uploads_in` it sends their specification."""
+        """`description` holds its rows. In the lanes `uploads_in` it sends their specification.
+
+        With `times`, no visit opens before its time.
+        """
+        self._times, self._waiting = times, False
         self.name = name
         self._description, self._terms, self._settings = description, terms, settings
         self._defences, self._uploads_in = defences, uploads_in
@@ -101,7 +107,7 @@ class User(Party):
             self._visit(port)
 
     def receive(self, port: Port, got: Received) -> None:
-        if got.exchange != len(self._answers) - 1:
+        if self._waiting or got.exchange != len(self._answers) - 1:
             return
         match got.message:
             case Anchors() | Sketches() | Shortlist():
@@ -113,8 +119,11 @@ class User(Party):
                 self._answers[-1].failure = f"no match: {reason}"
                 self._visit(port)
 
+    def wake(self, port: Port, token: int) -> None:
+        self._visit(port)
+
     def lost(self, port: Port, notice: Lost) -> None:
-        if notice.exchange == len(self._answers) - 1 and notice.kind in _FATAL_IF_LOST:
+        if not self._waiting and notice.exchange == len(self._answers) - 1 and notice.kind in _FATAL_IF_LOST:
             self._answers[-1].failure = f"{notice.kind} lost: {notice.cause}"
             self._visit(port)
 
@@ -129,6 +138,11 @@ class User(Party):
         """Open the next visit, if there is one. One that cannot be opened fails at once."""
         self._weighing = self._choosing = None
         while len(self._answers) < self._settings.visits:
+            delay = self._times[len(self._answers)] - port.now if self._times else 0
+            self._waiting = delay > 0 and not self._waiting
+            if self._waiting:
+                port.set_timer(delay)
+                return
             self._answers.append(answer := Answer())
             if port.lane in self._uploads_in and not self._description.has_enough_rows(self._defences):
                 answer.failure = "too few rows for a specification"

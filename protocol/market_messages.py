@@ -16,6 +16,7 @@ MAX_ANCHORS = 1024  # in one round
 MAX_CANDIDATES = 8  # on a shortlist
 MAX_HELD = 2**17  # anchors that a user holds
 
+# "closed" occurs only in traces of release 0.1, whose market took no submissions after the set-up.
 Refusal: TypeAlias = Literal[
     "closed", "kernel", "columns", "points", "labels", "inputs", "outputs", "fails", "poor"
 ]
@@ -24,7 +25,7 @@ Indexes: TypeAlias = Annotated[tuple[Index, ...], Meta(max_length=MAX_HELD)]
 
 
 class Submit(Message, frozen=True):
-    """Each model and the specification make one learnware."""
+    """Each model and the specification make one learnware. They replace what this exchange brought before."""
 
     kind: ClassVar[str] = "submit"
     specification: SpecPart
@@ -36,6 +37,19 @@ class Receipt(Message, frozen=True):
 
     kind: ClassVar[str] = "receipt"
     refusals: Annotated[tuple[Refusal | None, ...], Meta(min_length=1, max_length=MAX_MODELS)]
+
+
+class Withdraw(Message, frozen=True):
+    """Takes back what was submitted in this exchange."""
+
+    kind: ClassVar[str] = "withdraw"
+
+
+class Withdrawn(Message, frozen=True):
+    """So many learnwares have left the market. No later message of the market's holds any of them."""
+
+    kind: ClassVar[str] = "withdrawn"
+    learnwares: Annotated[int, Meta(ge=0, le=MAX_MODELS)]
 
 
 class Query(Message, frozen=True):
@@ -174,8 +188,10 @@ class NoMatch(Message, frozen=True):
 _OPEN = ("asked", "answering", "choosing")
 
 RULES = (
-    Rule(Submit, "developer", "market", (IDLE,), "submitted", "submission"),
+    Rule(Submit, "developer", "market", (IDLE, "done"), "submitted", "submission"),
     Rule(Receipt, "market", "developer", ("submitted",), "done", "submission"),
+    Rule(Withdraw, "developer", "market", (IDLE, "done"), "withdrawing", "submission"),
+    Rule(Withdrawn, "market", "developer", ("withdrawing",), "done", "submission"),
     Rule(Query, "user", "market", (IDLE,), "asked", "search"),
     Rule(Upload, "user", "market", (IDLE,), "asked", "search"),
     Rule(Anchors, "market", "user", ("asked",), "answering", "search", opens_round=True),

@@ -1,6 +1,7 @@
 """An HMR run: each part of the data is a peer, and the score is the accuracy of their joint predictor."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import cycle
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError, RunError
+from wareyard.folders import RunFolder
 from wareyard.methods.margin import predict
 from wareyard.models.calibration import Custom, PeerLearner, calibrator, check_learner, resolve
 from wareyard.models.model import Model
@@ -46,6 +48,8 @@ def terms_of(scenario: Scenario, dataset: Dataset) -> Terms:
 
 
 class HmrStudy:
+    notes: Sequence[str] = ()
+
     def __init__(
         self, scenario: Scenario, dataset: Dataset, compare: bool, custom: Custom | None = None
     ) -> None:
@@ -72,6 +76,9 @@ class HmrStudy:
             )
             for part, learner in zip(dataset.parts, cycle(self._learners))
         ]
+
+    def keeper(self, folder: RunFolder) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         names, test = [peer.name for peer in self.parties], self._dataset.test

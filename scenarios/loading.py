@@ -12,6 +12,7 @@ from wareyard.folders import RunFolder, read_json, write_json
 from wareyard.scenarios.data.dataset import Dataset, load
 from wareyard.scenarios.files import BUNDLED, find_scenario, read_toml
 from wareyard.scenarios.parsing import convert, override
+from wareyard.scenarios.saved_market import with_saved_terms
 from wareyard.scenarios.schema import Scenario
 
 ScenarioSource: TypeAlias = str | Path | Mapping[str, Any]
@@ -116,4 +117,5 @@ def make_plan(
         table = override(table, "seed", seed)
     scenario = convert(table, Scenario)
     scenario.check_code()
-    return Plan(name, scenario, (home,)).with_data(data)
+    plan = Plan(name, scenario, (home,)).with_data(data)
+    return replace(plan, scenario=with_saved_terms(scenario, plan.folders))

@@ -1,6 +1,5 @@
 """Scores a market run. A user without a model is scored as by a blind pick, so refusing gains nothing."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from statistics import fmean
@@ -8,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from wareyard.base import Floats
-from wareyard.market.admission import REASONS
-from wareyard.market.market import Inventory
+from wareyard.base import Floats, stream
 from wareyard.parties.user import Answer
 from wareyard.protocol.accounting import Traffic, tally
 from wareyard.protocol.reader import Entry, Trace
 from wareyard.protocol.roster import SETUP
 from wareyard.scenarios.data.dataset import Rows
+from wareyard.scenarios.market_history import History
 from wareyard.scenarios.oracle import true_loss, true_losses
+from wareyard.scenarios.schema import Scenario
 from wareyard.scenarios.study import Scores
+
+# Outside the oracle's sample, a blind pick's loss is the mean over so many models, drawn at random.
+_BLIND_MODELS = 256
 
 Row = dict[str, Any]
 
@@ -27,16 +29,18 @@ def score_market(
     trace: Trace,
     users: Mapping[str, Rows],
     classifying: bool,
-    labelled: bool,
+    scenario: Scenario,
 ) -> Scores:
-    """A loss is None if the market is empty. `labelled` says whether users know a few labels."""
-    inventory: Inventory = outcomes[SETUP][trace.roster.market]
+    """A loss is None if the market is empty."""
+    history, labelled = History(outcomes, trace), scenario.users.known_labels > 0
     lanes = [lane for lane in outcomes if lane != SETUP]
-    truth = true_losses([each.model for each in inventory.learnwares], list(users.values()), classifying)
     traffic = tally(trace.messages(), _query_and_phase)
-    user_rows = [
-        _user_row(name, len(rows), truth[:, place]) for place, (name, rows) in enumerate(users.items())
-    ]
+    drawn = stream(scenario.seed, "oracle").permutation(len(users))[: scenario.users.oracle]
+    sample = set(np.array(list(users), object)[drawn])
+    unserved = {
+        name for name in users for lane in lanes if any(a.alone is None for a in outcomes[lane][name][:1])
+    }
+    user_rows = _user_rows(history, users, sample, unserved, classifying, stream(scenario.seed, "blind"))
     queries: dict[str, list[Row]] = {lane: [] for lane in lanes}
     for lane in lanes:
         for user, (name, rows) in zip(user_rows, users.items(), strict=True):
@@ -48,14 +52,16 @@ def score_market(
                     if (predictions := _PREDICTIONS[key](answer)) is not None:
                         losses[key] = true_loss(predictions, rows, classifying)
                 spent = {phase: traffic.get((lane, name, visit, phase), Traffic()) for phase in _PHASES}
-                queries[lane].append({"user": name, "visit": visit, **losses, **_query_row(answer, spent)})
+                learnwares = [history.id(lane, each) for each in answer.learnwares]
+                row = {"user": name, "visit": visit, **losses, "learnwares": learnwares}
+                queries[lane].append(row | _query_row(answer, spent))
     by_visit = {
         name: _loss_by_visit(queries[lane], key)
         for lane in lanes
         for name, key in _variants(lane, labelled).items()
     }
-    summary = {
-        "learnwares": len(inventory.learnwares),
+    summary: dict[str, Any] = {
+        "learnwares": history.held,
         "metric": "error rate" if classifying else "RMSE",
         "loss": {name: losses[-1] for name, losses in by_visit.items()}
         | {"oracle": _mean(user_rows, "oracle")},
@@ -64,10 +70,20 @@ def score_market(
         "query_seconds": {lane: _mean(queries[lane], "seconds") for lane in lanes},
         "queries": {lane: _endings(queries[lane]) for lane in lanes},
     }
+    if len(sample) < len(users):
+        within = {
+            name: _loss_by_visit([each for each in queries[lane] if each["user"] in sample], key)[-1]
+            for lane in lanes
+            for name, key in _variants(lane, labelled).items()
+        }
+        summary["oracle_sample"] = {"users": len(sample), "loss": within}
+    if scenario.evolution.active:
+        summary["evolution"] = {key: history.own.events[key] for key in _EVENTS}
     details = {"users": user_rows, "queries": queries, "loss_by_visit": by_visit}
-    return Scores(summary, details | _describe(inventory, outcomes[SETUP]))
+    return Scores(summary, details | history.details())
 
 
+_EVENTS = ("arrived", "replaced", "withdrawn", "rebuilds")
 _PHASES = ("search", "delivery", "both")
 _PREDICTIONS = {
     "loss": attrgetter("predictions"),
@@ -89,23 +105,41 @@ def _query_and_phase(entry: Entry) -> Iterable[tuple[str, str, int, str | None]]
     return ((entry.lane, user, entry.exchange, phase) for phase in (entry.phase, "both"))
 
 
-def _user_row(name: str, rows: int, losses: Floats) -> Row:
-    """`blind` is what a random pick loses on average."""
-    if np.isnan(losses).all():
-        return {"name": name, "rows": rows, "oracle": None, "best": None, "blind": None}
-    best = int(np.nanargmin(losses))
-    return {
-        "name": name,
-        "rows": rows,
-        "oracle": float(losses[best]),
-        "best": best,
-        "blind": float(np.nanmean(losses)),
-    }
+def _user_rows(
+    history: History,
+    users: Mapping[str, Rows],
+    sample: set[str],
+    unserved: set[str],
+    classifying: bool,
+    rng: np.random.Generator,
+) -> list[Row]:
+    """`blind` is what a random pick loses on average. Outside the sample it is only for the `unserved`."""
+
+    def losses(learnwares: list[int], names: set[str]) -> dict[str, Floats]:
+        chosen = {name: rows for name, rows in users.items() if name in names}
+        if not chosen:
+            return {}
+        digests = [history.learnwares[each].digest for each in learnwares]
+        table = true_losses(digests, history.models(), list(chosen.values()), classifying)
+        return {name: row for name, row in zip(chosen, table.T, strict=True) if not np.isnan(row).all()}
+
+    ids = list(history.learnwares)
+    exact = losses(ids, sample)
+    known = exact | losses(rng.permutation(ids)[:_BLIND_MODELS].tolist(), unserved - sample)
+    return [
+        {
+            "name": name,
+            "rows": len(rows),
+            "oracle": float(np.nanmin(exact[name])) if name in exact else None,
+            "best": ids[np.nanargmin(exact[name])] if name in exact else None,
+            "blind": float(np.nanmean(known[name])) if name in known else None,
+        }
+        for name, rows in users.items()
+    ]
 
 
 def _query_row(answer: Answer, spent: Mapping[str, Traffic]) -> Row:
     return {
-        "learnwares": list(answer.learnwares),
         "estimate": answer.estimate,
         "zeta": answer.zeta,
         "zetas": answer.zetas,
@@ -135,28 +169,4 @@ def _endings(queries: list[Row]) -> dict[str, int]:
         "failed": sum(query["failure"] is not None for query in queries),
         "cut_short": sum(query["cut_short"] is not None for query in queries),
         "nothing_fits": sum(not query["fits"] for query in queries),
-    }
-
-
-def _describe(inventory: Inventory, learners: Mapping[str, Mapping[bytes, str]]) -> Row:
-    """A learnware's id is its place in the list, and a tree node's id is its specification's."""
-    owners = {each.specification: each.developer for each in reversed(inventory.learnwares)}
-    return {
-        "learnwares": [
-            {
-                "developer": each.developer,
-                "learner": learners[each.developer].get(each.model.digest),
-                "specification": each.specification,
-                "bytes": len(each.model.onnx),
-            }
-            for each in inventory.learnwares
-        ],
-        "tree": [
-            {"id": node, "parent": parent, "developer": owners[node]}
-            for node, parent in inventory.parents.items()
-        ],
-        "refused": [
-            {"developer": developer, "reason": REASONS[reason], "learnwares": count}
-            for (developer, reason), count in Counter(inventory.refusals).items()
-        ],
     }

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import stream
 from wareyard.errors import InputError
+from wareyard.folders import RunFolder
 from wareyard.market.market import METHODS, Market
 from wareyard.market.probing import ProbingMarket
 from wareyard.models.learners import resolve
@@ -23,10 +26,9 @@ from wareyard.protocol.party import Party
 from wareyard.protocol.reader import Trace
 from wareyard.scenarios.data.dataset import Dataset, Part, Rows
 from wareyard.scenarios.market_scores import score_market
+from wareyard.scenarios.saved_market import RunKeeper, check_agreement, heading_of, keeping, open_store
+from wareyard.scenarios.schema import Scenario
 from wareyard.scenarios.study import Scores
-
-if TYPE_CHECKING:
-    from wareyard.scenarios.schema import Scenario
 
 
 def developer_name(part: str) -> str:
@@ -40,7 +42,7 @@ def user_name(user: str) -> str:
 class MarketStudy:
     """Runs the scenario's method and `random`, or with `compare` every method, each in a lane of its own."""
 
-    def __init__(self, scenario: "Scenario", dataset: Dataset, compare: bool) -> None:
+    def __init__(self, scenario: Scenario, dataset: Dataset, compare: bool) -> None:
         self._scenario, self._dataset = scenario, dataset
         market, schema = scenario.market, dataset.schema
         self.lanes = list(dict.fromkeys([market.method, *(METHODS if compare else ["random"])]))
@@ -55,6 +57,10 @@ class MarketStudy:
             market.models,
             math.inf if scenario.budget.delivery.bytes is None else scenario.budget.delivery.bytes,
         )
+        self.notes: list[str] = []
+        self._heading = heading_of(scenario, dataset)
+        self._listed = self._already_listed(Path(market.load)) if market.load else set()
+        self._moves = scenario.evolution.moves(len(dataset.parts), scenario.seed)
         kept = self._kept()
         self._poor, self._false = (
             self._drawn("poor", scenario.developers.poor),
@@ -70,22 +76,51 @@ class MarketStudy:
             *users,
         ]
 
+    def keeper(self, folder: RunFolder) -> AbstractContextManager[RunKeeper]:
+        return keeping(folder, self._heading, self._scenario.market.load)
+
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         users = {user_name(name): rows for name, rows in self._dataset.users}
-        return score_market(
-            outcomes, trace, users, self.terms.classifying, self._scenario.users.known_labels > 0
-        )
+        return score_market(outcomes, trace, users, self.terms.classifying, self._scenario)
 
     def uploading_lanes(self) -> list[str]:
         """Those in which a user opens with its own specification."""
         return [lane for lane, method in METHODS.items() if method.uploads(self._scenario.market)]
 
+    def _already_listed(self, saved: Path) -> set[str]:
+        """The developers whose submissions the saved market holds."""
+        with closing(open_store(saved)) as store:
+            heading, keys = store.heading, store.keys()
+        check_agreement(heading, self._heading, self._scenario.data.images.components is not None)
+        ours = {developer_name(part.name) for part in self._dataset.parts}
+        listed = ours & {key.developer for key in keys}
+        self.notes.append(
+            f"The saved market holds {len(keys):,} submissions, and gives this run its columns' encoding. "
+            f"{len(listed):,} of the {len(ours):,} developers are in it, and submit nothing in the set-up."
+        )
+        if heading.fingerprint != self._heading.fingerprint:
+            self.notes.append(
+                "It was made from other rows, or from another split of them. If its models were trained on "
+                "rows that users now hold, the losses are too low."
+            )
+        return listed
+
     def _kept(self) -> NDArray[np.bool_]:
-        """`market.ratio`, by part and learner. A smaller market lies within every larger one of its seed."""
-        scenario = self._scenario
-        shape = len(self._dataset.parts), len(scenario.developers.learners)
-        order = stream(scenario.seed, "ratio").permutation(shape[0] * shape[1])
-        return order.reshape(shape) < max(1, round(scenario.market.ratio * len(order)))
+        """The models that are trained, by part and learner.
+
+        `developers.shares` deals the learners round the developers, so each gets about as many. Under
+        `market.ratio`, a smaller market lies within every larger one of its seed.
+        """
+        scenario, parts = self._scenario, len(self._dataset.parts)
+        dealt = np.ones((parts, len(scenario.developers.learners)), bool)
+        seats, turn = stream(scenario.seed, "shares").permutation(parts), 0
+        for nth, share in enumerate(scenario.developers.shares):
+            count = max(1, round(share * parts))
+            dealt[:, nth] = (seats - turn) % parts < count
+            turn += count
+        order = stream(scenario.seed, "ratio").permutation(int(dealt.sum()))
+        dealt[dealt.copy()] = order < max(1, round(scenario.market.ratio * len(order)))
+        return dealt
 
     def _drawn(self, name: str, share: float) -> set[int]:
         """The places of this share of the developers."""
@@ -114,14 +149,16 @@ class MarketStudy:
                 f"{scenario.specification.min_rows_per_point}. Raise data.min_rows to leave such parts out."
             )
         labeller: Labeller = FromRows(rows.X, rows.y, self.terms.classes)
-        if place in self._false and (others := [each for each in self._dataset.parts if each is not part]):
+        if place in self._false and (others := len(self._dataset.parts) - 1):
             # The worst case for the market: the liar knows another part's rows, though not their labels.
-            description = self._description("developer", place, others[rng.integers(len(others))].train)
+            victim = int(rng.integers(others))
+            described = self._dataset.parts[victim + (victim >= place)].train
+            description = self._description("developer", place, described)
             labeller = Forged(self.terms.classifying)
         name = developer_name(part.name)
-        return Developer(
-            name, recipes, description, self.terms, defences, labeller if scenario.developers.labels else None
-        )
+        labels = labeller if scenario.developers.labels else None
+        move, listed = self._moves.get(place), name in self._listed
+        return Developer(name, recipes, description, self.terms, defences, labels, move, listed)
 
     def _user(self, place: int, name: str, rows: Rows) -> User:
         scenario = self._scenario
@@ -134,7 +171,9 @@ class MarketStudy:
             : scenario.users.known_labels
         ]
         labels = KnownLabels(known, rows.y[known])
-        return User(user_name(name), description, self.terms, scenario.users, defences, uploads_in, labels)
+        times = scenario.evolution.visit_times(place, scenario.users.visits, scenario.seed)
+        settings = scenario.users
+        return User(user_name(name), description, self.terms, settings, defences, uploads_in, labels, times)
 
     def _description(self, role: str, place: int, rows: Rows) -> SpecificationRecipe:
         seed = seed_for(self._scenario.seed, "specification", role, place)

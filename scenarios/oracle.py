@@ -1,6 +1,6 @@
-"""Every model's true loss for every user. These take the users' labels, so only the scorer knows them."""
+"""Models' true losses for users. These take the users' labels, so only the scorer knows them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,8 +19,13 @@ def true_loss(predicted: Floats, rows: Rows, classifying: bool) -> float:
     return float(weighted_loss(predicted, rows.y, 1 / len(rows), classifying))
 
 
-def true_losses(models: Sequence[Model], users: Sequence[Rows], classifying: bool) -> Floats:
-    """Of shape (models, users), with NaN where a model fails on a user's rows."""
+def true_losses(
+    digests: Sequence[bytes], models: Iterable[Model], users: Sequence[Rows], classifying: bool
+) -> Floats:
+    """Of shape (digests, users), with NaN where a model fails on a user's rows.
+
+    `models` is read once, and may hold others too.
+    """
     everyone = digest_of(classifying, *(array for rows in users for array in (rows.X, rows.y)))
     X, y = np.concatenate([rows.X for rows in users]), np.concatenate([rows.y for rows in users])
     sizes = np.array([len(rows) for rows in users])
@@ -40,8 +45,18 @@ def true_losses(models: Sequence[Model], users: Sequence[Rows], classifying: boo
         means = np.add.reduceat(errors, np.cumsum(sizes) - sizes, dtype=np.float64) / sizes
         return means if classifying else np.sqrt(means)
 
-    losses = [
-        _LOSSES.get((model.digest, everyone), partial(together, model), 8 * len(users) + 400)
-        for model in models
-    ]
-    return np.reshape(losses, (len(models), len(users)))
+    losses = {
+        model.digest: _LOSSES.get((model.digest, everyone), partial(together, model), 8 * len(users) + 400)
+        for model in _once_each(models, digests)
+    }
+    return np.reshape([losses[digest] for digest in digests], (len(digests), len(users)))
+
+
+def _once_each(models: Iterable[Model], digests: Collection[bytes]) -> Iterator[Model]:
+    wanted = set(digests)
+    for model in models if wanted else ():
+        if model.digest in wanted:
+            wanted.remove(model.digest)
+            yield model
+            if not wanted:
+                return

@@ -46,7 +46,7 @@ class Method(Extension):
     learnwares: Sequence[Learnware]
 
     def prepare(self) -> None:
-        """Called once `learnwares` is set, before the first query."""
+        """Called when `learnwares` has been set: before the first query, and after the market changes."""
 
     def anchors(self, query: Query) -> Sequence[int]:
         """The learnwares whose specifications the user is to weigh next. An empty list ends the search."""

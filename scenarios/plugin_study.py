@@ -1,6 +1,7 @@
 """The study for a scenario with plug-ins: the usual cast, in which a researcher's classes take some parts."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wareyard.errors import InputError, suggest
+from wareyard.folders import RunFolder
 from wareyard.models import learners
 from wareyard.models.calibration import Custom, Lesson, training_flops
 from wareyard.models.foreign import as_model
@@ -15,6 +17,7 @@ from wareyard.models.model import Model
 from wareyard.protocol.party import Party
 from wareyard.protocol.reader import Trace
 from wareyard.protocol.roster import matching
+from wareyard.runtime.keeper import Keeper
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr_study import HmrStudy
 from wareyard.scenarios.market_study import MarketStudy, developer_name, user_name
@@ -51,6 +54,10 @@ class PluginStudy:
         else:
             self._study = _MarketStudy(scenario, dataset, compare, plugins)
         self.parties, self.lanes = self._study.parties, self._study.lanes
+        self.notes = self._study.notes
+
+    def keeper(self, folder: RunFolder) -> AbstractContextManager[Keeper | None]:
+        return self._study.keeper(folder)
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         summary, details = self._study.score(outcomes, trace)

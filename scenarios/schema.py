@@ -17,6 +17,7 @@ from wareyard.protocol.budget import Budgets, Limits
 from wareyard.runtime.network import NetworkSettings
 from wareyard.runtime.placement import Isolation
 from wareyard.scenarios.data.settings import DataSettings
+from wareyard.scenarios.evolution import EvolutionSettings
 from wareyard.scenarios.plugin_code import PluginSettings
 from wareyard.scenarios.policy import PolicySettings
 
@@ -37,12 +38,20 @@ class Scenario(Settings, frozen=True):
     network: NetworkSettings = NetworkSettings()
     budget: Budgets = Budgets()
     plugins: PluginSettings = msgspec.field(default_factory=PluginSettings)
+    evolution: EvolutionSettings = EvolutionSettings()
 
     def __post_init__(self) -> None:
-        for table in ("market", "developers", "users"):
+        for table in ("market", "developers", "users", "evolution"):
             given = getattr(self, table)
             if self.kind == "hmr" and given != type(given)():
                 raise InputError(f'The [{table}] table has no effect when kind = "hmr". Remove it.')
+        if self.market.method == "hmr" and (self.evolution.active or self.market.load):
+            raise InputError(
+                'market.method = "hmr" calls on the developers of a market that stays as they submitted it, '
+                "so it cannot be combined with [evolution] or market.load."
+            )
+        if self.market.probes and self.evolution.active:
+            raise InputError("market.probes cannot be combined with [evolution]: a probe takes an unused id.")
 
     def check_code(self) -> None:
         """Import what the learners name. This runs users' code, so reading a stored run never calls it."""
@@ -60,4 +69,6 @@ class Scenario(Settings, frozen=True):
             notes.append(
                 "budget.query and budget.delivery have no effect in HMR: use budget.party or budget.run."
             )
+        if not self.evolution.active and self.evolution != EvolutionSettings():
+            notes.append("evolution.seconds has no effect without arrivals, replacements or withdrawals.")
         return notes

@@ -1,10 +1,13 @@
 """What the market and HMR each give to a run: who takes part, and how the result is scored."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from wareyard.folders import RunFolder
 from wareyard.protocol.party import Party
 from wareyard.protocol.reader import Trace
+from wareyard.runtime.keeper import Keeper
 
 
 class Scores(NamedTuple):
@@ -23,6 +26,13 @@ class Study(Protocol):
     @property
     def lanes(self) -> Sequence[str]:
         """One for each method, the scenario's own first. The set-up runs before them, and is not listed."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should know before it starts."""
+
+    def keeper(self, folder: RunFolder) -> AbstractContextManager[Keeper | None]:
+        """The market's store in this folder, if there is a market."""
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         """`outcomes[lane][name]` is what that party's `outcome` returned; the set-up is a lane too."""

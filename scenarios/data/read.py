@@ -15,6 +15,7 @@ from wareyard.scenarios.data import builtin, images, typed
 from wareyard.scenarios.data.column import Column
 from wareyard.scenarios.data.combine import combine
 from wareyard.scenarios.data.delimited import read_delimited
+from wareyard.scenarios.data.generated import clustered_tasks
 from wareyard.scenarios.data.locate import locate
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Reading, listed
@@ -49,6 +50,8 @@ def read_source(
 ) -> Source:
     if table is not None:
         return _from_memory(table, settings, notes)
+    if settings.source == "generated":
+        return clustered_tasks(settings.generated, seed)
     if settings.source:
         return builtin.digits() if settings.source == "digits" else builtin.hmr_toy(seed)
     if not settings.path:

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 
 from wareyard.base import Settings
 from wareyard.errors import InputError
-from wareyard.scenarios.data.limits import MAX_PARTIES, MAX_ROWS
+from wareyard.scenarios.data.limits import MAX_COLUMNS, MAX_PARTIES, MAX_ROWS
 
 Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Parties = Annotated[int, Meta(ge=1, le=MAX_PARTIES)]
@@ -90,6 +90,15 @@ class Users(Settings, frozen=True):
     count: Parties | None = None
 
 
+class Generated(Settings, frozen=True):
+    """The size of `source = "generated"`. A `family` is so many related parts."""
+
+    parts: Parties = 64
+    rows: Count = 500
+    columns: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 20
+    family: Parties = 16
+
+
 class Images(Settings, frozen=True):
     """How images become feature columns."""
 
@@ -117,7 +126,7 @@ class DataSettings(Settings, frozen=True):
     """Where the rows come from, what to predict, and who holds which rows."""
 
     path: Names = ()
-    source: Literal["digits", "hmr-toy"] | None = None
+    source: Literal["digits", "hmr-toy", "generated"] | None = None
     target: str | None = None
     task: Task | None = None
     party: Names = ()
@@ -138,10 +147,13 @@ class DataSettings(Settings, frozen=True):
     read: Reading = Reading()
     images: Images = Images()
     users: Users = Users()
+    generated: Generated = Generated()
 
     def __post_init__(self) -> None:
         if self.path and self.source:
             raise InputError("Give data.path or data.source, not both.")
+        if self.generated != Generated() and self.source != "generated":
+            raise InputError('data.generated has no effect without data.source = "generated".')
         if any(not path.strip() or "\0" in path for path in listed(self.path)):
             raise InputError(f"data.path is {self.path!r}, which names no file.")
         if self.party and self.partition:

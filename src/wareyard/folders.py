@@ -49,6 +49,16 @@ class RunFolder:
         return self.private / "keys"
 
     @property
+    def market(self) -> Path:
+        """The market as the run's own method left it. Its models and specifications are not sealed."""
+        return self.private / "market.sqlite"
+
+    @property
+    def loaded_market(self) -> Path:
+        """A copy of the market that `market.load` named, as the run found it."""
+        return self.private / "loaded.sqlite"
+
+    @property
     def scenario(self) -> Path:
         """The scenario with every setting resolved, and where its data was found."""
         return self.private / "scenario.json"

@@ -103,9 +103,9 @@ def test_rows_are_followed_into_a_teams_joint_model(tmp_path):
 
 def test_every_kind_of_message_has_been_considered():
     """A new kind would pass unseen. Teach audit/contents.py what it discloses, and then list it here."""
-    read = "submit receipt upload anchors sketches shortlist weights delivery"
+    read = "submit receipt withdrawn upload anchors sketches shortlist weights delivery"
     read += " choice class-specifications peer-model triple"
-    only_counted = "query decline no-match token finish commission"
+    only_counted = "query withdraw decline no-match token finish commission"
     assert set(KINDS) == {*read.split(), *only_counted.split()}
 
 

@@ -6,7 +6,7 @@ from wareyard.market.admission import REASONS
 from wareyard.methods.specification import Specification
 from wareyard.models.graph import dense_model
 from wareyard.protocol.arrays import Array
-from wareyard.protocol.market_messages import Query, Submit, Upload, Weights
+from wareyard.protocol.market_messages import Query, Submit, Upload, Weights, Withdraw
 from wareyard.protocol.parts import ModelPart, SpecPart
 from wareyard.protocol.party import Party
 
@@ -37,7 +37,7 @@ class Scripted(Party):
             assert port.send("market", self.script.pop(0))
 
     def outcome(self):
-        return self.heard if self.role == "user" or self.lane != "setup" else {}
+        return self.heard if self.role == "user" else {}
 
 
 def play_with(party, method="elsi-traverse"):
@@ -78,9 +78,11 @@ def test_a_model_that_fails_on_others_points_is_never_picked(method):
     assert all(query["learnwares"][0] < 6 for query in played.details["queries"][method])
 
 
-def test_a_late_submission_is_refused():
-    played = play_with(Scripted("developer", "random", Submit(specification(), (model(),))))
-    assert played.outcomes["random"]["scripted"][0].refusals == ("closed",)
+def test_a_late_submission_is_admitted_and_can_be_withdrawn_once():
+    script = Submit(specification(), (model(),)), Withdraw(), Withdraw()
+    played = play_with(Scripted("developer", "random", *script), "random")
+    assert played.sent("receipt", "random")[0].refusals == (None,)
+    assert [each.learnwares for each in played.sent("withdrawn", "random")] == [1, 0]
 
 
 @pytest.mark.parametrize(

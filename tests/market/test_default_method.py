@@ -64,11 +64,13 @@ def test_routing_beats_the_best_single_model_for_users_who_mix_parts(classes):
 
 def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     pools, tried = [], set()
-    learn, answers = GuidedDescent.learn, appraisal.answers
+    learn, answers = GuidedDescent.learn, appraisal.scores_at
     monkeypatch.setattr(
         GuidedDescent, "learn", lambda it, *reply: (learn(it, *reply), pools.append(len(it.ranked)))
     )
-    monkeypatch.setattr(appraisal, "answers", lambda model, *rest: tried.add(model) or answers(model, *rest))
+    monkeypatch.setattr(
+        appraisal, "scores_at", lambda model, *rest: tried.add(model) or answers(model, *rest)
+    )
     rng = np.random.default_rng(0)
     site = np.repeat(np.arange(500), 30)
     X = 6 * rng.normal(size=(500, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))

@@ -37,17 +37,22 @@ def test_every_method_beats_a_random_pick_and_none_beats_the_oracle(compared):
 
 
 def test_elsi_delivers_the_minimum_of_eq_6(compared):
-    learnwares, known = compared.outcomes["setup"]["market"].learnwares, specifications_of(compared)
+    known, models = specifications_of(compared), {}
+    for submission in compared.sent("submit", "setup"):
+        models |= {part.model.digest: part.model for part in submission.models}
+    learnwares = compared.outcomes["setup"]["market"].learnwares.values()
 
     def eq_5(model, column):
         points, beta = known[column].points, known[column].weights
         mine = model.scores(points)
-        theirs = np.array([each.model.scores(points) for each in learnwares if each.specification == column])
+        theirs = np.array(
+            [models[each.digest].scores(points) for each in learnwares if each.specification == column]
+        )
         if model.outputs == 1:
             return np.sqrt((theirs - mine)[:, :, 0] ** 2 @ beta).mean()
         return np.mean((theirs.argmax(axis=2) != mine.argmax(axis=1)) @ beta)
 
-    table = np.array([[eq_5(each.model, column) for column in range(12)] for each in learnwares])
+    table = np.array([[eq_5(models[each.digest], column) for column in range(12)] for each in learnwares])
     last = {e.sender: m for e, m in compared.messages if (e.kind, e.lane) == ("weights", "elsi-traverse")}
     for query in compared.details["queries"]["elsi-traverse"]:
         estimates = table[:, query["anchors"]] @ last[query["user"]].weights.values
@@ -86,16 +91,23 @@ def test_a_method_is_the_same_alone_and_with_nothing_remembered(method):
 
 
 def test_the_hash_narrows_the_choice_and_queries_refine_it():
-    markets = []
+    markets, first_codes = [], {}
 
     def watch(study):
         method = study.parties[0].method
-        study.parties[0].method = lambda lane: markets.append(method(lane)) or markets[-1]
+
+        def made(lane):
+            markets.append(method(lane))
+            if lane == "elsi-hash":
+                first_codes.update({f: entry.code for f, entry in markets[-1].hash_table.entries.items()})
+            return markets[-1]
+
+        study.parties[0].method = made
 
     played = play_market({"market.method": "elsi-hash", "market.candidates": 3}, sites(24), change=watch)
-    table, fresh = markets[0].hash_table, type(markets[0])(markets[0].stock, markets[0].meter).hash_table
+    table = markets[0].hash_table
     assert played.summary["loss"]["elsi-hash"] < played.summary["loss"]["random"]
-    assert any(old.code != new.code for old, new in zip(fresh.entries, table.entries, strict=True))
+    assert any(entry.code != first_codes[f] for f, entry in table.entries.items())
     weights = {0: 1.0}
     code = table.projections.query_code(weights)
     by_distance = sorted(range(48), key=lambda f: ((table.entries[f].code ^ code).bit_count(), f))
@@ -130,8 +142,10 @@ def test_a_user_whom_nothing_fits_is_told_and_still_scored(method):
 def test_smaller_markets_lie_within_larger_ones():
     small, large = (
         {
-            each.model
-            for each in play_market(ELSI | {"market.ratio": ratio}).outcomes["setup"]["market"].learnwares
+            each.digest
+            for each in play_market(ELSI | {"market.ratio": ratio})
+            .outcomes["setup"]["market"]
+            .learnwares.values()
         }
         for ratio in (0.25, 0.75)
     )

@@ -32,7 +32,13 @@ def loss_vector(losses, ceiling):
 
 
 def grow(count, seed=0, branching=3):
-    return IndexTree(scattered_specifications(count, seed), branching, np.random.default_rng(seed))
+    return tree_of(scattered_specifications(count, seed), branching, seed)
+
+
+def tree_of(specifications, branching, seed=0):
+    tree = IndexTree(branching, np.random.default_rng(seed))
+    tree.add(dict(enumerate(specifications)))
+    return tree
 
 
 def below(node):
@@ -96,7 +102,7 @@ def test_a_large_tree_needs_few_of_the_pairs(monkeypatch):
 
 
 def test_identical_specifications_do_not_grow_a_chain():
-    tree = IndexTree(scattered_specifications(1) * 150, 4, np.random.default_rng(0))
+    tree = tree_of(scattered_specifications(1) * 150, 4)
     assert len(tree) == 150
     assert max(node.depth for node in tree) <= 7
 

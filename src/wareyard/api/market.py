@@ -3,36 +3,40 @@
 from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
+from wareyard.api.market_state import MarketState
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError, suggest
-from wareyard.market import market
 from wareyard.market.admission import REASONS, refusal
+from wareyard.market.changes import Key
+from wareyard.market.market import METHODS
 from wareyard.market.settings import MarketSettings
+from wareyard.market.store import Heading
 from wareyard.methods.losses import decisions
-from wareyard.methods.specification import MAX_POINTS, Specification, SpecificationSettings
+from wareyard.methods.specification import Specification, SpecificationSettings
 from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
-from wareyard.parties.user import User, UserSettings
-from wareyard.protocol.budget import Room
-from wareyard.protocol.market_messages import Refusal, Submit, Upload
-from wareyard.protocol.market_terms import Terms
-from wareyard.protocol.parts import ModelPart, SpecPart
-from wareyard.protocol.party import Party, Port, Received
-from wareyard.protocol.roster import SETUP, Member, Opening, Roster
-from wareyard.protocol.schema import Message
+from wareyard.parties.user import Answer, User, UserSettings
+from wareyard.protocol.market_messages import Refusal, Upload
+from wareyard.protocol.parts import SpecPart
+from wareyard.protocol.party import Received
+from wareyard.protocol.roster import SETUP
+from wareyard.runtime.direct import DirectPort, Post, deliver, keyless_roster
 from wareyard.runtime.threads import single_threaded
+
+if TYPE_CHECKING:
+    import pandas
 
 # A specification is searched with as this many rows: its points, each repeated by its weight.
 _STAND_IN_ROWS = 4000
-_NO_KEY = bytes(32)
-_ROSTER = Roster(Opening((Member("market", "market", _NO_KEY, _NO_KEY),), (SETUP,), _NO_KEY))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,7 @@ class Match:
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The best model's labels or values for any rows."""
         scores = self._model.scores(self._market._rows(X))
-        return self._market._labels(decisions(scores, self._market._classes is not None))
+        return self._market._labels(decisions(scores, self._market._heading.classes is not None))
 
 
 class Market:
@@ -64,144 +68,180 @@ class Market:
     """
 
     def __init__(self, classes: Sequence[Hashable] | None = None, *, seed: int = 0) -> None:
-        self._classes = None if classes is None else list(classes)
-        if self._classes is not None and not 2 <= len(set(self._classes)) == len(self._classes):
+        labels: Any = None if classes is None else tuple(classes)
+        if labels is not None and not 2 <= len(set(labels)) == len(labels):
             raise InputError("classes must list two or more labels, each once.")
-        self._seed, self._settings = seed, MarketSettings()
-        self._first: Specification | None = None
-        self._submissions: dict[str, Submit] = {}
-        self._closed: market.Market | None = None
-        self._lanes: dict[str, market.Market] = {}
+        self._state = MarketState(Heading((), labels, None, MarketSettings().branching, seed))
+
+    @classmethod
+    def open(cls, path: str | Path) -> Self:
+        """A saved market. Its file takes every later change, unless `path` is the folder of a run."""
+        market = cls()
+        market._state.open(Path(path).expanduser())
+        return market
+
+    def save(self, path: str | Path) -> None:
+        """Write a new file. From now on, each change is in it before the call that made it returns."""
+        self._state.save(Path(path).expanduser())
+
+    def close(self) -> None:
+        """Let go of the file. The market carries on in memory."""
+        self._state.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __len__(self) -> int:
-        return len(self._submissions)
+        with self._state.current():
+            return sum(len(each.models) for each in self._state.stock.holdings.values())
 
     def __repr__(self) -> str:
-        task = "regression" if self._classes is None else f"{len(self._classes)} classes"
+        classes = self._heading.classes
+        task = "regression" if classes is None else f"{len(classes)} classes"
         return f"Market({len(self)} learnwares, {task})"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """In order. All of a simulated developer's learnwares go by its name."""
+        with self._state.current():
+            return tuple(sorted({key.developer for key in self._state.stock.holdings}))
 
     def submit(self, model: Any, specification: Specification, name: str | None = None) -> str:
         """Admit a fitted estimator or an ONNX file, and return its name. A refusal raises `InputError`."""
-        name = f"learnware-{len(self) + 1}" if name is None else str(name)
-        if name in self._submissions:
-            raise InputError(f"The market already has a learnware named {name!r}.")
-        if not isinstance(specification, Specification):
-            raise InputError("specification must be a Specification. Make one with Specification.fit(X).")
-        terms = self._terms(self._first or specification)
-        part = SpecPart.pack(specification, columns=_columns(specification, terms))
-        with single_threaded():
-            reason: Refusal | None = terms.objection(part)
-            exported = None if reason else as_model(model, specification.points, self._classes)
-            if exported is None or (reason := refusal(terms, exported, part)):
-                raise InputError(f"{name!r} is refused: {REASONS[reason or 'fails']}.")
-        self._first = self._first or specification
-        self._submissions[name] = Submit(part, (ModelPart.pack(exported),))
-        self._closed, self._lanes = None, {}
-        return name
+        with self._state.current(changing=True):
+            held = self._state.stock.holdings
+            if name is None:
+                numbers = range(len(held) + 1, 2 * len(held) + 2)
+                name = next(each for n in numbers if Key(each := f"learnware-{n}", 0) not in held)
+            elif Key(str(name), 0) in held:
+                raise InputError(f"The market already has a learnware named {str(name)!r}.")
+            self._admit(Key(str(name), 0), model, specification)
+        return str(name)
+
+    def replace(self, name: str, model: Any, specification: Specification) -> None:
+        """Put a new learnware in the place of this one. If it is refused, the old one stays."""
+        with self._state.current(changing=True):
+            self._admit(self._key(name), model, specification)
+
+    def withdraw(self, name: str) -> None:
+        """No later search delivers it, and its bytes leave the market's file."""
+        with self._state.current(changing=True), single_threaded():
+            self._state.stock.withdraw(self._key(name))
 
     def search(self, task: ArrayLike | Specification, method: str = "default") -> Match:
         """Find models for unlabelled rows, or for their specification, by any method of `market.method`."""
-        if method not in market.METHODS:
-            raise InputError(f"There is no method {method!r}. {suggest(method, market.METHODS)}")
-        if self._first is None:
-            raise InputError("The market is empty. Submit a learnware first.")
-        terms, upload = self._terms(self._first), None
-        if isinstance(task, Specification):
-            upload = Upload(SpecPart.pack(task, columns=_columns(task, terms)))
-            if objection := terms.objection(upload.specification):
-                raise InputError(f"The search is refused: {REASONS[objection]}.")
-            X = task.points.repeat(np.rint(task.weights * _STAND_IN_ROWS).astype(int), axis=0)
-        else:
-            X = self._rows(task)
-        uploads_in = [method] if market.METHODS[method].uploads(self._settings) else []
-        rows = SpecificationRecipe(X, SpecificationSettings(), terms.gamma, self._seed)
-        user = User("user", rows, terms, UserSettings(), Defences(PrivacySettings()), uploads_in)
-        with single_threaded():
-            opened = self._open(method, terms)
-            _converse(user, opened, method, self._seed, upload)
-        answer = user.outcome()[0]
+        if method not in METHODS:
+            raise InputError(f"There is no method {method!r}. {suggest(method, METHODS)}")
+        with self._state.current(), single_threaded():
+            stock, upload = self._state.stock, None
+            if not stock.holdings:
+                raise InputError("The market is empty. Submit a learnware first.")
+            if isinstance(task, Specification):
+                upload = Upload(SpecPart.pack(task, columns=self._columns(task)))
+                if objection := stock.terms.objection(upload.specification):
+                    raise InputError(f"The search is refused: {REASONS[objection]}.")
+                X = task.points.repeat(np.rint(task.weights * _STAND_IN_ROWS).astype(int), axis=0)
+            else:
+                X = self._rows(task)
+            answer = self._ask(X, method, upload)
+            found = [stock.catalogue.learnwares[each] for each in answer.learnwares]
         if answer.predictions is None:
             raise InputError(f"The search failed: {answer.failure}.")
-        found = [opened.stock.catalogue.learnwares[each] for each in answer.learnwares]
         predictions = None if upload else self._labels(answer.predictions)
         names = tuple(each.developer for each in found)
-        return Match(names, answer.fits, answer.zeta, predictions, found[0].model, self)
+        return Match(names, answer.fits, answer.zeta, predictions, found[0].model.load(), self)
 
-    def _terms(self, first: Specification) -> Terms:
-        columns = first.columns or tuple(map(str, range(first.points.shape[1])))
-        classes = None if self._classes is None else len(self._classes)
-        return Terms(
-            columns, classes, first.gamma, SpecificationSettings(MAX_POINTS), models=self._settings.models
-        )
+    def encode(self, table: Any) -> "pandas.DataFrame":
+        """For a market that a run saved: rows of the run's table, encoded as its models take them."""
+        import pandas
 
-    def _open(self, method: str, terms: Terms) -> market.Market:
-        """The market as it answers by this method. It is indexed once, and again after a submission."""
-        if self._closed is None:
-            self._closed = market.Market(terms, self._settings, self._seed)
-            for name, submission in self._submissions.items():
-                self._closed.receive(_port(SETUP, self._seed, deque()), Received(name, 0, submission))
-        if method not in self._lanes:
-            self._lanes[method] = self._closed.fork(method)
-            self._lanes[method].begin(_port(method, self._seed, deque()))
-        return self._lanes[method]
+        from wareyard.scenarios.data.recode import recode
+
+        if not self._heading.encodings:
+            raise InputError("This market was not saved by a run on a table, so it takes rows as they are.")
+        X = recode(table, self._heading.encodings)
+        index = table.index if isinstance(table, pandas.DataFrame) else None
+        return pandas.DataFrame(X, index, list(self._heading.columns))
+
+    @property
+    def _heading(self) -> Heading:
+        return self._state.heading
+
+    @property
+    def _named(self) -> bool:
+        return self._heading.columns != _numbered(len(self._heading.columns))
+
+    def _key(self, name: str) -> Key:
+        held = self._state.stock.holdings
+        if (key := Key(str(name), 0)) not in held:
+            advice = suggest(str(name), (each.developer for each in held))
+            raise InputError(f"The market has no learnware named {str(name)!r}. {advice}")
+        return key
+
+    def _admit(self, key: Key, model: Any, specification: Specification) -> None:
+        if not isinstance(specification, Specification):
+            raise InputError("specification must be a Specification. Make one with Specification.fit(X).")
+        heading = self._heading
+        if heading.gamma is None:
+            columns = specification.columns or _numbered(specification.points.shape[1])
+            heading = replace(heading, columns=columns, gamma=specification.gamma)
+        terms = self._state.terms(heading)
+        part = SpecPart.pack(specification, columns=self._columns(specification) or terms.columns)
+        with single_threaded():
+            reason: Refusal | None = terms.objection(part)
+            exported = None if reason else as_model(model, specification.points, heading.classes)
+            if exported is None or (reason := refusal(terms, exported, part)):
+                raise InputError(f"{key.developer!r} is refused: {REASONS[reason or 'fails']}.")
+            self._state.agree(heading)
+            self._state.stock.admit(key, part, [exported])
+
+    def _ask(self, X: Floats, method: str, upload: Upload | None) -> Answer:
+        """Runs one query to its end. `upload` is sent in place of a specification that the user fits."""
+        seller, stock, seed = self._state.party, self._state.stock, self._heading.seed
+        uploads_in = [method] if METHODS[method].uploads(stock.settings) else []
+        rows = SpecificationRecipe(X, SpecificationSettings(), stock.terms.gamma, seed)
+        user = User("user", rows, stock.terms, UserSettings(), Defences(PrivacySettings()), uploads_in)
+        roster = keyless_roster([seller, user], [SETUP, method])
+        post: Post = deque()
+        seats = {
+            each.name: (
+                each,
+                DirectPort(each.name, method, roster, stream(seed, "direct"), post, self._state.keep),
+            )
+            for each in (seller, user)
+        }
+        user.begin(seats[user.name][1].as_port())
+        if upload and uploads_in and post:
+            post[0] = seller.name, Received(user.name, 0, upload)
+        deliver(post, seats)
+        return user.outcome()[0]
+
+    def _columns(self, specification: Specification) -> tuple[str, ...]:
+        """Columns without names are taken to be the market's, and a market without names takes any."""
+        return (specification.columns if self._named else None) or self._heading.columns
 
     def _rows(self, X: Any) -> Floats:
         """Checked rows. A data frame's columns are taken by name, if the market has names."""
-        first = cast(Specification, self._first)
-        if first.columns and hasattr(X, "columns"):
+        columns = self._heading.columns
+        if self._named and hasattr(X, "columns"):
             by_name = {str(name): name for name in X.columns}
-            if lacking := [name for name in first.columns if name not in by_name]:
-                raise InputError(f"The rows lack the market's column {lacking[0]!r}.")
-            X = X[[by_name[name] for name in first.columns]]
+            if lacking := [name for name in columns if name not in by_name]:
+                advice = " Pass them through encode() first." * bool(self._heading.encodings)
+                raise InputError(f"The rows lack the market's column {lacking[0]!r}.{advice}")
+            X = X[[by_name[name] for name in columns]]
         count = np.shape(X)[0] if np.ndim(X) else 0
-        rows = Specification(X, np.full(count, 1 / max(count, 1)), first.gamma).points
-        if rows.shape[1] != first.points.shape[1]:
-            raise InputError(
-                f"The rows have {rows.shape[1]} columns, and the market has {first.points.shape[1]}."
-            )
+        rows = Specification(X, np.full(count, 1 / max(count, 1)), 1.0).points
+        if rows.shape[1] != len(columns):
+            raise InputError(f"The rows have {rows.shape[1]} columns, and the market has {len(columns)}.")
         return rows
 
     def _labels(self, decided: NDArray[Any]) -> NDArray[Any]:
-        return decided if self._classes is None else np.array(self._classes)[decided.astype(int)]
+        classes = self._heading.classes
+        return decided if classes is None else np.array(classes)[decided.astype(int)]
 
 
-def _columns(specification: Specification, terms: Terms) -> tuple[str, ...]:
-    """Columns without names are taken to be the market's, and a market without names takes any."""
-    unnamed = terms.columns == tuple(map(str, range(len(terms.columns))))
-    return terms.columns if unnamed else specification.columns or terms.columns
-
-
-@dataclass
-class _DirectPort:
-    """A port with no link, clock or budget."""
-
-    lane: str
-    rng: np.random.Generator
-    outbox: deque[Message]
-    roster: Roster = _ROSTER
-
-    def send(self, to: str, message: Message, exchange: int = 0) -> bool:
-        self.outbox.append(message)
-        return True
-
-    def room(self, *_: object) -> Room:
-        return Room()
-
-    def work(self, flops: float) -> None:
-        pass
-
-
-def _port(lane: str, seed: int, outbox: deque[Message]) -> Port:
-    return cast(Port, _DirectPort(lane, stream(seed, "direct"), outbox))
-
-
-def _converse(user: Party, seller: Party, lane: str, seed: int, upload: Upload | None) -> None:
-    """Runs one query to its end. `upload` is sent in place of a specification that the user fits."""
-    asked: deque[Message] = deque()
-    answered: deque[Message] = deque()
-    user.begin(user_port := _port(lane, seed, asked))
-    while asked:
-        message = asked.popleft()
-        message = upload if upload and isinstance(message, Upload) else message
-        seller.receive(_port(lane, seed, answered), Received(user.name, 0, message))
-        user.receive(user_port, Received(seller.name, 0, answered.popleft()))
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))

@@ -66,6 +66,8 @@ def run(
         for note in (*dataset.notes, *plan.scenario.idle_settings()):
             shower.note(f"  {note}")
         study = make_study(plan, dataset, compare)
+        for note in study.notes:
+            shower.note(f"  {note}")
         _try_estimators(plan.scenario, dataset)
         if backend == "ray":
             shower.stage("Joining the cluster" if address else "Starting Ray")
@@ -114,17 +116,19 @@ def play(
 ) -> dict[str, dict[str, object]]:
     """Write the trace, and return the parties' outcomes."""
     scenario = plan.scenario
-    return simulate(
-        study.parties,
-        study.lanes,
-        folder,
-        seed=scenario.seed,
-        network=scenario.network,
-        budgets=scenario.budget,
-        isolation=scenario.isolation,
-        backend=backend,
-        progress=progress,
-    )
+    with study.keeper(folder) as keeper:
+        return simulate(
+            study.parties,
+            study.lanes,
+            folder,
+            seed=scenario.seed,
+            network=scenario.network,
+            budgets=scenario.budget,
+            isolation=scenario.isolation,
+            backend=backend,
+            progress=progress,
+            keeper=keeper,
+        )
 
 
 def score(

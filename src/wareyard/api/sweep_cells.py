@@ -5,6 +5,8 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import msgspec
@@ -14,6 +16,8 @@ from wareyard.report.blocks import Cell as Value
 from wareyard.scenarios.loading import Plan, ScenarioSource, make_plan
 
 MAX_CELLS = 10_000
+# Settings that the first sweeps did not have. At their defaults they leave a cell's name as it was.
+_LATER_KEYS = ("evolution", "market.load", "developers.shares", "users.oracle", "data.generated")
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,16 @@ class Cell:
     @property
     def name(self) -> str:
         """Of its folder. It depends on what is run, and not on the cell's place in the sweep."""
-        return _digest(self.plan.scenario, self.compare)
+        scenario = self.plan.scenario
+        plain = msgspec.to_builtins(scenario)
+        for key in _LATER_KEYS:
+            *tables, last = key.split(".")
+            table = reduce(getattr, tables, scenario)
+            if getattr(table, last) == next(
+                f.default for f in msgspec.structs.fields(table) if f.name == last
+            ):
+                del reduce(getitem, tables, plain)[last]
+        return _digest(plain, self.compare)
 
     @property
     def data_key(self) -> str:

@@ -34,12 +34,16 @@ class SweepFolder:
         return RunFolder(self.path / "cells" / cell.name)
 
     def check(self, cells: Sequence[Cell]) -> None:
-        """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to."""
+        """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
+
+        Another release's sweep is reported on again, but none of its cells is run.
+        """
         if not (self.path / _MANIFEST).is_file():
             check_output(self.path)
             return
         manifest = read_json(self.path / _MANIFEST, SWEEP_FORMAT)
-        if manifest.get("version") != __version__:
+        finished = all(self.cell(cell).summary.exists() for cell in cells)
+        if manifest.get("version") != __version__ and not finished:
             raise InputError(
                 f"{self.path} was begun by wareyard {manifest.get('version')}, whose results may differ from "
                 "this release's. Choose another folder."
@@ -61,7 +65,8 @@ class SweepFolder:
         except filelock.Timeout:
             raise InputError(f"Another sweep is running in {self.path}.") from None
         with held:
-            write_json(self.path / _MANIFEST, manifest)
+            begun_by = read_json(self.path / _MANIFEST, SWEEP_FORMAT)["version"]
+            write_json(self.path / _MANIFEST, manifest | {"version": begun_by})
             shutil.rmtree(self.unfinished, ignore_errors=True)
             self.unfinished.mkdir(parents=True, exist_ok=True)
             try:

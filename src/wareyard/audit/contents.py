@@ -1,14 +1,16 @@
 """What each kind of message holds, and whose rows that is about. A new kind of message is added here."""
 
 from collections import defaultdict
-from functools import cached_property
 from typing import NamedTuple
 
 from wareyard.audit.disclosures import Carried, Disclosure, Disclosures
+from wareyard.audit.ids import Ids
 from wareyard.audit.shortlists import Shortlists
 from wareyard.audit.truth import Truth
 from wareyard.audit.versions import Versions
 from wareyard.audit.visits import Reply, Visit
+from wareyard.folders import RunFolder
+from wareyard.market.changes import Key
 from wareyard.methods.specification import Specification
 from wareyard.protocol.market_messages import (
     Anchor,
@@ -21,11 +23,13 @@ from wareyard.protocol.market_messages import (
     Submit,
     Upload,
     Weights,
+    Withdrawn,
 )
 from wareyard.protocol.market_sketches import SketchSet
 from wareyard.protocol.parts import ModelPart, SpecPart
 from wareyard.protocol.peer_messages import TEAM_LANE, ClassSpecifications, PeerModel, Triple
-from wareyard.protocol.reader import Entry
+from wareyard.protocol.reader import Entry, Trace
+from wareyard.protocol.roster import SETUP
 from wareyard.protocol.schema import Message
 
 
@@ -45,19 +49,32 @@ def _offer(anchor: Anchor) -> _Offer:
 class Contents:
     """Reads messages in the trace's order. It follows the market's ids back to their developers."""
 
-    def __init__(self, truth: Truth | None) -> None:
+    def __init__(self, trace: Trace, truth: Truth | None) -> None:
         self.visits: defaultdict[str, dict[tuple[str, int], Visit]] = defaultdict(dict)
         self.versions = Versions(truth)
         self.shortlists = Shortlists()
         self._made = Disclosures(truth)
-        self._submitted: dict[tuple[str, int], Disclosure] = {}
-        self._admitted: dict[tuple[str, int], int] = {}
+        self._submitted: dict[tuple[str, Key], Disclosure] = {}
+        self._ids = {SETUP: Ids()}
+        if trace.can_open and (loaded := RunFolder(trace.folder.parent).loaded_market).exists():
+            self._ids[SETUP].load(loaded, trace.roster, self._made)
         self._cached: dict[tuple[str, str, int], Specification] = {}
         self._receivers: set[tuple[str, str]] = set()
 
-    def note_receipt(self, entry: Entry, receipt: Receipt) -> None:
+    def ids(self, lane: str) -> Ids:
+        if lane not in self._ids:
+            self._ids[lane] = self._ids[SETUP].fork()
+        return self._ids[lane]
+
+    def note_receipt(self, entry: Entry, receipt: Receipt | Withdrawn) -> None:
         """The market acts on what it admits, whether or not its receipt arrives."""
-        self._admitted[entry.recipient, entry.exchange] = receipt.refusals.count(None)
+        ids, key = self.ids(entry.lane), Key(entry.recipient, entry.exchange)
+        if isinstance(receipt, Withdrawn):
+            ids.withdraw(key)
+        elif (described := self._submitted.pop((entry.lane, key), None)) and None in receipt.refusals:
+            ids.admit(key, described, receipt.refusals.count(None))
+        if entry.lane != SETUP:
+            ids.settle()
 
     def read(self, entry: Entry, message: Message) -> list[Carried]:
         sender = entry.sender
@@ -65,7 +82,7 @@ class Contents:
             case Submit():
                 described = self._specification(sender, message.specification)
                 if entry.accepted:
-                    self._submitted[sender, entry.exchange] = described.disclosure
+                    self._submitted[entry.lane, Key(sender, entry.exchange)] = described.disclosure
                 return [described, *(self._model(sender, part) for part in message.models)]
             case Upload():
                 self._visit(entry, sender).upload = message.specification.specification
@@ -73,7 +90,7 @@ class Contents:
             case Anchors():
                 return self._anchors(entry, [_offer(each) for each in message.anchors])
             case Sketches():
-                return self._anchors(entry, self._unpack(message.anchors))
+                return self._anchors(entry, self._unpack(entry, message.anchors))
             case Shortlist():
                 return self._shortlist(entry, message)
             case Weights():
@@ -105,17 +122,6 @@ class Contents:
                 return [made]
         return []
 
-    @cached_property
-    def catalogue(self) -> tuple[list[Disclosure], list[str]]:
-        """The market's specifications, and each learnware's developer, in the order of the market's ids."""
-        specifications: dict[bytes, Disclosure] = {}
-        developers: list[str] = []
-        for key, described in sorted(self._submitted.items()):
-            if admitted := self._admitted.get(key, 0):
-                specifications.setdefault(described.specifications[0].digest, described)
-                developers += [described.owner] * admitted
-        return list(specifications.values()), developers
-
     def _specification(self, owner: str, part: SpecPart) -> Carried:
         return Carried(
             self._made.specifications(owner, [part.specification], labels=part.labels), len(part.data)
@@ -126,15 +132,16 @@ class Contents:
 
     def _learnware(self, entry: Entry, learnware: int, part: ModelPart) -> Carried:
         """A team's joint model is booked to its first developer, but may hold anyone's rows."""
-        developers = self.catalogue[1]
-        owner = developers[learnware] if learnware < len(developers) else entry.sender
+        owner = self.ids(entry.lane).developers.get(learnware, entry.sender)
         return self._model(owner, part, mixed=entry.lane == TEAM_LANE)
 
     def _shortlist(self, entry: Entry, shortlist: Shortlist) -> list[Carried]:
-        offers = self._unpack(shortlist.finalists)
-        if finalists := [(self._developer(o), o.specification.points) for o in offers if o.specification]:
+        offers = self._unpack(entry, shortlist.finalists)
+        if finalists := [
+            (self._developer(entry, o), o.specification.points) for o in offers if o.specification
+        ]:
             self.shortlists.note(entry, finalists, shortlist.errors.values)
-        return [seen for offer in offers if (seen := self._relayed(offer))]
+        return [seen for offer in offers if (seen := self._relayed(entry, offer))]
 
     def _delivery(self, entry: Entry, delivery: Delivery) -> list[Carried]:
         first = self._learnware(entry, delivery.learnware, delivery.model)
@@ -146,12 +153,11 @@ class Contents:
             self.shortlists.deliver(entry, {visit.choice[1]: delivery.model.model, **models})
         return [first, *(self._learnware(entry, each.learnware, each.model) for each in delivery.companions)]
 
-    def _unpack(self, sketches: SketchSet) -> list[_Offer]:
+    def _unpack(self, entry: Entry, sketches: SketchSet) -> list[_Offer]:
         """Sketches are compressed together, so each is booked a share of the bytes by its points."""
-        known = self.catalogue[0]
-        if not known:
+        if not (known := self.ids(entry.lane).specifications):
             return []
-        gamma = known[0].specifications[0].gamma
+        gamma = next(iter(known.values())).specifications[0].gamma
         a_point = (len(sketches.steps.packed.data) + len(sketches.levels.packed.data)) / max(
             1, sum(sketches.sizes)
         )
@@ -162,13 +168,13 @@ class Contents:
             for number, sketch, size in zip(sketches.ids, sketches.unpack(), sketches.sizes, strict=True)
         ]
 
-    def _developer(self, offer: _Offer) -> str | None:
+    def _developer(self, entry: Entry, offer: _Offer) -> str | None:
         """None for an anchor that the market made up."""
-        known = self.catalogue[0]
-        return known[offer.id].owner if offer.id < len(known) else None
+        known = self.ids(entry.lane).specifications.get(offer.id)
+        return known.owner if known else None
 
-    def _relayed(self, offer: _Offer) -> Carried | None:
-        developer = self._developer(offer)
+    def _relayed(self, entry: Entry, offer: _Offer) -> Carried | None:
+        developer = self._developer(entry, offer)
         if developer is None or offer.specification is None:
             return None
         return Carried(self._made.specifications(developer, [offer.specification]), offer.bytes)
@@ -180,8 +186,8 @@ class Contents:
             if offer.specification is not None:
                 self._cached[key] = offer.specification
             visit.anchors.append(self._cached.get(key))
-            visit.developers.append(self._developer(offer))
-        return [seen for offer in offers if (seen := self._relayed(offer))]
+            visit.developers.append(self._developer(entry, offer))
+        return [seen for offer in offers if (seen := self._relayed(entry, offer))]
 
     def _answer(self, entry: Entry, reply: Reply) -> None:
         visit = self._visit(entry, entry.sender)

@@ -136,3 +136,13 @@ def _not_checked(
             yield "What a dishonest market could read from weights: no probes were sent (market.probes)."
     if scenario.developers.false_specifications:
         yield "The rows behind a false specification: it is attacked as its sender's, and they are another's."
+    if scenario.market.load:
+        yield (
+            "What the saved market's developers submitted in an earlier run: audit that run. Their models "
+            "and anchors are checked here only if they are in this run too."
+        )
+    if scenario.evolution.replacements:
+        yield (
+            "The models that were later replaced, apart from their successors. They were trained on half of "
+            "the rows that count as members."
+        )

@@ -13,7 +13,7 @@ from wareyard.audit.truth import Truth
 from wareyard.errors import InputError, suggest
 from wareyard.progress import Progress
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.market_messages import Receipt
+from wareyard.protocol.market_messages import Receipt, Withdrawn
 from wareyard.protocol.reader import Entry, Trace
 from wareyard.protocol.roster import SETUP, Roster
 
@@ -70,7 +70,7 @@ class Observation:
     def __init__(self, trace: Trace, truth: Truth | None, progress: Progress) -> None:
         self.roster = trace.roster
         self.ledger = Ledger(trace.roster, truth)
-        self.contents = Contents(truth)
+        self.contents = Contents(trace, truth)
         self.overheard: defaultdict[str, defaultdict[tuple[str, int], Overheard]]
         self.overheard = defaultdict(lambda: defaultdict(Overheard))
         self.triples: defaultdict[str, list[int]] = defaultdict(list)
@@ -117,13 +117,13 @@ class Observation:
         # A message that was refused on arrival has still been seen.
         arrived = entry.fate.arrived is not None
         carried: list[Carried] = []
-        if trace.can_open and (arrived or entry.kind == Receipt.kind):
+        if trace.can_open and (arrived or entry.kind in (Receipt.kind, Withdrawn.kind)):
             try:
                 message = trace.open(entry)
             except Violation:
                 self.unreadable += 1
             else:
-                if isinstance(message, Receipt):
+                if isinstance(message, Receipt | Withdrawn):
                     self.contents.note_receipt(entry, message)
                 carried = self.contents.read(entry, message)
         if arrived:

@@ -81,7 +81,7 @@ class UserAttacks:
             "nearest mixture",
             firsts,
         )
-        catalogue = self._observation.contents.catalogue[0]
+        catalogue = list(self._observation.contents.ids(self._lane).specifications.values())
         if self._truth and catalogue:
             known = [each.specifications[0] for each in catalogue]
             right = self._right(list(users), [each.owner for each in catalogue])

@@ -47,6 +47,12 @@ def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
     troubles |= {f"refused ({reason})": count for reason, count in summary["refusals"].items()}
     amounts = {name: traffic[name] for name in ("messages", "bytes", "retries")} | troubles
     facts = [("Parties", _listed(counts)), ("Traffic", _listed(amounts) or "none")]
+    if any((events := summary.get("evolution", {})).values()):
+        facts.append(("Changes", _listed(events)))
+    if (sample := summary.get("oracle_sample")) and summary["loss"]["oracle"] is not None:
+        method, loss = next(iter(sample["loss"].items()))
+        shown = f"{loss:#.4g}" if summary["data"]["task"] == "regression" else f"{loss:.2%}"
+        facts.append(("Oracle", f"scored on {sample['users']:,} users, on whom {method} has {shown}"))
     for method, queries in summary.get("queries", {}).items():
         unusual = {ending.replace("_", " "): count for ending, count in queries.items() if ending != "total"}
         if any(unusual.values()):

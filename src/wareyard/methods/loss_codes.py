@@ -9,6 +9,9 @@ import numpy as np
 from wareyard.base import Floats, Ints
 from wareyard.methods.tree import IndexTree, Node
 
+# Models are surveyed in batches few enough to stay loaded while they go down the tree together.
+BATCH = 256
+
 
 @dataclass(frozen=True)
 class Thresholds:
@@ -26,19 +29,20 @@ class Thresholds:
 def survey(
     losses_on: Callable[[Ints, int], Floats], models: Ints, tree: IndexTree, thresholds: Thresholds
 ) -> list[dict[int, float]]:
-    """Algorithm 2's walk, for a batch of models: each one's loss on the anchors that it reaches.
+    """Algorithm 2's walk: each model's loss on the anchors that it reaches.
 
     `losses_on` gives Eq. 5 for some models and one anchor.
     """
     measured: list[dict[int, float]] = [{} for _ in models]
-    pending = deque((node, np.arange(len(models))) for node in tree.top)
-    while pending:
-        node, arrived = pending.popleft()
-        losses = losses_on(models[arrived], node.anchor)
-        for place, loss in zip(arrived.tolist(), losses.tolist(), strict=True):
-            measured[place][node.anchor] = loss
-        if len(going_on := arrived[losses <= thresholds.at(node.depth)]):
-            pending.extend((child, going_on) for child in node.children)
+    for start in range(0, len(models), BATCH):
+        pending = deque((node, np.arange(start, min(start + BATCH, len(models)))) for node in tree.top)
+        while pending:
+            node, arrived = pending.popleft()
+            losses = losses_on(models[arrived], node.anchor)
+            for place, loss in zip(arrived.tolist(), losses.tolist(), strict=True):
+                measured[place][node.anchor] = loss
+            if len(going_on := arrived[losses <= thresholds.at(node.depth)]):
+                pending.extend((child, going_on) for child in node.children)
     return measured
 
 

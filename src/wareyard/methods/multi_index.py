@@ -23,12 +23,16 @@ class MultiIndex:
 
     def put(self, key: int, code: int) -> None:
         """Store a code, in place of the key's earlier one."""
-        old = self._codes.get(key)
+        if key in self._codes:
+            self.remove(key)
         self._codes[key] = code
         for table, (start, width) in zip(self._tables, self._pieces, strict=True):
-            if old is not None:
-                table[_piece(old, start, width)].discard(key)
             table[_piece(code, start, width)].add(key)
+
+    def remove(self, key: int) -> None:
+        code = self._codes.pop(key)
+        for table, (start, width) in zip(self._tables, self._pieces, strict=True):
+            table[_piece(code, start, width)].discard(key)
 
     def nearest(self, code: int, count: int) -> list[int]:
         """The keys of the `count` nearest codes, nearest first. Ties go to the lower key.

@@ -1,10 +1,10 @@
 """A market's results: how good the users' models are, what finding them cost, and how the search went."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from wareyard.report import text
+from wareyard.report import evolution, text
 from wareyard.report.axes import Axis
 from wareyard.report.blocks import Block, Cell, Figure, Headline, Section, Table
 from wareyard.report.charts import Bar, Point, Series, bars, plot
@@ -39,6 +39,7 @@ def sections(run: Run) -> list[Section]:
         Section("Result", [results.losses(), results.table(), results.by_user()], results.headlines()),
         Section("Cost", [results.against_bytes(), results.against_exposure(), *results.by_visit()]),
         Section("Search", [*results.zeta(), *tree, *_refused(run)]),
+        *evolution.sections(run),
     ]
 
 
@@ -53,7 +54,8 @@ class _Results:
             if variant in run.summary["loss"]:
                 self._by_user[variant] = last_losses(self._queries["default"], key)
         self._by_user["oracle"] = {user["name"]: user["oracle"] for user in run.details["users"]}
-        self._loss = {name: mean_interval(list(each.values())) for name, each in self._by_user.items()}
+        self._loss = {name: _interval(each.values()) for name, each in self._by_user.items()}
+        self._sample = run.summary.get("oracle_sample")
 
     def headlines(self) -> list[Headline]:
         method, show, summary = self._methods[0], self._axis.show, self._summary
@@ -76,7 +78,7 @@ class _Results:
                 "a query, in virtual time",
                 ", ".join([f"{counts['total']:,} queries", *troubles]),
             ),
-            Headline(f"{summary['learnwares']:,}", "learnwares", "admitted to the market"),
+            Headline(f"{summary['learnwares']:,}", "learnwares", "in the market at the end"),
         ]
 
     def losses(self) -> Figure:
@@ -88,6 +90,14 @@ class _Results:
             f"Mean {self._axis.label} on the users' own rows, {_INTERVALS}. "
             "The oracle is each user's best single model in hindsight."
         )
+        if self._sample:
+            method = self._methods[0]
+            caption += (
+                f" It is scored on a sample of {self._sample['users']:,} users, on whom {method} has "
+                f"{self._axis.show(self._sample['loss'][method])}."
+            )
+        if self._summary.get("evolution"):
+            caption += " The oracle may choose any model that the market ever held."
         if "default-single" in self._loss:
             caption += " Default-single is the default method held to one model a user."
         return bars("loss", caption, sorted(items, key=lambda bar: bar.value), self._axis)
@@ -146,7 +156,7 @@ class _Results:
             series = [
                 Series(
                     method,
-                    [Point(v + 1, *mean_interval([q[key] for q in each if q["visit"] == v])) for v in visits],
+                    [Point(v + 1, *_interval(q[key] for q in each if q["visit"] == v)) for v in visits],
                 )
                 for method, each in self._queries.items()
             ]
@@ -183,6 +193,10 @@ class _Results:
 
     def _style(self, method: str) -> int | None:
         return self._methods.index(method) if method in self._methods else None
+
+
+def _interval(values: Iterable[float | None]) -> tuple[float, float | None, float | None]:
+    return mean_interval([value for value in values if value is not None])
 
 
 def _by_round(descents: Sequence[Sequence[float]]) -> list[Point]:

@@ -1,0 +1,211 @@
+"""A saved market: through kills, damage, later runs and later releases."""
+
+import itertools
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wareyard
+from support.markets import LEARNERS, sites
+from support.shops import SPECIFICATIONS, rows, slope
+from wareyard import InputError, Market
+from wareyard.market import answers, shelf
+from wareyard.market.changes import Measured
+from wareyard.market.market import Market as MarketParty
+from wareyard.market.store import Store
+from wareyard.parties.developer import Developer
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "market-1.sqlite"
+SCENARIO = {
+    "data": {"target": "y", "party": ["site"], "drop": ["site"], "min_rows": 20},
+    "developers": {"learners": LEARNERS},
+}
+SUBMITTER = """
+import itertools, sys
+from support.shops import SPECIFICATIONS, slope
+from wareyard import Market
+market = Market.open(sys.argv[1])
+for n in itertools.count():
+    print(market.submit(slope(n), SPECIFICATIONS[n % 12], f"{sys.argv[2]}-{n}"), flush=True)
+"""
+
+
+@pytest.fixture
+def saved(tmp_path):
+    with Market() as market:
+        for site in range(4):
+            market.submit(slope(site + 0.123), SPECIFICATIONS[site], f"site {site}")
+        market.save(tmp_path / "market.sqlite")
+    return tmp_path / "market.sqlite"
+
+
+def run(out, table=None, resume=False, **settings):
+    table = table or sites(6)
+    return wareyard.run(SCENARIO, data=table, out=out, settings=settings, backend="local", resume=resume)
+
+
+def contents(path):
+    with Market.open(path) as market:
+        return list(market._state.stock.contents())
+
+
+def test_two_killed_writers_lose_nothing_that_was_acknowledged(saved):
+    command = [sys.executable, "-c", SUBMITTER, saved]
+    writers = [subprocess.Popen([*command, name], stdout=subprocess.PIPE, text=True) for name in "ab"]
+    acknowledged = set()
+    for writer in writers:
+        with writer:
+            acknowledged |= {writer.stdout.readline().strip() for _ in range(15)}
+            writer.kill()
+            acknowledged |= set(writer.stdout.read().split())
+    with Market.open(saved) as market:
+        assert len(acknowledged) >= 30 and acknowledged <= set(market.names)
+        assert market.search(rows(5)).fits
+
+
+def test_a_withdrawn_model_leaves_the_file(saved):
+    weight = np.float32(2.123).tobytes()
+    assert weight in saved.read_bytes()
+    with Market.open(saved) as market:
+        market.withdraw("site 2")
+    assert weight not in saved.read_bytes()
+
+
+def test_a_refused_replacement_keeps_the_old_learnware(saved):
+    before = contents(saved)
+    with Market.open(saved) as market, pytest.raises(InputError, match="not finite"):
+        market.replace("site 1", slope(3e38), SPECIFICATIONS[1])
+    assert contents(saved) == before
+
+
+def test_a_file_is_never_overwritten(saved):
+    with pytest.raises(InputError, match="never overwritten"):
+        Market().save(saved)
+    assert [each.name for each in saved.parent.iterdir()] == [saved.name] and len(Market.open(saved)) == 4
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda data: b"x,y\n1,2\n" * 200, "is not a saved market"),
+        (lambda data: b"", "is not a saved market"),
+        (lambda data: data[: len(data) // 2], "is damaged"),
+        (
+            lambda data: data.replace(np.float32(2.123).tobytes(), bytes(4)),
+            "'site 2' is not as it was written",
+        ),
+    ],
+)
+def test_a_spoilt_file_names_the_cause(saved, spoil, cause):
+    saved.write_bytes(spoil(saved.read_bytes()))
+    with pytest.raises(InputError, match=cause):
+        Market.open(saved)
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("PRAGMA user_version = 2", "has format 2"),
+        ("DROP TABLE losses", "is damaged"),
+        ("DELETE FROM market", "is damaged"),
+        ("DELETE FROM tree WHERE anchor = 1", "is damaged"),
+        ("DELETE FROM submissions WHERE developer = 'site 1'", "is damaged"),
+        ("UPDATE submissions SET learnware = 0", "is damaged"),
+        ("UPDATE submissions SET specification = 'x'", "is damaged"),
+        ("UPDATE market SET learnwares = 1", "is damaged"),
+    ],
+)
+def test_an_edited_file_names_the_cause(saved, statement, cause):
+    with Market.open(saved) as market:
+        market.search(rows(0))
+    with closing(sqlite3.connect(saved)) as db, db:
+        db.execute(statement)
+    with pytest.raises(InputError, match=cause):
+        Market.open(saved)
+
+
+def test_format_1_opens_whole_and_takes_changes(tmp_path):
+    """scripts/make_market_fixture.py made it."""
+    with Market.open(shutil.copy(FIXTURE, tmp_path)) as market:
+        assert market.names == tuple(f"site {site}" for site in (0, 1, 2, 4, 5, 6))
+        claimants = {each.claimant for each in market._state.stock.refinements}
+        assert None in claimants and "site 1" in claimants
+        for site, value in ((1, 10.0), (5, 5.0)):
+            assert market.search(rows(site)).predict([[1.0, 0.0]]) == pytest.approx([value])
+        market.submit(slope(7), SPECIFICATIONS[7], "site 7")
+        assert market.search(rows(7)).names[0] == "site 7"
+
+
+def test_models_beyond_memory_give_the_same_run(tmp_path, monkeypatch):
+    whole = run(tmp_path / "memory")
+    monkeypatch.setattr(shelf, "IN_MEMORY", 500)
+    monkeypatch.setattr(answers, "_SCORES", answers.Recent(0))
+    assert run(tmp_path / "disk").digest == whole.digest
+
+
+def test_a_later_run_finds_the_same_models_without_training_or_measuring(tmp_path):
+    first = run(tmp_path / "first")
+    before = (first.folder / "private" / "market.sqlite").read_bytes()
+    later = run(tmp_path / "later", **{"market.load": str(first.folder)})
+    assert "submit" not in later.summary["traffic"]["by_kind"]
+    assert later.summary["loss"] == first.summary["loss"] and later.summary["learnwares"] == 12
+    assert later.summary["query_seconds"]["default"] < first.summary["query_seconds"]["default"]
+    assert contents(later.folder) == contents(first.folder)
+    assert any(isinstance(change, Measured) for change in contents(later.folder))
+    assert (first.folder / "private" / "market.sqlite").read_bytes() == before
+
+
+def test_new_developers_join_a_saved_market_under_its_encoding(tmp_path):
+    table = pd.DataFrame(sites(6))
+    early = table[table.site < "s03"].to_dict("list")
+    first = run(tmp_path / "first", early)
+    later = run(tmp_path / "later", **{"market.load": str(first.folder)})
+    assert later.summary["learnwares"] == 12 and later.summary["loss"]["default"] < 0.1
+    with Market.open(later.folder) as market:
+        own = table[table.site == "s04"]
+        match = market.search(market.encode(own))
+        assert match.names[0] == "developer:s04"
+        assert np.sqrt(np.mean((match.predictions - own.y) ** 2)) < 0.1
+
+
+def test_a_saved_market_of_another_task_is_refused(tmp_path, saved):
+    with pytest.raises(InputError, match=r"no column|has the columns"):
+        run(tmp_path / "run", **{"market.load": str(saved)})
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("stop", [3, 9, 20, 33])
+def test_a_stopped_run_resumes_to_the_same_store(tmp_path, monkeypatch, stop):
+    settings = {"evolution": {"arrivals": 0.4, "replacements": 0.3, "withdrawals": 0.2, "seconds": 0.5}}
+    whole = run(tmp_path / "whole", **settings)
+    replies, reply = itertools.count(1), MarketParty._reply
+
+    def interrupted(*arguments):
+        if next(replies) == stop:
+            raise KeyboardInterrupt
+        reply(*arguments)
+
+    monkeypatch.setattr(MarketParty, "_reply", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "cut", **settings)
+    assert run(tmp_path / "cut", resume=True, **settings).digest == whole.digest
+    assert contents(tmp_path / "cut") == contents(whole.folder)
+
+
+def test_a_run_has_stored_each_submission_before_its_receipt_arrives(tmp_path, monkeypatch):
+    found = []
+
+    def look(developer, port, got):
+        with closing(Store(tmp_path / "run" / "private" / "market.sqlite")) as store:
+            found.append(((developer.name, 0) in store.keys()) == (got.message.kind == "receipt"))  # noqa: SIM118
+
+    monkeypatch.setattr(Developer, "receive", look)
+    run(tmp_path / "run", **{"market.method": "random", "evolution": {"arrivals": 0.5, "withdrawals": 0.5}})
+    assert found == [True] * 9

@@ -1,0 +1,83 @@
+"""The tree and the neighbour index, as their members come and go."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.samples import scattered_specifications
+from wareyard.methods.neighbours import Neighbours
+from wareyard.methods.specification import Specification
+from wareyard.methods.tree import IndexTree
+
+SPECIFICATIONS = scattered_specifications(120)
+# Each step adds so many members, or removes the member at this place.
+steps = st.lists(st.integers(-30, 6), max_size=60)
+
+
+def tree(branching=3):
+    return IndexTree(branching, np.random.default_rng(0))
+
+
+def size(node):
+    return 1 + sum(map(size, node.children))
+
+
+def along_a_line(count):
+    return {n: Specification([[0.05 * n]], [1.0], 0.3) for n in range(count)}
+
+
+@given(steps, st.integers(2, 4))
+def test_a_changing_tree_stays_whole_and_its_changes_rebuild_it(steps, branching):
+    grown, held, saved, unused = tree(branching), {}, {}, iter(enumerate(SPECIFICATIONS))
+    for step in steps:
+        if step >= 0:
+            new = dict(pair for _, pair in zip(range(step), unused, strict=False))
+            held |= new
+            grown.add(new)
+        elif held:
+            grown.remove(gone := list(held)[step % len(held)])
+            del held[gone]
+        saved |= {branch.anchor: branch for branch in grown.take_changes()}
+        assert sorted(node.anchor for node in grown) == sorted(held) == sorted(grown.nodes)
+        for node in grown:
+            assert grown.nodes[node.anchor] is node and node.size == size(node)
+            assert len(node.children) <= branching
+            assert all(child.parent is node and child.depth == node.depth + 1 for child in node.children)
+    if held:
+        restored = tree(branching)
+        restored.restore([branch for branch in saved.values() if branch.slack], held)
+        assert restored.branches() == grown.branches()
+
+
+def test_members_that_arrive_in_order_do_not_grow_a_chain():
+    grown, built, members = tree(), tree(), along_a_line(600)
+    for anchor, each in members.items():
+        grown.add({anchor: each})
+    built.add(members)
+    assert max(node.depth for node in grown) <= 2 * max(node.depth for node in built)
+
+
+def test_growing_ten_times_the_members_is_far_from_quadratic():
+    def work(count):
+        grown = tree(4)
+        for anchor, each in enumerate(scattered_specifications(count, points=1)):
+            grown.add({anchor: each})
+        return grown.flops
+
+    assert work(1200) < 30 * work(120)
+
+
+@given(steps, st.integers(1, 9))
+def test_neighbours_are_exact_through_every_change(steps, count):
+    rng = np.random.default_rng(len(steps))
+    points = dict(enumerate(rng.normal(size=(40, 3))))
+    index, issued = Neighbours(points), len(points)
+    for step in steps:
+        added = {issued + n: rng.normal(size=3) for n in range(step)}
+        removed = [list(points)[step % len(points)]] if step < 0 and len(points) > 1 else []
+        issued += len(added)
+        points = {each: point for each, point in (points | added).items() if each not in removed}
+        index.update(added, removed)
+        place = rng.normal(size=3)
+        by_distance = sorted(points, key=lambda each: np.linalg.norm(points[each] - place))
+        assert index.nearest(place, count) == by_distance[:count]
