@@ -163,9 +163,9 @@ def _places(column: Column, encoding: Encoding) -> Ints:
 def _report_unlisted(name: str, column: Column, encoding: Encoding, notes: list[str]) -> None:
     codes = column.values[_places(column, encoding) < 0]
     if len(codes):
-        labels = (*column.labels, MISSING)
+        unlisted = some(column.labels[code] if code >= 0 else MISSING for code in np.unique(codes))
         notes.append(
-            f"Column {quote(name)}: data.schema does not list {some(labels[code] for code in np.unique(codes))}, "
+            f"Column {quote(name)}: data.schema does not list {unlisted}, "
             f"encoded as zeros in {count(len(codes), 'row')}."
         )
 

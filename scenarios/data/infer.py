@@ -222,7 +222,7 @@ def _categories(column: Distinct, numbers: Numbers, context: Context, merge_case
     merged = [written[p] for p, label in labels.items() if label not in (written[p], "true", "false")]
     if merged:
         context.notes.append(
-            f"Column {quote(column.name)}: merged {some(merged, 3)} with the same words as others write them. "
+            f"Column {quote(column.name)}: merged {some(merged, 3)} with other spellings of the same words. "
             "data.categorical keeps them apart."
         )
     values = np.nan_to_num(numbers.values("."), nan=np.inf).tolist()  # numbers sort by value, ahead of words

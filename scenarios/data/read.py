@@ -79,7 +79,6 @@ def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source
 def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> Source:
     allowance = Allowance()
     found = [entry for path in paths for entry in entries(path, allowance)]
-    pictures = [entry for entry in found if entry.bare.suffix.lower() in images.IMAGE_SUFFIXES]
     if idx := [entry for entry in found if images.IDX_IMAGES.search(entry.name)]:
         beside = [
             path for file in paths if file.is_file() for path in file.parent.glob("*labels?idx1-ubyte*")
@@ -87,7 +86,7 @@ def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> 
         found += [entry for path in beside for entry in entries(path, allowance)]
         pieces = [_from_arrays(entry.name, images.read_idx(entry, found), notes) for entry in _once(idx)]
         return _join(pieces, None, settings, notes)
-    if len(pictures) > len(found) / 2:
+    if pictures := images.pictures_among(found, notes):
         return _from_pictures(pictures, settings, notes)
     chosen = sorted(_tables_among(found, len(paths) == 1, notes), key=_natural_order)
     about_files: list[str] = []

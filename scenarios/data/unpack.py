@@ -118,13 +118,21 @@ def entries(path: Path, allowance: Allowance) -> list[Entry]:
     if not path.is_dir():
         place = PurePosixPath(*path.absolute().parts[1:])
         return list(_opened(Entry(place, (), allowance, partial(allowance.read, path))))
-    origin = path.resolve().parts[1:]
+    root = path.resolve()
     found: list[Entry] = []
-    for home, folders, files in os.walk(path):
+    visited: set[Path] = set()
+    for home, folders, files in os.walk(path, followlinks=True):
+        real = Path(home).resolve()
+        # A link to what is walked anyway, or to a folder around it, would repeat files.
+        inside = Path(home) != path and Path(home).is_symlink() and real.is_relative_to(root)
+        if inside or real in visited or real in root.parents:
+            folders.clear()
+            continue
+        visited.add(real)
         folders[:] = sorted(filter(_visible, folders))
         for file in (Path(home, name) for name in sorted(filter(_visible, files))):
             place = PurePosixPath(*file.relative_to(path).parts)
-            found += _opened(Entry(place, origin, allowance, partial(allowance.read, file)))
+            found += _opened(Entry(place, root.parts[1:], allowance, partial(allowance.read, file)))
         if len(found) > MAX_FILES:
             raise InputError(f"{quote(path.name)} holds more than {MAX_FILES:,} files, which is the limit.")
     return found

@@ -46,6 +46,42 @@ def test_every_form_gives_the_same_rows(tmp_path):
     assert (test.y == LABELS[test.ids]).all()
 
 
+@pytest.mark.parametrize(
+    "deep",
+    [IMAGES.astype("u2") * 257, IMAGES.astype("u2") * 16, IMAGES.astype("i4"), IMAGES.astype("f4") / 255],
+    ids=["16 bits", "12 bits", "8 bits of 32", "floats"],
+)
+def test_deep_images_keep_their_intensities(deep, tmp_path):
+    write_folders(tmp_path, rows=range(0, 40, 2))
+    for i in range(1, 40, 2):
+        Image.fromarray(deep[i]).save(tmp_path / str(LABELS[i]) / f"{i:02}.tif")
+    test = loaded(tmp_path, path=".", **KEYS).test
+    np.testing.assert_allclose(test.X * 255, IMAGES[test.ids].reshape(-1, 36), atol=1e-4)
+
+
+def test_linked_folders_annotations_and_a_path_for_each_class(tmp_path):
+    write_folders(tmp_path / "all")
+    expected = loaded(tmp_path, path="all", **KEYS).fingerprint
+    assert loaded(tmp_path, path="all/*", **KEYS).fingerprint == expected
+    for file in list(tmp_path.rglob("*.png")):
+        file.with_suffix(".txt").write_text("0 0.5 0.5 1 1")
+    (tmp_path / "all/3").rename(tmp_path / "elsewhere")
+    for link, target in (("3", "elsewhere"), ("0 again", "all/2"), ("3/up", "."), ("3/self", "elsewhere")):
+        (tmp_path / "all" / link).symlink_to(tmp_path / target)
+    data = loaded(tmp_path, path="all", **KEYS)
+    assert data.fingerprint == expected
+    assert data.notes[1].startswith("Ignored 40 files of other kinds")
+
+
+@pytest.mark.parametrize("halves", [("train", "train", "val"), ("Train", "valid", "test")])
+def test_a_validation_folder_is_the_test_set_only_if_there_is_no_other(halves, tmp_path):
+    for start, half in enumerate(halves):
+        write_folders(tmp_path / half, rows=range(start, 40, 3))
+    data = loaded(tmp_path, path=".", **KEYS)
+    assert data.schema.classes == ("0", "1", "2", "3")
+    np.testing.assert_allclose(data.test.X * 255, IMAGES[2::3].reshape(-1, 36), atol=1e-4)
+
+
 def test_the_publishers_test_set_is_kept_apart(tmp_path):
     halves = {"train": np.arange(40) % 5 > 0, "test": np.arange(40) % 5 == 0}
     (tmp_path / "idx").mkdir()
