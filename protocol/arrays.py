@@ -57,24 +57,26 @@ class Array:
     @cached_property
     def values(self) -> NDArray[np.floating[Any]]:
         """Read-only; float64 if it was sent so, and otherwise float32. Raises `Violation` if malformed."""
-        packed, count = self.packed, math.prod(self.shape)
-        require(
-            max((count, *self.shape)) <= MAX_ARRAY_VALUES,
-            f"an array of shape {self.shape} is past the limit of {MAX_ARRAY_VALUES:,} values",
-            "limit",
-        )
+        packed, shape = self.packed, self.packed.shape
+        count = math.prod(shape)
+        if max((count, *shape)) > MAX_ARRAY_VALUES:
+            raise Violation(
+                "limit", f"an array of shape {shape} is past the limit of {MAX_ARRAY_VALUES:,} values"
+            )
         stored = _STORED[packed.encoding]
         start = _RANGE.itemsize if packed.encoding == "q1" else 0
         length = start + count * stored.itemsize
         data = inflate(packed.data, length) if packed.compressed else packed.data
-        require(len(data) == length, f"an array of shape {self.shape} has {len(data)} bytes, not {length}")
-        values = np.frombuffer(data, stored, offset=start).reshape(self.shape)
-        with np.errstate(all="ignore"):
-            if packed.encoding == "q1":
-                low, step = np.frombuffer(data, _RANGE, count=1)[0]
-                values = low + step * values
-            values = np.asarray(values, np.float64 if packed.encoding == "f8" else np.float32)
-        require(np.isfinite(values).all(), "an array holds a value that is not finite")
+        if len(data) != length:
+            raise Violation("schema", f"an array of shape {shape} has {len(data)} bytes, not {length}")
+        values = np.frombuffer(data, stored, -1, start).reshape(shape)
+        if packed.encoding in ("q1", "f2"):
+            with np.errstate(all="ignore"):
+                if packed.encoding == "q1":
+                    low, step = np.frombuffer(data, _RANGE, count=1)[0]
+                    values = low + step * values
+                values = np.asarray(values, np.float32)
+        require(np.count_nonzero(np.isfinite(values)) == count, "an array holds a value that is not finite")
         values.flags.writeable = False
         return values
 

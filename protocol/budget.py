@@ -73,7 +73,7 @@ class Meter:
         self._roster = roster
         self._accounts: dict[tuple[str, int, int], _Account] = {}
         self._elapsed = 0.0
-        self._limited = budgets != Budgets()
+        self.limited = budgets != Budgets()
 
     def fork(self, elapsed: float) -> "Meter":
         """A method's own copy of what the set-up left, which took `elapsed` seconds."""
@@ -96,7 +96,7 @@ class Meter:
             account.left = left._replace(seconds=account.left.seconds)
 
     def _charged(self, route: Route, now: float, keep: bool) -> Iterator[_Account]:
-        if not self._limited:
+        if not self.limited:
             return
         from_market = self._roster.members[route.sender].role == "market"
         payer = route.recipient if from_market else route.sender

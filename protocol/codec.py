@@ -52,8 +52,10 @@ def encode(message: Message) -> list[Plain]:
 
 def decode(kind: str, plains: Sequence[Plain]) -> Message:
     """The message, with every field, array, specification and model checked. Raises `Violation`."""
-    require(kind in KINDS, f"there is no message of kind {kind!r}")
-    require(1 <= len(plains) <= MAX_PARTS, f"a message has from 1 to {MAX_PARTS} parts", "limit")
+    if kind not in KINDS:
+        raise Violation("schema", f"there is no message of kind {kind!r}")
+    if not 1 <= len(plains) <= MAX_PARTS:
+        raise Violation("limit", f"a message has from 1 to {MAX_PARTS} parts")
     used = 0
 
     def unpack(field: type, value: Any) -> Array | Part:

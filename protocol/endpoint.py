@@ -1,5 +1,6 @@
 """One party's end of the wire in one lane. Every rule is checked here: when sending, and again on receipt."""
 
+import operator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -78,13 +79,15 @@ class Endpoint:
 
     def send(self, to: str, message: Message, exchange: int = 0) -> bool:
         try:
-            require(isinstance(message, Message), f"a {type(message).__name__} is not a message")
-            require(0 <= exchange <= MAX_INDEX, f"{exchange} cannot number an exchange", "limit")
+            if not isinstance(message, Message):
+                raise Violation("schema", f"a {type(message).__name__} is not a message")
+            if not 0 <= exchange <= MAX_INDEX:
+                raise Violation("limit", f"{exchange} cannot number an exchange")
             plains = codec.encode(message)
             header = self._header(to, message, exchange, plains)
             envelope.check_address(header, self.roster)
             rule = self._allowed(header)
-            envelope.check_size(envelope.sealed_size(header, [len(plain.data) for plain in plains]))
+            envelope.check_fits(header, plains)
             codec.decode(header.kind, plains)
         except Violation as violation:
             self.outbox.append(Refusal(self.now, None, violation.reason, violation.detail))
@@ -118,7 +121,9 @@ class Endpoint:
         return self.meter.room(Route(self._number, self.roster.id(to), exchange, phase), self.now)
 
     def set_timer(self, delay: float, token: int = 0) -> None:
-        self.outbox.append(Timer(self.now, float(delay), token))
+        if not -(2**63) <= operator.index(token) < 2**63:
+            raise ValueError(f"a timer's token must fit in 64 bits, and {token} does not")
+        self.outbox.append(Timer(self.now, float(delay), int(token)))
 
     def work(self, flops: float) -> None:
         if not 0 <= flops < float("inf"):
@@ -141,5 +146,6 @@ class Endpoint:
 
     def _apply(self, header: Header, rule: Rule, size: int) -> None:
         self._exchanges.advance(rule, header.sender, header.recipient, header.exchange)
-        route = Route(header.sender, header.recipient, header.exchange, rule.phase)
-        self.meter.charge(route, header.time, cost_of(rule, size))
+        if self.meter.limited:
+            route = Route(header.sender, header.recipient, header.exchange, rule.phase)
+            self.meter.charge(route, header.time, cost_of(rule, size))

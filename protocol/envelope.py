@@ -19,6 +19,7 @@ Hash = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 Signature = Annotated[bytes, msgspec.Meta(min_length=64, max_length=64)]
 
 _SALT, _KEY, _TAG = 16, 32, 16
+_MOST_ADDED_A_PART = 512  # bytes, even if one part bears the whole header
 # A part's key is derived from its content, so no key ever meets a second plaintext.
 _PART_NONCE = bytes(12)
 
@@ -54,10 +55,10 @@ def seal(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plai
     head = _encode(header)
     salt = sender.derive(b"salt", head)[:_SALT]
     commitment = _commit(salt, plains)
-    keys = [sender.derive(b"part", plain.digest) for plain in plains]
-    parts = [
-        AESGCM(key).encrypt(_PART_NONCE, plain.data, None) for key, plain in zip(keys, plains, strict=True)
-    ]
+    keys, parts = [], []
+    for data, digest in plains:
+        keys.append(key := sender.derive(b"part", digest))
+        parts.append(AESGCM(key).encrypt(_PART_NONCE, data, None))
     # The commitment differs for each header and content, so it serves as the wrapping's nonce.
     pair = AESGCM(sender.pair_key(roster.members[header.recipient].sealing_key))
     wrapped = pair.encrypt(commitment[:12], salt + b"".join(keys), head)
@@ -90,21 +91,28 @@ def parse(data: bytes, roster: Roster) -> Envelope:
 
 
 def check_size(size: int) -> None:
-    require(
-        size <= MAX_ENVELOPE_BYTES, f"{size:,} bytes is past the limit of {MAX_ENVELOPE_BYTES:,}", "limit"
-    )
+    if size > MAX_ENVELOPE_BYTES:
+        raise Violation("limit", f"{size:,} bytes is past the limit of {MAX_ENVELOPE_BYTES:,}")
+
+
+def check_fits(header: Header, plains: Sequence[Plain]) -> None:
+    """That the envelope would not be too long."""
+    if header.payload + _MOST_ADDED_A_PART * len(plains) > MAX_ENVELOPE_BYTES:
+        check_size(sealed_size(header, [len(plain.data) for plain in plains]))
 
 
 def check_address(header: Header, roster: Roster) -> None:
-    require(header.lane < len(roster.lanes), "the header names a lane that is not in the run", "address")
-    known = max(header.sender, header.recipient) < len(roster.members)
-    require(known and header.sender != header.recipient, "the header does not name two parties", "address")
+    if header.lane >= len(roster.lanes):
+        raise Violation("address", "the header names a lane that is not in the run")
+    parties = len(roster.members)
+    if header.sender >= parties or header.recipient >= parties or header.sender == header.recipient:
+        raise Violation("address", "the header does not name two parties")
 
 
 def check_signature(roster: Roster, header: Header, commitment: bytes, signature: bytes) -> None:
     sender = roster.members[header.sender]
-    signed = is_signed(sender.signing_key, signature, roster.run_id + _encode(header) + commitment)
-    require(signed, f"the signature is not that of {sender.name}", "signature")
+    if not is_signed(sender.signing_key, signature, roster.run_id + _encode(header) + commitment):
+        raise Violation("signature", f"the signature is not that of {sender.name}")
 
 
 def unseal(recipient: Identity, roster: Roster, envelope: Envelope) -> list[Plain]:
@@ -113,22 +121,20 @@ def unseal(recipient: Identity, roster: Roster, envelope: Envelope) -> list[Plai
     try:
         opened = pair.decrypt(envelope.commitment[:12], envelope.wrapped, _encode(header))
         require(len(opened) == _SALT + _KEY * len(envelope.parts), "parts and keys do not pair up", "seal")
-        keys = [opened[start : start + _KEY] for start in range(_SALT, len(opened), _KEY)]
-        plains = [
-            Plain.of(AESGCM(key).decrypt(_PART_NONCE, part, None))
-            for key, part in zip(keys, envelope.parts, strict=True)
-        ]
+        plains, start, payload = [], _SALT, 0
+        for part in envelope.parts:
+            data = AESGCM(opened[start : start + _KEY]).decrypt(_PART_NONCE, part, None)
+            plains.append(Plain.of(data))
+            start, payload = start + _KEY, payload + len(data)
     except InvalidTag:
         raise Violation("seal", "the payload does not open with the recipient's key") from None
     require(
         _commit(opened[:_SALT], plains) == envelope.commitment, "the payload is not the signed one", "seal"
     )
-    require(
-        sum(len(plain.data) for plain in plains) == header.payload, "the payload's length is wrong", "seal"
-    )
+    require(payload == header.payload, "the payload's length is wrong", "seal")
     return plains
 
 
 def _commit(salt: bytes, plains: Sequence[Plain]) -> bytes:
     """Salted, so that nobody can confirm a guess at the payload from a redacted trace."""
-    return hashlib.sha256(salt + b"".join(plain.digest for plain in plains)).digest()
+    return hashlib.sha256(salt + b"".join([plain.digest for plain in plains])).digest()

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from nacl.bindings import crypto_sign, crypto_sign_BYTES, crypto_sign_open, crypto_sign_seed_keypair
+from nacl.exceptions import BadSignatureError
 
 from wareyard.folders import write_whole
 from wareyard.protocol.errors import TraceError
@@ -25,9 +25,9 @@ class Identity:
 
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
-        self._signer = Ed25519PrivateKey.from_private_bytes(self.derive(b"sign"))
+        # Ed25519 is most of a small message's cost, and libsodium's takes half the time of OpenSSL's.
+        self.signing_key, self._signer = crypto_sign_seed_keypair(self.derive(b"sign"))
         self._opener = X25519PrivateKey.from_private_bytes(self.derive(b"seal"))
-        self.signing_key = self._signer.public_key().public_bytes_raw()
         self.sealing_key = self._opener.public_key().public_bytes_raw()
         self._pair_keys: dict[bytes, bytes] = {}
 
@@ -35,7 +35,7 @@ class Identity:
         return hmac.digest(self._secret, purpose + b"\0" + context, "sha256")
 
     def sign(self, data: bytes) -> bytes:
-        return self._signer.sign(data)
+        return crypto_sign(data, self._signer)[:crypto_sign_BYTES]
 
     def pair_key(self, sealing_key: bytes) -> bytes:
         """The key that this party shares with the owner of `sealing_key` and with nobody else."""
@@ -47,9 +47,11 @@ class Identity:
 
 
 def is_signed(signing_key: bytes, signature: bytes, data: bytes) -> bool:
+    if len(signing_key) != 32 or len(signature) != crypto_sign_BYTES:
+        return False
     try:
-        Ed25519PublicKey.from_public_bytes(signing_key).verify(signature, data)
-    except InvalidSignature:
+        crypto_sign_open(signature + data, signing_key)
+    except BadSignatureError:
         return False
     return True
 

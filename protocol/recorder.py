@@ -26,7 +26,7 @@ class Recorder:
     def __init__(self, folder: Path, roster: Roster, identity: Identity) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._identity = identity
-        self._stored: dict[bytes, tuple[int, int]] = {}
+        self._stored: dict[bytes, int] = {}
         self._chain = records.CHAIN_START
         self._message_offsets = array("Q")
         with ExitStack() as files:
@@ -53,12 +53,13 @@ class Recorder:
 
     def sent(self, lane: int, origin: int, envelope: Envelope, size: int) -> int:
         """Record an envelope, and return its number."""
-        digests = [sha256(part) for part in envelope.parts]
-        for digest, part in zip(digests, envelope.parts, strict=True):
-            if digest not in self._stored:
-                self._stored[digest] = (self._payloads.write(part), len(part))
-        places = tuple(self._stored[digest] for digest in digests)
-        tail = encode(SentTail(envelope.wrapped, places, sha256(b"".join(digests))))
+        digests, places = [], []
+        for part in envelope.parts:
+            digests.append(digest := sha256(part))
+            if (offset := self._stored.get(digest)) is None:
+                offset = self._stored[digest] = self._payloads.write(part)
+            places.append((offset, len(part)))
+        tail = encode(SentTail(envelope.wrapped, tuple(places), sha256(b"".join(digests))))
         record = Sent(
             lane, origin, envelope.header, envelope.commitment, envelope.signature, size, sha256(tail)
         )

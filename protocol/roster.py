@@ -65,10 +65,20 @@ class Roster:
         return self._names["market"][0]
 
 
+class Names:
+    """For matching many patterns: one without a wildcard is looked up, and not tried on every name."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._positions = {name: number for number, name in enumerate(names)}
+
+    def matching(self, patterns: Sequence[str]) -> frozenset[int]:
+        found = {self._positions[pattern] for pattern in patterns if pattern in self._positions}
+        for pattern in patterns:
+            if any(wildcard in pattern for wildcard in "*?["):
+                found.update(number for name, number in self._positions.items() if fnmatchcase(name, pattern))
+        return frozenset(found)
+
+
 def matching(patterns: Sequence[str], names: Sequence[str]) -> frozenset[int]:
     """The positions of the names that a pattern such as "user:*" picks out."""
-    return frozenset(
-        number
-        for number, name in enumerate(names)
-        if any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
-    )
+    return Names(names).matching(patterns)

@@ -15,7 +15,7 @@ def find_rule(kind: str, sender: Role, recipient: Role) -> Rule | None:
 
 
 def rule_for(kind: str, sender: Role, recipient: Role) -> Rule:
-    rule = find_rule(kind, sender, recipient)
+    rule = _BY_ROUTE.get((kind, sender, recipient))
     if rule is None:
         require(kind in KINDS, f"there is no message of kind {kind!r}")
         raise Violation("role", f"a {sender} may not send {kind!r} to a {recipient}")
@@ -30,13 +30,12 @@ class Exchanges:
 
     def check(self, rule: Rule, sender: int, recipient: int, exchange: int) -> None:
         state = self._states.get(_key(sender, recipient, exchange), IDLE)
-        require(
-            state in rule.before, f"{rule.message.kind!r} may not be sent in the state {state!r}", "state"
-        )
+        if state not in rule.before:
+            raise Violation("state", f"{rule.message.kind!r} may not be sent in the state {state!r}")
 
     def advance(self, rule: Rule, sender: int, recipient: int, exchange: int) -> None:
         self._states[_key(sender, recipient, exchange)] = rule.after
 
 
 def _key(sender: int, recipient: int, exchange: int) -> tuple[int, int, int]:
-    return min(sender, recipient), max(sender, recipient), exchange
+    return (sender, recipient, exchange) if sender < recipient else (recipient, sender, exchange)

@@ -11,8 +11,8 @@ from wareyard.errors import InputError, RunError
 from wareyard.protocol.accounting import GROUPS, tally
 from wareyard.protocol.party import Lost, Received
 from wareyard.protocol.verify import run_digest, verify
-from wareyard.runtime import router
 from wareyard.runtime.network import NetworkSettings, Partition, Presence
+from wareyard.runtime.spool import Spool
 
 SLOW = {"latency_ms": 40, "upload_mbps": 0.8, "download_mbps": 8}  # 100,000 and 1,000,000 bytes a second
 
@@ -66,13 +66,13 @@ def test_computation_and_timers_take_virtual_time(tmp_path):
 
 
 def test_reported_bytes_are_the_lengths_of_the_envelopes_that_left(tmp_path, monkeypatch):
-    lengths, collect = [], router.Router.collect
+    lengths, hold = [], Spool.hold
 
-    def watch(self, party, outputs):
-        lengths.extend(len(output.data) for output in outputs)
-        collect(self, party, outputs)
+    def watch(self, data):
+        lengths.append(len(data))
+        return hold(self, data)
 
-    monkeypatch.setattr(router.Router, "collect", watch)
+    monkeypatch.setattr(Spool, "hold", watch)
     script = [(to, triple(width=width)) for to in "bc" for width in (1, 60, 20_000)]
     _, trace = play(tmp_path, [Scripted("a", script), Scripted("b"), Scripted("c")])
     traffic = tally(trace.messages(), GROUPS["party"])

@@ -1,27 +1,38 @@
 """What can happen to a party."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
+
+import msgspec
 
 from wareyard.protocol.party import Lost
 
 
-class Begin(NamedTuple):
+class _Happening(msgspec.Struct, frozen=True, array_like=True, gc=False):
     pass
 
 
-class Arrival(NamedTuple):
+class Begin(_Happening, frozen=True, tag=0):
+    pass
+
+
+class Arrival(_Happening, frozen=True, tag=1):
     """`message` is the envelope's number in the trace. `duplicate` says that it has arrived before."""
 
     message: int
-    data: bytes
+    size: int
     duplicate: bool
 
 
-class Wake(NamedTuple):
+class Wake(_Happening, frozen=True, tag=2):
     token: int
 
 
-Happening: TypeAlias = Begin | Arrival | Wake | Lost
+class Notice(_Happening, frozen=True, tag=3):
+    lost: Lost
+
+
+Happening: TypeAlias = Begin | Arrival | Wake | Notice
 
 
 class Event(NamedTuple):
@@ -32,3 +43,16 @@ class Event(NamedTuple):
     order: int
     party: int
     what: Happening
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Event]).decode
+
+
+def pack(events: Sequence[Event]) -> bytes:
+    """For the way to a host, and for the journal."""
+    return _encode(events)
+
+
+def unpack(packed: bytes) -> list[Event]:
+    return _decode(packed)

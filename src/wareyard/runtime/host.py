@@ -1,23 +1,27 @@
 """A host runs some parties' state machines. What they do never depends on who shares their host."""
 
 import traceback
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import Budgets, Meter
-from wareyard.protocol.endpoint import Endpoint, Output, Refusal
+from wareyard.protocol.endpoint import Endpoint, Kept, Outgoing, Output, Refusal, Timer
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.keys import Identity
-from wareyard.protocol.party import Lost, Party
+from wareyard.protocol.party import Party
 from wareyard.protocol.roster import SETUP, Opening, Roster
-from wareyard.runtime.events import Arrival, Begin, Event, Wake
+from wareyard.runtime.events import Arrival, Begin, Event, Notice, Wake, unpack
+
+# An envelope comes back as a bare pair of its time and its bytes, which Ray carries several times faster.
+Result: TypeAlias = tuple[float, bytes] | Timer | Refusal | Kept
 
 
-class Terms(NamedTuple):
+class Briefing(NamedTuple):
     """What every host of a run is told. `speed` is in operations a virtual second."""
 
     opening: Opening
@@ -39,13 +43,17 @@ class _Seat:
 
 
 class Host:
-    def admit(self, terms: Terms, guests: Sequence[Guest]) -> None:
-        self._terms = terms
-        self._roster = Roster(terms.opening)
-        self._setup = self._seats = {
-            number: self._seat(number, party, Identity(secret), SETUP, Meter(terms.budgets, self._roster))
-            for number, party, secret in guests
-        }
+    def brief(self, briefing: Briefing) -> None:
+        self._briefing = briefing
+        self._backlog: deque[tuple[Event, bytes]] = deque()
+        self._roster = Roster(briefing.opening)
+        self._seats: dict[int, _Seat] = {}
+        self._setup = self._seats
+
+    def admit(self, guests: Sequence[Guest]) -> None:
+        for number, party, secret in guests:
+            meter = Meter(self._briefing.budgets, self._roster)
+            self._setup[number] = self._seat(number, party, Identity(secret), SETUP, meter)
 
     def restore(self, party: int, page: object) -> None:
         with _blame(self._seats[party].party):
@@ -60,17 +68,25 @@ class Host:
             meter = seat.endpoint.meter.fork(elapsed)
             self._seats[number] = self._seat(number, party, seat.endpoint.identity, lane, meter)
 
-    def step(self, events: Sequence[Event]) -> list[list[Output]]:
-        """What each event led to."""
-        outputs = []
-        for event in events:
-            seat = self._seats[event.party]
-            seat.endpoint.now = max(seat.endpoint.now, event.time)
-            with _blame(seat.party):
-                _happen(seat.party, seat.endpoint, event)
-            outputs.append(seat.endpoint.outbox)
-            seat.endpoint.outbox = []
-        return outputs
+    def step(self, events: bytes, envelopes: Sequence[bytes], enough: int) -> list[list[Result]]:
+        """What each event led to, until `enough` bytes have been sent. The rest wait for the next call."""
+        self._backlog.extend(zip(unpack(events), envelopes, strict=True))
+        results = []
+        while self._backlog and enough > 0:
+            outputs: list[Result] = []
+            for output in self._happen(*self._backlog.popleft()):
+                if isinstance(output, Outgoing):
+                    enough -= len(output.data)
+                    outputs.append((output.time, output.data))
+                else:
+                    outputs.append(output)
+            results.append(outputs)
+        return results
+
+    def replay(self, events: bytes, envelopes: Sequence[bytes]) -> None:
+        """What the parties send was sent before, and is dropped."""
+        for event, data in zip(unpack(events), envelopes, strict=True):
+            self._happen(event, data)
 
     def outcomes(self) -> dict[str, object]:
         outcomes = {}
@@ -79,22 +95,29 @@ class Host:
                 outcomes[seat.party.name] = seat.party.outcome()
         return outcomes
 
+    def _happen(self, event: Event, data: bytes) -> list[Output]:
+        seat = self._seats[event.party]
+        endpoint = seat.endpoint
+        endpoint.now = max(endpoint.now, event.time)
+        try:
+            _dispatch(seat.party, endpoint, event, data)
+        except (Exception, SystemExit) as error:
+            raise _failure(seat.party, error) from error
+        outputs, endpoint.outbox = endpoint.outbox, []
+        return outputs
+
     def _seat(self, number: int, party: Party, identity: Identity, lane: str, meter: Meter) -> _Seat:
-        terms = self._terms
-        return _Seat(party, Endpoint(identity, self._roster, number, lane, meter, terms.seed, terms.speed))
+        briefing = self._briefing
+        return _Seat(
+            party, Endpoint(identity, self._roster, number, lane, meter, briefing.seed, briefing.speed)
+        )
 
 
-def _happen(party: Party, endpoint: Endpoint, event: Event) -> None:
+def _dispatch(party: Party, endpoint: Endpoint, event: Event, data: bytes) -> None:
     match what := event.what:
-        case Begin():
-            party.begin(endpoint)
-        case Wake():
-            party.wake(endpoint, what.token)
-        case Lost():
-            party.lost(endpoint, what)
         case Arrival():
             try:
-                got = endpoint.accept(what.data)
+                got = endpoint.accept(data)
             except Violation as violation:
                 # The link's own duplicates are in the trace already, and are nobody's fault.
                 if not what.duplicate:
@@ -103,15 +126,25 @@ def _happen(party: Party, endpoint: Endpoint, event: Event) -> None:
                     )
             else:
                 party.receive(endpoint, got)
+        case Begin():
+            party.begin(endpoint)
+        case Wake():
+            party.wake(endpoint, what.token)
+        case Notice():
+            party.lost(endpoint, what.lost)
 
 
 @contextmanager
 def _blame(party: Party) -> Iterator[None]:
     try:
         yield
-    except WareyardError as error:
-        raise RunError(f"{party.name} failed: {error}") from error
     except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{Path(place.filename).name}, line {place.lineno}"
-        raise RunError(f"{party.name} failed with {type(error).__name__}: {error} ({where})") from error
+        raise _failure(party, error) from error
+
+
+def _failure(party: Party, error: BaseException) -> RunError:
+    if isinstance(error, WareyardError):
+        return RunError(f"{party.name} failed: {error}")
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}, line {place.lineno}"
+    return RunError(f"{party.name} failed with {type(error).__name__}: {error} ({where})")

@@ -1,142 +1,208 @@
-"""Runs a window of events on all hosts at once, and rebuilds a host whose process dies."""
+"""Keeps all hosts busy with the events that are ready, and rebuilds a host whose process dies."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from wareyard.progress import Progress
-from wareyard.protocol.endpoint import Kept, Output
+from wareyard.protocol.endpoint import Kept, Refusal, Timer
 from wareyard.protocol.roster import SETUP
 from wareyard.runtime.backend import Backend, WorkerDiedError
-from wareyard.runtime.events import Arrival, Begin, Event
-from wareyard.runtime.host import Guest, Host, Terms
+from wareyard.runtime.events import Arrival, Begin, Event, pack
+from wareyard.runtime.host import Briefing, Guest, Host, Result
+from wareyard.runtime.journal import Journal
 from wareyard.runtime.keeper import Keeper
+from wareyard.runtime.router import Action, Posting
+from wareyard.runtime.spool import Spool
 
-# Calls are cut to these sizes, so that progress shows and no call outgrows Ray's object store.
-_BYTES_A_CALL = 32 * 2**20
-_EVENTS_A_CALL = 200
+# Calls and their results are cut to these sizes, so that progress shows and memory stays bounded.
+_BYTES_A_CALL = 4 * 2**20
+_EVENTS_A_CALL = 128
 _BEGINNINGS_A_CALL = 4
+_GUESTS_A_CALL = 256
+# One call runs while the next is on its way, so that a host need not wait for the driver.
+_CALLS_A_HOST = 2
+_CALLS_A_WORKER = 6
 # A replacement may be placed on a node whose death Ray has not yet noticed, so one rebuild is not enough.
 _REBUILDS_IN_A_ROW = 3
 
 
-class _Call(NamedTuple):
-    host: int
-    method: str
-    arguments: tuple[Any, ...] = ()
+@dataclass(slots=True)
+class _Turn:
+    event: Event
+    actions: list[Action] | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class _Slot:
-    """A host's worker, and every call that led to its state. The envelopes' bytes stay in the trace."""
+    """A host. It has the turns in `sent`, whose envelopes come to `load` bytes, and not yet `waiting`."""
 
+    number: int
+    parties: list[int]
     worker: Any
-    setup: list[_Call] = field(default_factory=list)
-    lane: list[_Call] = field(default_factory=list)
+    waiting: deque[_Turn] = field(default_factory=deque)
+    sent: deque[_Turn] = field(default_factory=deque)
+    load: int = 0
+    tickets: deque[Any] = field(default_factory=deque)
     deaths: int = 0
-
-    def log(self, call: _Call) -> None:
-        self.deaths = 0
-        if call.method == "fork":
-            self.lane = [call]
-        elif call.method != "outcomes":
-            (self.lane or self.setup).append(_with_envelopes(call, lambda _: b""))
+    # With the journals, these are all that led to its state.
+    briefing: Briefing | None = None
+    admitted: list[list[Guest]] = field(default_factory=list)
+    pages: list[tuple[int, int]] = field(default_factory=list)
+    fork: tuple[str, float] | None = None
 
 
 class Hosts:
-    """`placement` lists each host's parties, and `envelope` reads a message back from the trace."""
+    """`placement` lists each host's parties. Scratch files go to `folder`."""
 
     def __init__(
         self,
         backend: Backend,
         placement: list[list[int]],
         names: Sequence[str],
-        envelope: Callable[[int], bytes],
+        spool: Spool,
+        folder: Path,
         progress: Progress,
         keeper: Keeper | None = None,
     ) -> None:
         self._keeper, self._lane = keeper, SETUP
         self._backend = backend
-        self._placement = placement
         self._names = names
-        self._envelope = envelope
+        self._spool = spool
         self._progress = progress
-        self._host_of = {party: host for host, parties in enumerate(placement) for party in parties}
-        self._slots = [_Slot(backend.start(Host)) for _ in placement]
+        with ExitStack() as files:
+            self._setup_journal = files.enter_context(closing(Journal(folder)))
+            self._lane_journal = files.enter_context(closing(Journal(folder)))
+            self._slots = [_Slot(n, parties, backend.start(Host)) for n, parties in enumerate(placement)]
+            self._files = files.pop_all()
+        self._slot_of = {party: slot for slot in self._slots for party in slot.parties}
+        self._turns: deque[_Turn] = deque()
+        # Sets that keep their order: the hosts that have unanswered events, and those that have calls.
+        self._needed: dict[_Slot, None] = {}
+        self._called: dict[_Slot, None] = {}
 
     def close(self) -> None:
-        for slot in self._slots:
-            self._backend.stop(slot.worker)
+        with self._files:
+            for slot in self._slots:
+                self._backend.stop(slot.worker)
 
-    def admit(self, terms: Terms, guests: Sequence[Guest]) -> None:
+    def admit(self, briefing: Briefing, guests: Sequence[Guest]) -> None:
         """Each host is given its own parties and their secrets, and no others."""
-        self._everywhere("admit", lambda parties: (terms, [guests[number] for number in parties]))
+        for slot, _ in self._ask("brief", dict.fromkeys(self._slots, (briefing,))):
+            slot.briefing = briefing
+        for start in range(0, max(len(slot.parties) for slot in self._slots), _GUESTS_A_CALL):
+            calls = {
+                slot: ([guests[number] for number in slot.parties[start : start + _GUESTS_A_CALL]],)
+                for slot in self._slots
+                if start < len(slot.parties)
+            }
+            for slot, _ in self._ask("admit", calls):
+                slot.admitted.append(*calls[slot])
 
     def restore(self, party: int, pages: int) -> None:
-        """The log names each page by its number."""
         for number in range(pages):
-            for _ in self._each([_Call(self._host_of[party], "restore", (party, number))]):
-                self._progress.advance()
+            for slot, _ in self._ask("restore", {self._slot_of[party]: (party, self._page(number))}):
+                slot.pages.append((party, number))
+            self._progress.advance()
 
     def fork(self, lane: str, elapsed: float) -> None:
         self._lane = lane
-        self._everywhere("fork", lambda _: (lane, elapsed))
+        self._lane_journal.clear()
+        for slot, _ in self._ask("fork", dict.fromkeys(self._slots, (lane, elapsed))):
+            slot.fork = lane, elapsed
 
     def outcomes(self) -> dict[str, object]:
-        parts = self._everywhere("outcomes", lambda _: ())
-        merged = {name: outcome for part in parts for name, outcome in part.items()}
+        merged: dict[str, object] = {}
+        for _, outcomes in self._ask("outcomes", dict.fromkeys(self._slots, ())):
+            merged |= outcomes
         return {name: merged[name] for name in self._names}
 
-    def step(self, events: Sequence[Event]) -> list[list[Output]]:
-        """What each event led to, in the events' order."""
-        by_host = defaultdict(list)
-        for position, event in enumerate(events):
-            by_host[self._host_of[event.party]].append(position)
-        batches = [(host, batch) for host, places in by_host.items() for batch in _batches(places, events)]
-        calls = [_Call(host, "step", ([events[position] for position in batch],)) for host, batch in batches]
-        outputs: list[list[Output]] = [[] for _ in events]
-        for index, results in self._each(calls):
-            changes = [each.change for result in results for each in result if isinstance(each, Kept)]
-            if changes and self._keeper:
-                self._keeper.keep(self._lane, changes)
-            for position, result in zip(batches[index][1], results, strict=True):
-                outputs[position] = [each for each in result if not isinstance(each, Kept)]
-            self._progress.advance(len(results))
-        return outputs
+    def give(self, events: Iterable[Event]) -> bool:
+        """Start on these events, after all earlier ones. False if no event is left to `take`."""
+        for event in events:
+            turn, slot = _Turn(event), self._slot_of[event.party]
+            self._turns.append(turn)
+            slot.waiting.append(turn)
+            self._needed[slot] = None
+        self._feed()
+        return bool(self._turns)
 
-    def _everywhere(self, method: str, arguments: Callable[[list[int]], tuple[Any, ...]]) -> list[Any]:
-        calls = [_Call(host, method, arguments(parties)) for host, parties in enumerate(self._placement)]
-        return [result for _, result in self._each(calls)]
+    def take(self) -> Iterator[list[Action]]:
+        """Wait for one call. Yields what events led to, in the order of giving, as far as that is known."""
+        heads = {slot.tickets[0]: slot for slot in self._called}
+        slot = heads[self._backend.next_done(list(heads))]
+        try:
+            results = self._backend.result(slot.tickets.popleft())
+        except WorkerDiedError as error:
+            slot.waiting.extendleft(reversed(slot.sent))
+            slot.sent, slot.load, slot.tickets = deque(), 0, deque()
+            self._rebuild(slot, error)
+        else:
+            self._note(slot, results)
+        if not slot.tickets:
+            del self._called[slot]
+        if not slot.sent and not slot.waiting:
+            self._needed.pop(slot, None)
+        self._feed()
+        while self._turns and (actions := self._turns[0].actions) is not None:
+            self._turns.popleft()
+            yield actions
 
-    def _each(self, calls: Sequence[_Call]) -> Iterator[tuple[int, Any]]:
-        """Each call's position and result: in order for one host, and as they finish among hosts."""
-        queues: defaultdict[int, deque[tuple[int, Any]]] = defaultdict(deque)
-        for index, call in enumerate(calls):
-            queues[call.host].append((index, self._submit(call)))
-        while heads := {queue[0][1]: host for host, queue in queues.items() if queue}:
-            host = heads[self._backend.next_done(list(heads))]
-            index, ticket = queues[host][0]
-            try:
-                result = self._backend.result(ticket)
-            except WorkerDiedError as error:
-                self._rebuild(host, error)
-                queues[host] = deque((index, self._submit(calls[index])) for index, _ in queues[host])
-                continue
-            queues[host].popleft()
-            if self._backend.separate:
-                self._slots[host].log(calls[index])
-            yield index, result
+    def _feed(self) -> None:
+        room = _CALLS_A_WORKER * self._backend.workers - sum(len(slot.tickets) for slot in self._called)
+        for slot in self._needed:
+            if room <= 0:
+                return
+            # A second call waits until it is full, since a call costs as much as ten small events.
+            while not slot.tickets or (len(slot.tickets) < _CALLS_A_HOST and _has_full_batch(slot)):
+                events = _next_batch(slot)
+                arguments = pack(events), self._envelopes(events), _BYTES_A_CALL
+                slot.tickets.append(self._backend.call(slot.worker, "step", *arguments))
+                self._called[slot] = None
+                room -= 1
 
-    def _submit(self, call: _Call) -> Any:
-        arguments = call.arguments
-        if call.method == "restore" and self._keeper:
-            arguments = arguments[0], self._keeper.page(arguments[1])
-        return self._backend.call(self._slots[call.host].worker, call.method, *arguments)
+    def _note(self, slot: _Slot, results: list[list[Result]]) -> None:
+        """The results are those of the host's oldest unanswered events."""
+        events, changes = [], []
+        for outputs in results:
+            turn = slot.sent.popleft()
+            events.append(turn.event)
+            slot.load -= _size(turn.event)
+            turn.actions = []
+            for output in outputs:
+                if isinstance(output, Kept):
+                    changes.append(output.change)
+                elif isinstance(output, Timer | Refusal):
+                    turn.actions.append(output)
+                else:
+                    turn.actions.append(Posting(output[0], self._spool.hold(output[1])))
+        if changes and self._keeper:
+            self._keeper.keep(self._lane, changes)
+        if self._backend.separate:
+            (self._lane_journal if slot.fork else self._setup_journal).write(slot.number, events)
+        slot.deaths = 0
+        self._progress.advance(len(results))
 
-    def _rebuild(self, host: int, death: WorkerDiedError) -> None:
-        """Replay the log into a new worker. What its parties send was sent before, and is dropped."""
-        slot, (first, *others) = self._slots[host], self._placement[host]
+    def _ask(self, method: str, arguments: Mapping[_Slot, tuple[Any, ...]]) -> Iterator[tuple[_Slot, Any]]:
+        """One call on each of these hosts, all at once."""
+        tickets = deque(self._backend.call(slot.worker, method, *arguments[slot]) for slot in arguments)
+        for slot in arguments:
+            ticket = tickets.popleft()
+            while True:
+                try:
+                    result = self._backend.result(ticket)
+                    break
+                except WorkerDiedError as error:
+                    self._rebuild(slot, error)
+                    ticket = self._backend.call(slot.worker, method, *arguments[slot])
+            slot.deaths = 0
+            yield slot, result
+
+    def _rebuild(self, slot: _Slot, death: WorkerDiedError) -> None:
+        first, *others = slot.parties
         guests = self._names[first] + (f" and {len(others):,} more" if others else "")
         while slot.deaths < _REBUILDS_IN_A_ROW:
             slot.deaths += 1
@@ -144,8 +210,8 @@ class Hosts:
             self._backend.stop(slot.worker)
             slot.worker = self._backend.start(Host)
             try:
-                for call in (*slot.setup, *slot.lane):
-                    self._backend.result(self._submit(_with_envelopes(call, self._envelope)))
+                for call in self._history(slot):
+                    self._backend.result(self._backend.call(slot.worker, *call))
                 return
             except WorkerDiedError as error:
                 death = error
@@ -153,31 +219,51 @@ class Hosts:
             f"The host of {guests} died {slot.deaths + 1} times in a row. {death}"
         ) from death
 
+    def _history(self, slot: _Slot) -> Iterator[tuple[Any, ...]]:
+        """The calls that bring a new worker to where the host was."""
+        if slot.briefing:
+            yield "brief", slot.briefing
+        for guests in slot.admitted:
+            yield "admit", guests
+        for party, number in slot.pages:
+            yield "restore", party, self._page(number)
+        for events in self._setup_journal.read(slot.number):
+            yield "replay", pack(events), self._envelopes(events)
+        if slot.fork:
+            yield "fork", *slot.fork
+            for events in self._lane_journal.read(slot.number):
+                yield "replay", pack(events), self._envelopes(events)
 
-def _with_envelopes(call: _Call, envelope: Callable[[int], bytes]) -> _Call:
-    if call.method != "step":
-        return call
-    events = [
-        event._replace(what=what._replace(data=envelope(what.message)))
-        if isinstance(what := event.what, Arrival)
-        else event
-        for event in call.arguments[0]
-    ]
-    return call._replace(arguments=(events,))
+    def _envelopes(self, events: Sequence[Event]) -> list[bytes]:
+        deliver = self._spool.deliver
+        return [deliver(what.message) if isinstance(what := event.what, Arrival) else b"" for event in events]
+
+    def _page(self, number: int) -> object:
+        assert self._keeper
+        return self._keeper.page(number)
 
 
-def _batches(positions: list[int], events: Sequence[Event]) -> Iterator[list[int]]:
-    most = _EVENTS_A_CALL
-    if isinstance(events[positions[0]].what, Begin):  # Parties train when they begin.
-        most = max(_BEGINNINGS_A_CALL, len(positions) // 100)
-    batch: list[int] = []
-    size = 0
-    for position in positions:
-        what = events[position].what
-        batch.append(position)
-        size += len(what.data) if isinstance(what, Arrival) else 0
-        if len(batch) >= most or size >= _BYTES_A_CALL:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _size(event: Event) -> int:
+    return event.what.size if isinstance(event.what, Arrival) else 0
+
+
+def _batch_length(slot: _Slot) -> int:
+    if slot.waiting and isinstance(slot.waiting[0].event.what, Begin):  # Parties train when they begin.
+        return min(max(_BEGINNINGS_A_CALL, len(slot.parties) // 100), _EVENTS_A_CALL)
+    return _EVENTS_A_CALL
+
+
+def _has_full_batch(slot: _Slot) -> bool:
+    return len(slot.waiting) >= _batch_length(slot) and slot.load < _BYTES_A_CALL
+
+
+def _next_batch(slot: _Slot) -> list[Event]:
+    """It may be empty, if the host cut its last result short and still has enough to do."""
+    most = _batch_length(slot)
+    most = min(most, _CALLS_A_HOST * most - len(slot.sent))
+    events: list[Event] = []
+    while slot.waiting and len(events) < most and slot.load < _BYTES_A_CALL:
+        slot.sent.append(turn := slot.waiting.popleft())
+        slot.load += _size(turn.event)
+        events.append(turn.event)
+    return events

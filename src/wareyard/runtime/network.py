@@ -10,7 +10,7 @@ import msgspec
 
 from wareyard.base import Settings
 from wareyard.errors import InputError, suggest
-from wareyard.protocol.roster import Roster, matching
+from wareyard.protocol.roster import Names, Roster
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 _Rate = Annotated[float, msgspec.Meta(ge=1e-6, le=1e9)]
@@ -70,13 +70,14 @@ class NetworkSettings(Settings, frozen=True):
         """Refuse a window that is empty, or that names nobody."""
         windows = [("partitions", cut.parties, cut.start, cut.end) for cut in self.partitions]
         windows += [("presence", stay.parties, stay.joins, stay.leaves) for stay in self.presence]
+        known = Names(names)
         for key, patterns, start, end in windows:
             if end is not None and end <= start:
                 raise InputError(
                     f"network.{key} ends at {end:g} s, which is not after its start, {start:g} s."
                 )
             for pattern in patterns:
-                if not matching([pattern], names):
+                if not known.matching([pattern]):
                     raise InputError(
                         f"network.{key}: no party matches {pattern!r}. {suggest(pattern, names)}"
                     )
@@ -96,12 +97,14 @@ class Network:
         self._link = _PRESETS[settings.preset]._replace(**chosen)
         self._settings = settings
         self._key = hashlib.sha256(f"network {seed} {lane}".encode()).digest()
-        names = [member.name for member in roster.members]
+        names = Names([member.name for member in roster.members])
         self._markets = {roster.id(name) for name in roster.names("market")}
-        self._cuts = [(matching(cut.parties, names), cut) for cut in settings.partitions]
-        self._stays = {party: stay for stay in settings.presence for party in matching(stay.parties, names)}
+        self._cuts = [(names.matching(cut.parties), cut) for cut in settings.partitions]
+        self._stays = {party: stay for stay in settings.presence for party in names.matching(stay.parties)}
         self.latency = self._link.latency_ms / 1000
         self.retries = settings.retries
+        certain = not (self._link.jitter_ms or self._link.loss or settings.duplicates)
+        self._certain = Luck(self.latency, False, False) if certain else None
 
     def upload_seconds(self, party: int, size: int) -> float:
         return self._seconds(party, size, self._link.upload_mbps)
@@ -115,6 +118,8 @@ class Network:
 
     def luck(self, sender: int, recipient: int, transmission: int) -> Luck:
         """What happens to the link's transmission with this number."""
+        if self._certain:
+            return self._certain
         jitter, loss, repeat = self._uniform(0, sender, recipient, transmission)
         delay = self.latency + jitter * self._link.jitter_ms / 1000
         return Luck(delay, loss < self._link.loss, repeat < self._settings.duplicates)

@@ -5,14 +5,17 @@ lost message waits for its retry, later ones to the same party wait behind it.
 """
 
 import heapq
-from collections import Counter, defaultdict, deque
+import itertools
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from wareyard.protocol import envelope
 from wareyard.protocol.budget import Meter, Route, cost_of
-from wareyard.protocol.endpoint import Outgoing, Output, Refusal, Timer
+from wareyard.protocol.endpoint import Refusal, Timer
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.party import Cause, Lost
 from wareyard.protocol.recorder import Recorder
@@ -20,17 +23,27 @@ from wareyard.protocol.records import Abandoned, Transmitted
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.rules import find_rule
 from wareyard.protocol.schema import Rule
-from wareyard.runtime.events import Arrival, Begin, Event, Happening, Wake
+from wareyard.runtime.events import Arrival, Begin, Event, Happening, Notice, Wake
 from wareyard.runtime.network import Network
+from wareyard.runtime.spool import Held, Spool
 
 # As an event's source, this puts a party's beginning ahead of whatever reaches it at the same instant.
 _BEFORE_ALL = -1
+_ORDERS_A_PHASE = 2**32
+
+
+class Posting(NamedTuple):
+    time: float
+    envelope: Held
+
+
+Action: TypeAlias = Posting | Timer | Refusal
 
 
 @dataclass(eq=False, slots=True)
 class _Flight:
     number: int
-    data: bytes
+    size: int
     kind: str
     rule: Rule | None
     route: Route
@@ -58,9 +71,16 @@ class _Line:
 
 
 class Router:
-    """One lane. `window` hands out events that cannot affect each other; `collect` takes their outputs."""
+    """One lane. `ready` hands out events as soon as nothing can affect them; `collect` takes their actions.
 
-    def __init__(self, lane: str, roster: Roster, network: Network, meter: Meter, recorder: Recorder) -> None:
+    So routing overlaps the hosts' work. Yet ties are broken as if time went by in windows of one link
+    delay, each collected whole before the network moves, and so they never depend on how fast a host is.
+    """
+
+    def __init__(
+        self, lane: str, roster: Roster, network: Network, meter: Meter, recorder: Recorder, spool: Spool
+    ) -> None:
+        self._spool = spool
         self.elapsed = 0.0
         self._now = 0.0
         self._lane = roster.lanes.index(lane)
@@ -70,41 +90,66 @@ class Router:
         self._recorder = recorder
         self._events: list[Event] = []
         self._jobs: list[tuple[float, int, int, Callable[[], None]]] = []
-        self._orders: Counter[int] = Counter()
+        self._out: deque[Event] = deque()
+        self._horizon = -math.inf
+        self._windows = itertools.count(1)
+        self._party_orders = self._network_orders = self._orders = itertools.count()
         self._links: defaultdict[tuple[int, int], _Link] = defaultdict(_Link)
         self._lines: defaultdict[int, _Line] = defaultdict(_Line)
         for party in range(len(roster.members)):
             self._tell(network.joins(party), _BEFORE_ALL, party, Begin())
 
-    def window(self) -> list[Event]:
-        """The next events, all within one link delay of the first. Empty when the lane is over."""
-        # Parties act no earlier than the next event, so the network can safely catch up to it.
-        while self._jobs and (not self._events or self._jobs[0][0] < self._events[0].time):
-            self._now, _, _, job = heapq.heappop(self._jobs)
-            job()
-        if not self._events:
-            return []
-        events = [heapq.heappop(self._events)]
-        horizon = events[0].time + self._network.latency
-        while self._events and self._events[0].time < horizon:
-            events.append(heapq.heappop(self._events))
-        self.elapsed = events[-1].time
-        return events
+    def ready(self) -> list[Event]:
+        """The next events that are within one link delay of the oldest that has not been collected."""
+        events, out, ready = self._events, self._out, []
+        if not out:
+            while self._jobs and (not events or self._jobs[0][0] < events[0].time):
+                self._run_job()
+            if not events:
+                return []
+            ready.append(heapq.heappop(events))
+        oldest = (out or ready)[0].time
+        self._catch_up(oldest)
+        horizon = oldest + self._network.latency
+        while events and events[0].time < horizon:
+            ready.append(heapq.heappop(events))
+        out.extend(ready)
+        return ready
 
-    def collect(self, party: int, outputs: Iterable[Output]) -> None:
-        for output in outputs:
-            match output:
-                case Outgoing():
-                    self._later(output.time, party, partial(self._post, party, output.data))
+    def collect(self, actions: Iterable[Action]) -> None:
+        """What the oldest event that is out led to."""
+        event = self._out.popleft()
+        self._catch_up(event.time)
+        if event.time >= self._horizon:
+            self._horizon = event.time + self._network.latency
+            first = 2 * next(self._windows) * _ORDERS_A_PHASE
+            self._party_orders = itertools.count(first)
+            self._network_orders = itertools.count(first + _ORDERS_A_PHASE)
+        self.elapsed, party, self._orders = event.time, event.party, self._party_orders
+        for action in actions:
+            match action:
+                case Posting():
+                    self._later(action.time, party, partial(self._post, party, action.envelope))
                 case Refusal():
                     self._later(
-                        output.time, party, partial(self._recorder.refused, self._lane, party, output)
+                        action.time, party, partial(self._recorder.refused, self._lane, party, action)
                     )
                 case Timer():
-                    delay = max(self._network.latency, output.delay)
-                    self._tell(output.time + delay, party, party, Wake(output.token))
+                    delay = max(self._network.latency, action.delay)
+                    self._tell(action.time + delay, party, party, Wake(action.token))
+        self._orders = self._network_orders
 
-    def _post(self, origin: int, data: bytes) -> None:
+    def _catch_up(self, time: float) -> None:
+        """Parties act no earlier than their next event, so the network can safely run up to it."""
+        while self._jobs and self._jobs[0][0] < time:
+            self._run_job()
+
+    def _run_job(self) -> None:
+        self._now, _, _, job = heapq.heappop(self._jobs)
+        job()
+
+    def _post(self, origin: int, held: Held) -> None:
+        data = self._spool.take(held)
         try:
             sealed = envelope.parse(data, self._roster)
         except Violation as violation:
@@ -116,7 +161,8 @@ class Router:
         rule = find_rule(header.kind, members[origin].role, members[header.recipient].role)
         route = Route(origin, header.recipient, header.exchange, rule.phase if rule else None)
         number = self._recorder.sent(self._lane, origin, sealed, len(data))
-        self._lines[origin].queue.append(_Flight(number, data, header.kind, rule, route))
+        self._spool.remember(number, data)
+        self._lines[origin].queue.append(_Flight(number, len(data), header.kind, rule, route))
         self._resume(origin)
 
     def _retry(self, flight: _Flight) -> None:
@@ -142,7 +188,7 @@ class Router:
 
     def _transmit(self, flight: _Flight, link: _Link) -> float | None:
         """When the uplink is free again, or None if a budget does not allow the attempt."""
-        network, route, size = self._network, flight.route, len(flight.data)
+        network, route, size = self._network, flight.route, flight.size
         sender, recipient = route.sender, route.recipient
         luck = network.luck(sender, recipient, link.transmissions)
         uploaded = self._now + network.upload_seconds(sender, size)
@@ -152,11 +198,12 @@ class Router:
         )
         arrival = max(uploaded + luck.delay, downloaded, link.clear)
 
-        cost = cost_of(flight.rule, size, first=not flight.attempts, seconds=arrival - self._now)
-        if not self._meter.room(route, self._now).covers(cost):
-            self._abandon(flight, "budget")
-            return None
-        self._meter.charge(route, self._now, cost)
+        if self._meter.limited:
+            cost = cost_of(flight.rule, size, first=not flight.attempts, seconds=arrival - self._now)
+            if not self._meter.room(route, self._now).covers(cost):
+                self._abandon(flight, "budget")
+                return None
+            self._meter.charge(route, self._now, cost)
         arrives = not luck.lost and network.connects(sender, recipient, self._now, arrival)
         self._recorder.write(Transmitted(flight.number, self._now, arrival if arrives else None))
         timeout = uploaded + network.timeout(flight.attempts)
@@ -165,7 +212,7 @@ class Router:
 
         if arrives:
             line.downlink_free, link.clear = downloaded, arrival
-            self._tell(arrival, sender, recipient, Arrival(flight.number, flight.data, flight.duplicate))
+            self._tell(arrival, sender, recipient, Arrival(flight.number, size, flight.duplicate))
         if flight.duplicate:
             return uploaded
         if arrives:
@@ -186,12 +233,13 @@ class Router:
         if flight.duplicate:
             return
         sender, recipient, exchange, _ = flight.route
+        self._spool.forget(flight.number)
         self._recorder.write(Abandoned(flight.number, self._now, cause))
         link = self._links[sender, recipient]
         link.clear = max(link.clear, self._now + self._network.latency)
         notice = Lost(self._roster.name(sender), self._roster.name(recipient), exchange, flight.kind, cause)
         for party in (sender, recipient):
-            self._tell(max(link.clear, self._network.joins(party)), sender, party, notice)
+            self._tell(max(link.clear, self._network.joins(party)), sender, party, Notice(notice))
         self._release(flight)
 
     def _release(self, flight: _Flight) -> None:
@@ -200,9 +248,7 @@ class Router:
         link.retrying, link.waiting = None, []
 
     def _tell(self, time: float, source: int, party: int, what: Happening) -> None:
-        self._orders[source] += 1
-        heapq.heappush(self._events, Event(time, source, self._orders[source], party, what))
+        heapq.heappush(self._events, Event(time, source, next(self._orders), party, what))
 
     def _later(self, time: float, party: int, job: Callable[[], None]) -> None:
-        self._orders[party] += 1
-        heapq.heappush(self._jobs, (time, party, self._orders[party], job))
+        heapq.heappush(self._jobs, (time, party, next(self._orders), job))

@@ -14,12 +14,13 @@ from wareyard.protocol.party import Party
 from wareyard.protocol.recorder import Recorder
 from wareyard.protocol.roster import SETUP, Member, Opening, Roster
 from wareyard.runtime.backend import Backend, LocalBackend
-from wareyard.runtime.host import Guest, Terms
+from wareyard.runtime.host import Briefing, Guest
 from wareyard.runtime.hosts import Hosts
 from wareyard.runtime.keeper import Keeper
 from wareyard.runtime.network import Network, NetworkSettings
 from wareyard.runtime.placement import Isolation, check_isolation, place
 from wareyard.runtime.router import Router
+from wareyard.runtime.spool import Spool
 
 
 def check_cast(parties: Sequence[Party], network: NetworkSettings, isolation: Isolation) -> None:
@@ -65,17 +66,18 @@ def simulate(
     outcomes = {}
     with (
         Recorder(folder.trace, roster, recorder_identity) as recorder,
-        closing(Hosts(backend, placement, names, recorder.envelope, progress, keeper)) as hosts,
+        closing(Spool(folder.private, recorder.envelope)) as spool,
+        closing(Hosts(backend, placement, names, spool, folder.private, progress, keeper)) as hosts,
     ):
 
         def play(lane: str, meter: Meter) -> float:
-            router = Router(lane, roster, Network(network, roster, seed, lane), meter, recorder)
+            router = Router(lane, roster, Network(network, roster, seed, lane), meter, recorder, spool)
             _run_lane(lane, router, hosts, progress)
             outcomes[lane] = hosts.outcomes()
             return router.elapsed
 
         guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
-        hosts.admit(Terms(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
+        hosts.admit(Briefing(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
         if keeper and keeper.pages:
             progress.stage("Opening the saved market", keeper.pages)
             hosts.restore(roster.id(roster.market), keeper.pages)
@@ -93,17 +95,16 @@ def _member(party: Party, secret: bytes) -> Member:
 
 
 def _run_lane(lane: str, router: Router, hosts: Hosts, progress: Progress) -> None:
-    def step() -> None:
-        for event, outputs in zip(events, hosts.step(events), strict=True):
-            router.collect(event.party, outputs)
-
-    events = router.window()
-    if lane == SETUP:
-        progress.stage("Parties are training", len(events))
-        step()
-        events = router.window()
-    if events:
-        progress.stage("Set-up messages" if lane == SETUP else f"Messages of {lane}")
-    while events:
-        step()
-        events = router.window()
+    events = router.ready()
+    training = len(events) if lane == SETUP else 0
+    if training:
+        progress.stage("Parties are training", training)
+    elif events:
+        progress.stage(f"Messages of {lane}")
+    while hosts.give(events):
+        for actions in hosts.take():
+            router.collect(actions)
+            training -= 1
+            if training == 0:
+                progress.stage("Set-up messages")
+        events = router.ready()
