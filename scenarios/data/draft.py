@@ -59,6 +59,11 @@ class Draft:
 
 def draft_scenario(path: str, folder: Path, target: str | None = None, party: Sequence[str] = ()) -> str:
     """The text of a market scenario that is to be saved in `folder`. What is not given is guessed."""
+    if garbled := [name for name in (path, target or "", *party) if re.search("[\ud800-\udfff]", name)]:
+        raise InputError(
+            f"A scenario cannot hold {some(garbled)}, which is not text in this system's encoding. "
+            "Rename it, or use a UTF-8 locale."
+        )
     draft = Draft().also("path", path, "A file, a folder or a glob; relative to this file, or to --data.")
     if target:
         draft = draft.also("target", target, "The column to predict.")

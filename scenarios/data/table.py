@@ -25,7 +25,15 @@ class Table:
 
 def column_names(names: Iterable[object]) -> list[str]:
     """Tidy names. Repeats are all numbered, so that a scenario cannot pick one of them by accident."""
-    tidied = [tidy(str(name)) or f"unnamed{place}" for place, name in enumerate(names, 1)]
+    tidied = [tidy(_decoded(str(name))) or f"unnamed{place}" for place, name in enumerate(names, 1)]
     while repeated := {name for name, times in Counter(tidied).items() if times > 1}:
         tidied = [f"{name} ({place})" if name in repeated else name for place, name in enumerate(tidied, 1)]
     return tidied
+
+
+def _decoded(name: str) -> str:
+    """A file's name that is not in the system's encoding arrives with its bytes escaped as surrogates."""
+    try:
+        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:
+        return name.encode(errors="backslashreplace").decode()

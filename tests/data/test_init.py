@@ -1,14 +1,19 @@
 """`wareyard init` drafts a scenario whose data loads."""
 
 import argparse
+import contextlib
+import io
+import os
 import tomllib
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from support.small import wareyard
 from support.tables import loaded, patients
 from wareyard.cli import init
+from wareyard.cli.main import main
 from wareyard.errors import InputError
 
 
@@ -75,3 +80,21 @@ def test_the_printed_draft_works_from_anywhere_and_no_file_is_overwritten(tmp_pa
     assert loaded(tmp_path / "elsewhere", **tomllib.loads(capsys.readouterr().out)["data"]).rows_read == 120
     with pytest.raises(InputError, match="exists already"):
         run_init("t.csv", "--out", "t.csv")
+
+
+def test_file_names_in_another_encoding(tmp_path):
+    files = [tmp_path / os.fsdecode(name) for name in (b"caf\xe9.csv", b"th\xe9.csv")]
+    for start, file in enumerate(files):
+        patients()[start::2].to_csv(file, index=False)
+    parts = loaded(tmp_path, path=".", target="outcome", min_rows=10).parts
+    assert [part.name for part in parts] == ["caf\\xe9", "th\\xe9"]
+    said = wareyard("init", files[0], "--out", tmp_path / "s.toml")
+    assert said.status == 2 and "Rename it" in said.err and not (tmp_path / "s.toml").exists()
+
+
+def test_output_that_cannot_carry_a_character_spells_it_out(tmp_path):
+    patients().to_csv(tmp_path / "t.csv")
+    out = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    with contextlib.redirect_stdout(out):
+        assert main(["init", str(tmp_path / "t.csv"), "--out", str(tmp_path / "é.toml")]) == 0
+    assert b"\\xe9.toml" in out.buffer.getvalue()

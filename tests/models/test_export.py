@@ -254,3 +254,17 @@ def test_convolutional_network_that_reshapes_its_input(norm):
     assert net.training
     assert model == export(net, fresh[:1])
     np.testing.assert_allclose(model.scores(fresh), net.eval()(torch.tensor(fresh)).detach(), atol=1e-5)
+
+
+@pytest.mark.torch
+def test_modules_in_double_precision_and_those_that_are_refused():
+    import torch
+    from torch import nn
+
+    module = nn.Linear(4, 3).double()
+    expected = module(torch.from_numpy(FRESH).double()).detach()
+    np.testing.assert_allclose(export(module, X).scores(FRESH), expected, atol=1e-5)
+    with pytest.raises(ModelError, match="returns a tuple"):
+        export(nn.GRU(4, 2), X)
+    with pytest.raises(ModelError, match="MultiheadAttention is not supported"):
+        export(nn.TransformerEncoderLayer(4, 2), X)

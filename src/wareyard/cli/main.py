@@ -5,6 +5,7 @@ A subcommand's module is imported for its arguments, so it imports its real work
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows, for one, cannot carry every character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _execute(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()

@@ -207,11 +207,19 @@ def _from_torch(graph: Graph, module: Any, rows: Floats) -> tuple[str, Floats]:
     import torch
 
     modes = [(part, part.training) for part in module.modules()]
+    require(
+        not any(isinstance(part, torch.nn.MultiheadAttention) for part, _ in modes),
+        "MultiheadAttention is not supported, because its export is tied to one number of rows",
+    )
     module.eval()
     try:
         with torch.no_grad():
             batch = torch.from_numpy(rows)
-            expected = module(batch).numpy()
+            batch = batch.double() if any(p.dtype == torch.float64 for p in module.parameters()) else batch
+            scores = module(batch)
+            require(
+                torch.is_tensor(scores), f"it returns a {type(scores).__name__}, not one tensor of scores"
+            )
             # The tracing exporter takes milliseconds, where the newer one takes seconds.
             file = io.BytesIO()
             axes = {"x": {0: "n"}}
@@ -227,7 +235,7 @@ def _from_torch(graph: Graph, module: Any, rows: Floats) -> tuple[str, Floats]:
     finally:
         for part, training in modes:
             part.training = training
-    return adopt(graph, graph.INPUT, ModelProto.FromString(file.getvalue())), expected
+    return adopt(graph, graph.INPUT, ModelProto.FromString(file.getvalue())), scores.numpy()
 
 
 def classes_of(estimator: Any) -> list[Any] | None:
