@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from wareyard.methods.mixture import Mixture
+from wareyard.methods.mixture import FEW_POINTS, Mixture
 from wareyard.methods.privacy_weights import NoisyVisit, Visit
-from wareyard.methods.rkhs import inner_product, product_flops
+from wareyard.methods.rkhs import inner_product, inner_products, product_flops
 from wareyard.methods.specification import Specification
 from wareyard.protocol.arrays import Array, Precision
 from wareyard.protocol.market_messages import Weights
@@ -36,7 +36,10 @@ class Weighing:
         )
         if not self.mixture.anchors:
             flops += product_flops(self._rows, self._rows)
-        products = np.array([inner_product(self._rows, anchor) for anchor in anchors])
+        if anchors and max(len(anchor.points) for anchor in anchors) <= FEW_POINTS:
+            products = inner_products([self._rows], anchors)[0]
+        else:
+            products = np.array([inner_product(self._rows, anchor) for anchor in anchors])
         self.mixture.add(anchors, products + self._noise.noise(anchors))
         return flops
 

@@ -9,7 +9,7 @@ from wareyard.methods.decoding import Decoding, ranking, sketch_products
 from wareyard.methods.labels import as_labels, label_points
 from wareyard.methods.rkhs import gram, inner_products
 from wareyard.methods.routing import ErrorMap, evidence
-from wareyard.methods.simplex import solve_simplex
+from wareyard.methods.simplex import shortest_mixture, solve_simplex
 from wareyard.methods.sketch import covers, merge
 from wareyard.methods.specification import Specification
 
@@ -139,3 +139,11 @@ def test_labels_favour_the_model_that_predicts_them():
     right = np.eye(2)[y] * 0.8 + 0.1
     np.testing.assert_allclose(evidence(np.array([1 - right, right]), y, True), [9.0**-5, 1])
     np.testing.assert_allclose(evidence(np.array([y + 1.0, y + 2.0])[..., None], y, False), [1, 2.0**-5])
+
+
+@given(st.integers(1, 60), st.integers(1, 12), st.floats(-8, 4))
+def test_the_shortest_mixture_is_the_quadratic_programmes_at_any_scale(count, width, magnitude):
+    vectors = np.random.default_rng(count).normal(0.5, 1, (count, width))
+    expected = solve_simplex(vectors @ vectors.T + 0.01 * np.eye(count), np.zeros(count))
+    scale = 10.0**magnitude
+    np.testing.assert_allclose(shortest_mixture(scale * vectors, 0.01 * scale**2), expected, atol=1e-5)

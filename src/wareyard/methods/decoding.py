@@ -12,7 +12,7 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.methods.kernel import gaussian
-from wareyard.methods.simplex import solve_simplex
+from wareyard.methods.simplex import shortest_mixture
 from wareyard.methods.specification import Specification
 
 _RIDGE = 1e-4
@@ -25,8 +25,9 @@ def sketch_products(candidates: Sequence[Specification], anchors: Sequence[Speci
     """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points."""
     (left, left_weights), (right, right_weights) = _stacked(anchors), _stacked(candidates)
     kernel = gaussian(left, right, anchors[0].gamma)
-    by_anchor = np.add.reduceat(kernel * left_weights[:, None], _starts(anchors))
-    return np.add.reduceat(by_anchor * right_weights, _starts(candidates), axis=1).T
+    kernel *= right_weights.astype(kernel.dtype)
+    by_candidate = np.add.reduceat(kernel, _starts(candidates), axis=1).astype(np.float64)
+    return np.add.reduceat(by_candidate * left_weights[:, None], _starts(anchors)).T
 
 
 class Decoding:
@@ -47,13 +48,13 @@ class Decoding:
 
         An inequality joins the equalities once a solution breaks it.
         """
-        count = len(self._equal)
         binding = np.zeros(self._at_most.shape[1], bool)
         for _ in range(_PASSES):
             residuals = np.hstack([self._equal, self._at_most[:, binding]])
-            gram = residuals @ residuals.T
-            ridge = _RIDGE * float(np.median(np.diag(gram)))
-            shares = solve_simplex(gram + ridge * np.eye(count), np.zeros(count))
+            squares = (residuals**2).sum(axis=1)
+            shares = shortest_mixture(
+                residuals, _RIDGE * float(np.median(squares)) + 1e-9 * squares.max() or 1.0
+            )
             broken = (shares @ self._at_most > 0) & ~binding
             if not broken.any():
                 break

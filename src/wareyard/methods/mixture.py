@@ -5,9 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from wareyard.base import Floats
+from wareyard.methods.decoding import sketch_products
 from wareyard.methods.rkhs import gram_row, inner_products
 from wareyard.methods.simplex import simplex_objective, solve_simplex
 from wareyard.methods.specification import Specification
+
+# For anchors this small, one batch costs less than remembering each pair's product.
+FEW_POINTS = 4
 
 
 class Mixture:
@@ -47,14 +51,18 @@ class Mixture:
         known = len(self.anchors)
         self.anchors.extend(anchors)
         self.products = np.append(self.products, products)
-        gram = np.empty((len(self.anchors), len(self.anchors)))
+        gram = np.zeros((len(self.anchors), len(self.anchors)))
         gram[:known, :known] = self.gram
-        for row, anchor in enumerate(anchors, known):
-            earlier = self.anchors[: row + 1]
-            # For a single point, one batch costs less than remembering each pair.
-            batched = len(anchor.points) == 1
-            values = inner_products([anchor], earlier)[0] if batched else gram_row(anchor, earlier)
-            gram[row, : row + 1] = gram[: row + 1, row] = values
+        if max(len(anchor.points) for anchor in self.anchors) <= FEW_POINTS:
+            gram[known:] = sketch_products(anchors, self.anchors)
+        else:
+            for row, anchor in enumerate(anchors, known):
+                earlier = self.anchors[: row + 1]
+                single = len(anchor.points) == 1
+                gram[row, : row + 1] = (
+                    inner_products([anchor], earlier)[0] if single else gram_row(anchor, earlier)
+                )
+        gram = np.tril(gram) + np.tril(gram, -1).T
         self.gram = gram
         weights = solve_simplex(gram, self.products)
         objective = simplex_objective(gram, self.products, weights)

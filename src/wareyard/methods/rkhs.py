@@ -1,17 +1,19 @@
 """Inner products and distances between kernel mean embeddings, in batches."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from wareyard.base import Floats
 from wareyard.cache import Recent
 from wareyard.errors import InputError
-from wareyard.methods.kernel import KernelRows
+from wareyard.methods.kernel import KernelRows, exponentiate
 from wareyard.methods.specification import Specification
 
 # Kernel blocks of about this many entries stay in the processor's cache.
 _BLOCK = 1 << 17
+_TILE = 256
 _PRODUCTS: Recent[float] = Recent(100_000)
 _ROWS: Recent[dict[bytes, float]] = Recent(1024)
 _ROW_LENGTH = 256
@@ -121,8 +123,22 @@ class _Stack:
 
 
 def _product(one: Specification, other: Specification) -> float:
+    if len(one.weights) > _TILE and one.digest == other.digest:
+        return _squared_norm(one)
     require_comparable([one, other])
     return float(_density(one, other.points) @ other.weights)
+
+
+def _squared_norm(specification: Specification) -> float:
+    """The kernel matrix is symmetric, so only its tiles on and above the diagonal are computed."""
+    rows = KernelRows(specification.points, specification.gamma)
+    left, right = rows.extended, rows.extend(rows.scaled(specification.points))
+    weights, total = specification.weights.astype(rows.dtype), 0.0
+    tiles = [slice(start, start + _TILE) for start in range(0, len(weights), _TILE)]
+    for one, other in combinations_with_replacement(tiles, 2):
+        tile = float(weights[one] @ exponentiate(left[one] @ right[other].T) @ weights[other])
+        total += tile if one is other else 2 * tile
+    return total
 
 
 def _density(specification: Specification, X: Floats) -> Floats:

@@ -34,6 +34,21 @@ def solve_simplex(gram: Floats, target: Floats) -> Floats:
     raise ArithmeticError("The Gram matrix is far from positive semi-definite.")
 
 
+def shortest_mixture(vectors: Floats, ridge: float) -> Floats:
+    """The w on the simplex that minimises ‖wᵀ·vectors‖² + ridge·‖w‖². Few of many vectors get any weight.
+
+    Both terms scale alike, so Σw = 1 may become the penalty (Σw − 1)², which changes only the length of w.
+    Non-negative least squares then starts from no weights, where `solve_simplex` must zero most, one by one.
+    """
+    from scipy.optimize import nnls
+
+    count = len(vectors)
+    scale = float(np.sqrt((vectors**2).sum(axis=1).min() + ridge)) or 1.0
+    matrix = np.vstack([vectors.T / scale, np.sqrt(ridge) / scale * np.eye(count), np.ones(count)])
+    weights = nnls(matrix, np.append(np.zeros(len(matrix) - 1), 1.0), maxiter=30 * count)[0]
+    return weights / weights.sum()
+
+
 def simplex_objective(gram: Floats, target: Floats, weights: Floats) -> float:
     """What `solve_simplex` minimises. Add the target's own squared norm to get a squared distance."""
     return float(weights @ gram @ weights - 2 * target @ weights)

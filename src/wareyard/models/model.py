@@ -4,8 +4,9 @@ ONNX and its runtime are imported on first use, so a process that only carries m
 """
 
 import hashlib
+from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,14 @@ from numpy.typing import NDArray
 from wareyard.base import Floats
 from wareyard.cache import Recent
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
+from wareyard.models.plain import Layout
 
 __all__ = ["Model", "ModelError"]
 
-_checked: Recent[tuple[int, int, int, int]] = Recent(100_000)
+_Facts: TypeAlias = tuple[int, int, int, int, Layout | None]
+
+_checked: Recent[_Facts] = Recent(200_000)
+_layouts: Recent[deque[_Facts]] = Recent(256)  # of plain models, by their length
 _sessions: Recent[Any] = Recent(512 * 2**20)  # in bytes of memory; about 3,000 small models fit
 
 
@@ -30,6 +35,7 @@ class Model:
     outputs: int
     flops: int  # an estimate, for one row
     rows_a_call: int = field(repr=False)
+    _layout: Layout | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
@@ -38,12 +44,17 @@ class Model:
         data = bytes(data)
         digest = hashlib.sha256(data).digest()
 
-        def check() -> tuple[int, int, int, int]:
+        def check() -> _Facts:
+            alike = _layouts.get(len(data), lambda: deque(maxlen=8))
+            if known := next((each for each in alike if each[-1] and each[-1].matches(data)), None):
+                return known
             from wareyard.models.check import check_graph
 
             facts = check_graph(data)
             cls(data, digest, *facts)._run(np.zeros((1, facts.inputs), np.float32))
-            return facts
+            if layout := Layout.of(data):
+                alike.append((*facts, layout))
+            return *facts, layout
 
         return cls(data, digest, *_checked.get(digest, check))
 
@@ -68,6 +79,8 @@ class Model:
         return constants(self.onnx)
 
     def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self._layout:
+            return self._layout.run(self.onnx, rows)
         try:
             memory = 2**17 + 3 * len(self.onnx)
             session = _sessions.get(self.digest, lambda: open_session(self.onnx), memory)

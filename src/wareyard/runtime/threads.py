@@ -1,8 +1,10 @@
 """One thread for numerical libraries: more would make results depend on the machine, and fight over cores."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 
 from threadpoolctl import ThreadpoolController
 
@@ -28,13 +30,19 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Covers libraries that are loaded inside the block too, and gives all of them their threads back."""
-    loaded = ThreadpoolController()
+    loaded = _libraries(len(sys.modules))
     known = {library.filepath for library in loaded.lib_controllers}
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     try:
         with loaded.limit(limits=1), environment(ONE_THREAD):
             yield
     finally:
-        for library in ThreadpoolController().lib_controllers:
+        for library in _libraries(len(sys.modules)).lib_controllers:
             if library.filepath not in known:
                 library.set_num_threads(int(wanted) if wanted.isdecimal() else os.cpu_count() or 1)
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and a new one comes only with a new module."""
+    return ThreadpoolController()
