@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import ray
@@ -12,12 +12,15 @@ import ray
 from wareyard.errors import InputError, RunError, WareyardError
 from wareyard.runtime.backend import MAX_WORKERS, WorkerDiedError
 from wareyard.runtime.ray_backend.cluster import check_installations, joined, on_node, working_nodes
+from wareyard.runtime.ray_backend.head import Head
 from wareyard.runtime.ray_backend.start import own_ray
 from wareyard.runtime.ray_backend.switches import WORKER
 from wareyard.runtime.threads import single_threaded
 
 # An actor costs over 100 MiB, so a large machine does not get one for each core unasked.
 _MOST_DEFAULT_WORKERS = 8
+# After this long without a result, the head is asked whether it is still there.
+_QUIET_SECONDS = 3
 
 
 class _Worker:
@@ -43,12 +46,14 @@ class RayBackend:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.memory = ray.cluster_resources().get("memory", math.inf)
+        self._head = Head(ray.get_runtime_context().gcs_address)
         self._placed: Counter[str] = Counter()
         # An actor that asks for a CPU when none is free waits for ever, and a retried call runs twice.
         self._actor = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(_Worker)
 
     def start(self, make: Callable[[], object]) -> Any:
         """On the live node that has had the fewest workers for its CPUs."""
+        self._head.check()
         cpus = working_nodes()
         if not cpus:
             raise RunError("No node of the Ray cluster that has a CPU is left.")
@@ -57,17 +62,23 @@ class RayBackend:
         return self._actor.options(scheduling_strategy=on_node(node)).remote(make)
 
     def stop(self, worker: Any) -> None:
-        ray.kill(worker)
+        with suppress(RunError):  # Without a head, nothing can be killed, and the attempt would block.
+            self._head.check()
+            ray.kill(worker)
 
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
         return worker.call.remote(method, *arguments)
 
     def next_done(self, tickets: Sequence[Any]) -> Any:
-        return tickets[0] if len(tickets) == 1 else ray.wait(list(tickets))[0][0]
+        if len(tickets) == 1:
+            return tickets[0]
+        while not (done := ray.wait(list(tickets), timeout=_QUIET_SECONDS)[0]):
+            self._head.check()
+        return done[0]
 
     def result(self, ticket: Any) -> Any:
         try:
-            value, error = ray.get(ticket)
+            value, error = self._get(ticket)
         except ray.exceptions.RayTaskError as failure:
             raise RunError(f"A Ray worker failed with {failure.cause!r}.") from failure
         except ray.exceptions.RayError as failure:
@@ -75,6 +86,13 @@ class RayBackend:
         if error is not None:
             raise error
         return value
+
+    def _get(self, ticket: Any) -> Any:
+        while True:
+            try:
+                return ray.get(ticket, timeout=_QUIET_SECONDS)
+            except ray.exceptions.GetTimeoutError:
+                self._head.check()
 
 
 @contextmanager

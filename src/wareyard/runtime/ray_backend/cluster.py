@@ -26,7 +26,7 @@ def joined(address: str) -> Iterator[None]:
     """The token and the TLS certificates come from Ray's own environment variables."""
     if ray.is_initialized():
         raise InputError("Ray is already running in this process. Leave the address out to use it.")
-    _knock(address)
+    knock(address)
     with quiet_switches(), process_kept():
         try:
             try:
@@ -38,7 +38,7 @@ def joined(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
-def _knock(address: str) -> None:
+def knock(address: str) -> None:
     """Ray would try for a minute or more before it reported a wrong address or certificate."""
     host, _, port = address.rpartition(":")
     with ExitStack() as stack:

@@ -1,0 +1,65 @@
+"""What waits to be sent or received stays within bounds, and the bounds change no result."""
+
+import tracemalloc
+
+import pytest
+
+from support.scripted import Scripted, play, triple
+from wareyard.protocol.party import Party
+from wareyard.protocol.verify import verify
+from wareyard.runtime import hosts, spool
+from wareyard.runtime.network import NetworkSettings
+
+
+class Loud(Party):
+    role = "peer"
+
+    def __init__(self, number):
+        self.name, self.number, self.heard = f"peer:{number}", number, 0
+
+    def begin(self, port):
+        if self.number:
+            port.send("peer:0", triple(self.number, width=25_000))
+
+    def receive(self, port, got):
+        self.heard += 1
+
+    def outcome(self):
+        return self.heard
+
+
+def test_envelopes_that_are_all_sent_at_once_wait_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "_MEMORY_BYTES", 2**20)
+    monkeypatch.setattr(hosts, "_BYTES_A_CALL", 2**19)
+    tracemalloc.start()
+    try:
+        outcomes, trace = play(tmp_path, [Loud(number) for number in range(401)])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert outcomes["setup"]["peer:0"] == 400
+    assert peak < trace.payload_bytes / 5
+
+
+@pytest.mark.parametrize(
+    ("module", "bound", "value"),
+    [
+        (spool, "_MEMORY_BYTES", 0),
+        (hosts, "_BYTES_A_CALL", 1),
+        (hosts, "_EVENTS_A_CALL", 1),
+        (hosts, "_GUESTS_A_CALL", 1),
+    ],
+)
+def test_no_bound_changes_what_happens(tmp_path, monkeypatch, module, bound, value):
+    def run(name):
+        parties = [
+            Scripted(me, [(to, triple(n, width=1 + 300 * n)) for n in range(4) for to in "abcde" if to != me])
+            for me in "abcde"
+        ]
+        network = NetworkSettings(preset="mobile", loss=0.3, duplicates=0.2, retries=1)
+        outcomes, trace = play(tmp_path / name, parties, network=network)
+        return outcomes, verify(trace).digest
+
+    expected = run("usual")
+    monkeypatch.setattr(module, bound, value)
+    assert run("bounded") == expected
