@@ -1,0 +1,126 @@
+"""The market alone, on the submissions and users of runs that scale.py left: building, querying and growing.
+
+    python benchmarks/scale_index.py FOLDER/1000-2 FOLDER/10000-2
+    python benchmarks/scale_index.py FOLDER/1000-2 --grown default elsi-traverse elsi-hash
+
+Times are processor time on one thread, and every memo is emptied before a build. A build is unpacking, checking
+and admitting every submission, and indexing them. A query is both sides' work, lazy refinement included. It is
+cold the first time that a user asks, and warm when that user asks again. Nothing is signed or traced.
+"""
+
+import argparse
+import statistics
+import time
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from wareyard.api.run import make_study
+from wareyard.base import stream
+from wareyard.cache import forget_everything
+from wareyard.folders import RunFolder
+from wareyard.market.changes import Admitted
+from wareyard.market.market import Market
+from wareyard.market.store import Store
+from wareyard.models.model import Model
+from wareyard.protocol.market_messages import Submit
+from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.party import Received
+from wareyard.protocol.roster import SETUP
+from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
+from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.loading import StoredPlan
+from wareyard.scenarios.oracle import true_loss
+
+TIMED_USERS = 300
+
+
+class Bench:
+    def __init__(self, path):
+        plan = StoredPlan.read(RunFolder(path)).plan
+        dataset = plan.load_data()
+        study = make_study(plan, dataset, False)
+        self.terms, self.scenario = study.terms, plan.scenario
+        users = study.parties[1 + len(study.developers) :]
+        self.users = list(zip(users, (rows for _, rows in dataset.users), strict=True))
+        with closing(Store(RunFolder(path).market)) as store:
+            pages = (store.page(rows) for rows in store.paging())
+            self.admitted = [each for page in pages for each in page if isinstance(each, Admitted)]
+
+    def port(self, party, lane, post):
+        return DirectPort(party.name, lane, keyless_roster([party, self.market], [SETUP, lane]), None, post)
+
+    def build(self, lane, grown=False):
+        """A grown market takes its submissions one by one, in a random order, while it serves."""
+        forget_everything()
+        start = time.process_time()
+        self.market = Market(self.terms, self.scenario.market, self.scenario.seed)
+        setup, serving = (
+            DirectPort("market", each, keyless_roster([self.market], [SETUP, lane]), None, deque(maxlen=0))
+            for each in (SETUP, lane)
+        )
+        for place in stream(0, "arrivals").permutation(len(self.admitted)):
+            key, points, models = self.admitted[place]
+            parts = tuple(ModelPart.pack(Model.from_bytes(onnx)) for onnx, _ in models)
+            self.market.receive(serving if grown else setup, Received(*key, Submit(SpecPart(points), parts)))
+            if grown and not self.market._methods:
+                self.market.begin(serving)
+        self.market.begin(serving)
+        return time.process_time() - start
+
+    def ask(self, user, lane):
+        post, user = deque(), user.fork(lane)
+        seats = {each.name: (each, self.port(each, lane, post)) for each in (self.market, user)}
+        start = time.process_time()
+        user.begin(seats[user.name][1])
+        deliver(post, seats)
+        return time.process_time() - start, user.outcome()[0]
+
+    def loss(self, lane):
+        answers = ((self.ask(user, lane)[1], rows) for user, rows in self.users)
+        return np.mean([true_loss(answer.predictions, rows, False) for answer, rows in answers])
+
+
+def timings(folders):
+    print(
+        "| Learnwares | Specifications | Build, s | Cold query, ms | Warm query, ms |\n|---|---|---|---|---|"
+    )
+    before = None
+    for place, folder in enumerate(folders):
+        bench = Bench(folder)
+        if not place:  # This pays for the imports.
+            bench.build("default")
+            bench.ask(bench.users[0][0], "default")
+        builds = [bench.build("default") for _ in range(3 if len(bench.admitted) < 10_000 else 1)]
+        users = bench.users[:TIMED_USERS]
+        passes = [[bench.ask(user, "default")[0] for user, _ in users] for _ in ("cold", "warm")]
+        figures = np.array([statistics.median(builds), *(1000 * statistics.median(each) for each in passes)])
+        ratios = [""] * 3 if before is None else [f" ({each:.2f}×)" for each in figures / before]
+        catalogue, before = bench.market.stock.catalogue, figures
+        cells = [f"{len(catalogue.ids):,}", f"{len(catalogue.specifications):,}"]
+        cells += [f"{figure:.1f}{ratio}" for figure, ratio in zip(figures, ratios, strict=True)]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def growth(folder, methods):
+    print(
+        "| Method | RMSE, built at once | Grown | Difference | Build, s | Growth, s |\n|---|---|---|---|---|---|"
+    )
+    bench = Bench(folder)
+    for method in methods:
+        (build, built), (grow, grown) = (
+            (bench.build(method, each), bench.loss(method)) for each in (False, True)
+        )
+        cells = f"{built:.4f} | {grown:.4f} | {grown / built - 1:+.1%} | {build:.1f} | {grow:.1f}"
+        print(f"| `{method}` | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--grown", metavar="METHOD", nargs="+")
+    options = parser.parse_args()
+    with single_threaded():
+        growth(options.folders[0], options.grown) if options.grown else timings(options.folders)
