@@ -1,9 +1,9 @@
-"""Whole runs of market-10k on Ray: time, memory, and where the processor's time goes. Needs an idle Linux machine.
+"""Whole runs of market-10k on Ray: time, memory and each process's share. Use an idle Linux machine.
 
     python benchmarks/scale.py FOLDER --learnwares 1000 10000 --workers 1 2
 
-Each run has as many cores as workers, and stays in FOLDER for scale_index.py. Memory is the peak, sampled twice
-a second, of the proportional set sizes of the command and all that it starts.
+Each run has as many cores as workers, and stays in FOLDER for scale_index.py. Memory is the peak, sampled
+twice a second, of the proportional set sizes of the command and all that it starts.
 """
 
 import argparse

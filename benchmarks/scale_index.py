@@ -3,9 +3,9 @@
     python benchmarks/scale_index.py FOLDER/1000-2 FOLDER/10000-2
     python benchmarks/scale_index.py FOLDER/1000-2 --grown default elsi-traverse elsi-hash
 
-Times are processor time on one thread, and every memo is emptied before a build. A build is unpacking, checking
-and admitting every submission, and indexing them. A query is both sides' work, lazy refinement included. It is
-cold the first time that a user asks, and warm when that user asks again. Nothing is signed or traced.
+Times are processor time on one thread, and every memo is emptied before a build. A build is unpacking,
+checking and admitting every submission, and indexing them. A query is both sides' work, lazy refinement
+included. It is cold the first time that a user asks, and warm the second. Nothing is signed or traced.
 """
 
 import argparse
@@ -105,9 +105,8 @@ def timings(folders):
 
 
 def growth(folder, methods):
-    print(
-        "| Method | RMSE, built at once | Grown | Difference | Build, s | Growth, s |\n|---|---|---|---|---|---|"
-    )
+    print("| Method | RMSE, built at once | Grown | Difference | Build, s | Growth, s |")
+    print("|---|---|---|---|---|---|")
     bench = Bench(folder)
     for method in methods:
         (build, built), (grow, grown) = (
