@@ -7,7 +7,7 @@ from wareyard.base import Ints
 from wareyard.parties.developer import Developer
 from wareyard.parties.peer_model import LocalModel
 from wareyard.parties.peer_session import Session
-from wareyard.parties.peer_settings import Terms
+from wareyard.parties.peer_settings import PeerTerms
 from wareyard.protocol.party import Lost, Party, Port, Received
 from wareyard.protocol.peer_messages import Commission, model_tag
 
@@ -17,7 +17,7 @@ class PeerDeveloper(Party):
 
     role = "developer"
 
-    def __init__(self, developer: Developer, ids: Ints, terms: Terms) -> None:
+    def __init__(self, developer: Developer, ids: Ints, terms: PeerTerms) -> None:
         self.name = developer.name
         self._developer, self._ids, self._terms = developer, ids, terms
         self._trained: dict[int, LocalModel] = {}

@@ -17,7 +17,7 @@ from wareyard.models.calibration_additive import AdditiveScorer
 from wareyard.models.learners import Linear
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences
-from wareyard.parties.peer_settings import Method, Terms
+from wareyard.parties.peer_settings import Method, PeerTerms
 from wareyard.protocol.parts import ModelPart
 from wareyard.protocol.peer_messages import PeerModel
 
@@ -51,7 +51,13 @@ class LocalModel:
     model: Model
 
     def __init__(
-        self, X: Floats, y: Ints, ids: Ints, learner: PeerLearner | Custom, terms: Terms, defences: Defences
+        self,
+        X: Floats,
+        y: Ints,
+        ids: Ints,
+        learner: PeerLearner | Custom,
+        terms: PeerTerms,
+        defences: Defences,
     ) -> None:
         self.X, self.y, self._ids = X, y, ids
         self.classes = np.unique(y)

@@ -39,7 +39,7 @@ class HmrSettings(Settings, frozen=True):
 
 
 @dataclass(frozen=True)
-class Terms:
+class PeerTerms:
     """What all peers know before the first message: the settings, and the shared feature schema."""
 
     hmr: HmrSettings
@@ -49,5 +49,5 @@ class Terms:
     one_hot: tuple[tuple[int, ...], ...] = ()  # the encoded columns of each categorical feature
     image_shape: tuple[int, ...] | None = None
 
-    def under(self, method: Method) -> "Terms":
+    def under(self, method: Method) -> "PeerTerms":
         return replace(self, hmr=structs.replace(self.hmr, method=method))

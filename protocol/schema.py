@@ -11,7 +11,6 @@ Role: TypeAlias = Literal["market", "developer", "user", "peer"]
 Phase: TypeAlias = Literal["submission", "search", "delivery", "calibration"]
 
 Index: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=MAX_INDEX)]
-Finite: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
 IDLE = "idle"

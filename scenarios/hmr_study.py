@@ -16,7 +16,7 @@ from wareyard.models.model import Model
 from wareyard.parties.defences import Defences
 from wareyard.parties.peer import Peer, PeerOutcome
 from wareyard.parties.peer_model import LocalModel
-from wareyard.parties.peer_settings import METHODS, Terms
+from wareyard.parties.peer_settings import METHODS, PeerTerms
 from wareyard.parties.peer_view import local_scores
 from wareyard.protocol.peer_messages import MAX_CLASSES_A_PEER, MAX_PEERS, Ending
 from wareyard.protocol.reader import Trace
@@ -33,11 +33,11 @@ def peer_name(part: str) -> str:
     return f"peer:{part}"
 
 
-def terms_of(scenario: Scenario, dataset: Dataset) -> Terms:
+def terms_of(scenario: Scenario, dataset: Dataset) -> PeerTerms:
     schema = dataset.schema
     if scenario.hmr.stand_ins == "strokes" and schema.image_shape is None:
         raise InputError('hmr.stand_ins = "strokes" needs images, and these rows are not.')
-    return Terms(
+    return PeerTerms(
         scenario.hmr,
         scenario.specification,
         scenario.specification.gamma or schema.gamma,

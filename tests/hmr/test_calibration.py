@@ -11,7 +11,7 @@ from wareyard.models.learners import train
 from wareyard.models.max_model import join
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.peer_model import Example, LocalModel
-from wareyard.parties.peer_settings import HmrSettings, Terms
+from wareyard.parties.peer_settings import HmrSettings, PeerTerms
 
 FAR = np.float32([0, 4, 0, 4])
 
@@ -26,7 +26,7 @@ def trained(learner, seed=0):
     rng = np.random.default_rng(seed)
     y = np.tile([1, 3], 40)
     X = (rng.normal(0, 0.3, (80, 4)) + np.outer(y - 2, [1, 0, 1, 0])).astype(np.float32)
-    terms = Terms(settings, SpecificationSettings(), 0.1, 5, image_shape=(2, 2))
+    terms = PeerTerms(settings, SpecificationSettings(), 0.1, 5, image_shape=(2, 2))
     local = LocalModel(X, y, np.arange(80), resolve(settings.learners[0]), terms, Defences(PrivacySettings()))
     local.train(rng)
     return local, rng
