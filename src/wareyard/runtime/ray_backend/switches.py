@@ -21,6 +21,8 @@ OWN_RAY = {
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     # Ray would give its workers the lowest priority, and any other busy program would starve them.
     "RAY_worker_niceness": "0",
+    # Beyond 100 KB a call would go through the object store, which costs three times as much at this size.
+    "RAY_max_direct_call_object_size": str(2**20),
 }
 
 WORKER = {**ONE_THREAD, "ORT_DISABLE_TELEMETRY": "1"}
