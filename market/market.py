@@ -129,6 +129,10 @@ class Market(Party):
     def conclude(self, port: Port, query: QueryId, search: Search, cut_short: Interruption | None) -> None:
         self._reply(port, query, search.conclude(cut_short))
 
+    def abandon(self) -> None:
+        """Forget every open query, whose users will not be heard from again."""
+        self._searches.clear()
+
     def outcome(self) -> Inventory:
         self.stock.settle()
         self._record([each for each in self.stock.catalogue.ids if each not in self._listings], 0.0)

@@ -46,6 +46,7 @@ class Stock:
         self.refinements = Refinements(self._journal)
         self._shelf = Shelf()
         self._waiting: set[Key] = set()
+        self._withdrawn: dict[Key, None] = {}
         self._unindexed: set[int] = set()
         self._update = Update()
 
@@ -64,6 +65,7 @@ class Stock:
         if (holding := self.holdings.pop(key, None)) is None:
             return 0
         self._journal.append(Removed(key))
+        self._withdrawn[key] = None
         self._waiting.discard(key)
         if key in self.catalogue.submissions:
             self._drop(self.catalogue.submissions[key])
@@ -93,6 +95,7 @@ class Stock:
             if ids := catalogue.submissions.get(key):
                 yield Numbered(key, catalogue.learnwares[ids[0]].specification, ids[0])
         yield catalogue.issued
+        yield from map(Removed, self._withdrawn)
         yield Branched(tuple(self.tree.branches()))
         yield from self.refinements
 
@@ -106,6 +109,8 @@ class Stock:
                     self._list(change)
                 case Issued():
                     self.catalogue.issued = change
+                case Removed():
+                    self._withdrawn[change.key] = None
                 case Branched():
                     self.tree.restore(change.branches, self.catalogue.specifications)
                     self._unindexed -= self.tree.nodes.keys()
@@ -119,6 +124,7 @@ class Stock:
         other.holdings, other.catalogue = self.holdings.copy(), self.catalogue.copy()
         other.tree, other._shelf = self.tree.copy(), self._shelf
         other._journal += self._journal
+        other._withdrawn |= self._withdrawn
         other.restore(self.refinements)
         return other
 
@@ -154,6 +160,7 @@ class Stock:
         models = tuple(self._shelf.put(*model) for model in admitted.models)
         self.holdings[admitted.key] = Holding(specification, models)
         self._waiting.add(admitted.key)
+        self._withdrawn.pop(admitted.key, None)
 
     def _number(self, key: Key) -> None:
         ids = self.catalogue.number(key, self.holdings[key].specification.specification)

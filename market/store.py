@@ -12,7 +12,7 @@ import msgspec
 
 from wareyard.errors import InputError
 from wareyard.market import store_tables
-from wareyard.market.changes import Change, Key, Measured
+from wareyard.market.changes import Change, Measured
 
 STORE_FORMAT = 1
 _APPLICATION = int.from_bytes(b"WYMK")
@@ -23,7 +23,8 @@ _PATIENCE_SECONDS = 120
 class Heading(msgspec.Struct, frozen=True):
     """What a market's learnwares agree on. `classes` is None for regression.
 
-    A run also notes how it encoded the table's columns, as in `[data.schema]`, and its data's fingerprint.
+    A run also notes how it encoded the table's columns, as in `[data.schema]`, its data's fingerprint, and
+    the `[privacy]` settings under which its developers submitted.
     """
 
     columns: tuple[str, ...]
@@ -33,13 +34,14 @@ class Heading(msgspec.Struct, frozen=True):
     seed: int
     encodings: dict[str, dict[str, Any]] | None = None
     fingerprint: str | None = None
+    defences: dict[str, float | bool] = {}
 
 
 class Store:
     """A file that is no store, or is damaged, raises `InputError`. A disk that fails raises `OSError`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path.absolute()
         if not path.is_file():
             raise InputError(f"There is no saved market at {path}.")
         with self._errors():
@@ -72,7 +74,7 @@ class Store:
     @property
     def heading(self) -> Heading:
         with self._errors():
-            return msgspec.msgpack.decode(self._value("heading"), type=Heading)
+            return msgspec.json.decode(self._value("heading"), type=Heading)
 
     @property
     def revision(self) -> int:
@@ -84,9 +86,16 @@ class Store:
         """How many of a run's events it has taken in."""
         return self._value("position")
 
-    def keys(self) -> list[Key]:
+    @property
+    def most_points(self) -> int:
+        """Of any one specification."""
+        return self._value("coalesce(max(size), 0)", "submissions")
+
+    def developers(self, withdrawn: bool = False) -> set[str]:
+        """Those whose submissions it holds, or those who have withdrawn one."""
         with self._errors():
-            return [Key(*row) for row in self._db.execute("SELECT developer, exchange FROM submissions")]
+            rows = self._db.execute(f"SELECT developer FROM {'withdrawn' if withdrawn else 'submissions'}")
+            return {developer for (developer,) in rows}
 
     def paging(self) -> list[list[int]]:
         """The submissions in the order of their ids, cut into pages. The last page, the index, has none."""
@@ -128,14 +137,14 @@ class Store:
                 store_tables.write(self._db, change)
                 revised |= not isinstance(change, Measured)
             if heading:
-                self._db.execute("UPDATE market SET heading = ?", (msgspec.msgpack.encode(heading),))
+                self._db.execute("UPDATE market SET heading = ?", (msgspec.json.encode(heading),))
             if revised or events:
                 update = "UPDATE market SET revision = revision + ?, position = position + ?"
                 self._db.execute(update, (revised, events))
 
-    def _value(self, column: str) -> Any:
+    def _value(self, column: str, table: str = "market") -> Any:
         with self._errors():
-            return self._db.execute(f"SELECT {column} FROM market").fetchone()[0]
+            return self._db.execute(f"SELECT {column} FROM {table}").fetchone()[0]
 
     def _check_format(self) -> None:
         application, version = (
@@ -181,7 +190,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _fill(db: sqlite3.Connection, heading: Heading, start: Store | Iterable[Change]) -> None:
-    encoded = msgspec.msgpack.encode(heading)
+    encoded = msgspec.json.encode(heading)
     if isinstance(start, Store):
         start._db.backup(db)
         db.execute("UPDATE market SET heading = ?, position = 0", (encoded,))

@@ -19,17 +19,19 @@ from wareyard.market.changes import (
     Removed,
 )
 from wareyard.methods.tree import ROOT, Branch
+from wareyard.protocol.parts import SpecPart
 
 # `revision` counts changes of content, and `position` a run's events. A submission's `learnware` is its first
-# model's id, and is null until it is indexed. `children`, `losses` and `heading` are MessagePack.
+# model's id, and is null until it is indexed. `heading` is JSON; `children` and `losses` MessagePack.
 SCHEMA = """
 CREATE TABLE market (
     heading BLOB NOT NULL, revision INTEGER NOT NULL, position INTEGER NOT NULL,
     specifications INTEGER NOT NULL, learnwares INTEGER NOT NULL);
 CREATE TABLE submissions (
     id INTEGER PRIMARY KEY, developer TEXT NOT NULL, exchange INTEGER NOT NULL, points BLOB NOT NULL,
-    sha256 BLOB NOT NULL, bytes INTEGER NOT NULL, specification INTEGER, learnware INTEGER,
-    UNIQUE (developer, exchange));
+    sha256 BLOB NOT NULL, bytes INTEGER NOT NULL, size INTEGER NOT NULL,
+    specification INTEGER, learnware INTEGER, UNIQUE (developer, exchange));
+CREATE TABLE withdrawn (developer TEXT NOT NULL, exchange INTEGER NOT NULL, UNIQUE (developer, exchange));
 CREATE TABLE models (
     submission INTEGER NOT NULL REFERENCES submissions ON DELETE CASCADE, place INTEGER NOT NULL,
     flops INTEGER NOT NULL, onnx BLOB NOT NULL, PRIMARY KEY (submission, place));
@@ -46,9 +48,10 @@ def write(db: sqlite3.Connection, change: Change) -> None:
     match change:
         case Admitted(key, points, models):
             db.execute(f"DELETE FROM submissions {_BY_KEY}", key)
-            size = len(points) + sum(len(onnx) for onnx, _ in models)
-            values = *key, points, _checksum(change), size
-            row = db.execute("INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)", values)
+            db.execute(f"DELETE FROM withdrawn {_BY_KEY}", key)
+            length = len(points) + sum(len(onnx) for onnx, _ in models)
+            values = *key, points, _checksum(change), length, len(SpecPart(points).specification.weights)
+            row = db.execute("INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, NULL)", values)
             rows = [(row.lastrowid, place, flops, onnx) for place, (onnx, flops) in enumerate(models)]
             db.executemany("INSERT INTO models VALUES (?, ?, ?, ?)", rows)
         case Numbered():
@@ -58,6 +61,7 @@ def write(db: sqlite3.Connection, change: Change) -> None:
             db.execute("UPDATE market SET specifications = ?, learnwares = ?", change)
         case Removed(key):
             db.execute(f"DELETE FROM submissions {_BY_KEY}", key)
+            db.execute("INSERT OR IGNORE INTO withdrawn VALUES (?, ?)", key)
         case Branched(branches):
             db.executemany("DELETE FROM tree WHERE anchor = ?", [(each.anchor,) for each in branches])
             kept = [(anchor, slack, _encode(children)) for anchor, slack, children in branches if slack]
@@ -85,6 +89,7 @@ def read_submission(db: sqlite3.Connection, row: int) -> Iterator[Admitted | Num
 def read_index(db: sqlite3.Connection) -> Iterator[Change]:
     """All that is not a submission."""
     yield Issued(*db.execute("SELECT specifications, learnwares FROM market").fetchone())
+    yield from (Removed(Key(*row)) for row in db.execute("SELECT * FROM withdrawn ORDER BY rowid"))
     if branches := _branches(db):
         yield Branched(branches)
     for specification, claimant, losses in db.execute("SELECT * FROM losses ORDER BY rowid"):

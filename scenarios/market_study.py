@@ -88,15 +88,17 @@ class MarketStudy:
         return [lane for lane, method in METHODS.items() if method.uploads(self._scenario.market)]
 
     def _already_listed(self, saved: Path) -> set[str]:
-        """The developers whose submissions the saved market holds."""
+        """The developers who have already submitted to the saved market. One who withdrew stays away."""
         with closing(open_store(saved)) as store:
-            heading, keys = store.heading, store.keys()
-        check_agreement(heading, self._heading, self._scenario.data.images.components is not None)
+            check_agreement(store, self._heading, self._scenario)
+            heading, held, gone = store.heading, store.developers(), store.developers(withdrawn=True)
         ours = {developer_name(part.name) for part in self._dataset.parts}
-        listed = ours & {key.developer for key in keys}
+        listed = ours & (held | gone)
         self.notes.append(
-            f"The saved market holds {len(keys):,} submissions, and gives this run its columns' encoding. "
-            f"{len(listed):,} of the {len(ours):,} developers are in it, and submit nothing in the set-up."
+            f"The saved market has {len(held):,} developers, and gives this run its columns' encoding. "
+            f"Of this run's {len(ours):,}, {len(ours & held):,} are in it and {len(listed - held):,} have "
+            f"withdrawn. Only the other {len(ours - listed):,} submit in the set-up, so market.ratio, "
+            "market.screen and [developers] leave what is saved as it is."
         )
         if heading.fingerprint != self._heading.fingerprint:
             self.notes.append(

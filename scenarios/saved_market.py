@@ -1,5 +1,6 @@
 """A run's saved markets: the one that `market.load` names, and the one that the run leaves."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -62,21 +63,38 @@ def heading_of(scenario: Scenario, dataset: Dataset) -> Heading:
     schema = dataset.schema
     return Heading(
         schema.columns,
-        schema.classes or None,
+        _typed(schema.classes) or None,
         scenario.specification.gamma or schema.gamma,
         scenario.market.branching,
         scenario.seed,
         msgspec.to_builtins(schema.encodings),
         dataset.fingerprint,
+        {key: getattr(scenario.privacy, key) for key in _defences(scenario)},
     )
 
 
-def check_agreement(saved: Heading, own: Heading, components: bool) -> None:
-    """`components` says that the columns are principal components, which other data would change."""
+def _typed(classes: Sequence[str]) -> tuple[str | bool | int, ...]:
+    """A run knows its classes as text. Python's users get back the numbers or flags that their table had."""
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", each) for each in classes):
+        return tuple(map(int, classes))
+    flags = tuple(each.lower() for each in classes)
+    return tuple(each == "true" for each in flags) if {*flags} == {"false", "true"} else tuple(classes)
+
+
+def _defences(scenario: Scenario) -> list[str]:
+    """The `[privacy]` keys that are set and shape a submission."""
+    privacy = scenario.privacy
+    private = ["specification_epsilon", "delta"] if privacy.specification_epsilon is not None else []
+    return private + ["refuse_rows_in_models"] * privacy.refuse_rows_in_models
+
+
+def check_agreement(store: Store, own: Heading, scenario: Scenario) -> None:
+    """Refuse a saved market whose models would get other columns, or of which the run would say untruths."""
+    saved, components = store.heading, scenario.data.images.components is not None
     theirs, ours = _encodings(saved), _encodings(own)
     if saved.columns != own.columns:
         what = f"the columns {some(saved.columns)}, and this run has {some(own.columns)}"
-    elif tuple(map(str, saved.classes or ())) != (own.classes or ()):
+    elif _spelt(saved) != _spelt(own):
         what = f"{_task(saved)}, and this run has {_task(own)}"
     elif saved.gamma != own.gamma:
         what = f"gamma = {saved.gamma:g}, and specification.gamma is {own.gamma:g}"
@@ -84,9 +102,17 @@ def check_agreement(saved: Heading, own: Heading, components: bool) -> None:
         what = f"another encoding of {quote(odd[0])} than data.schema"
     elif components and saved.fingerprint != own.fingerprint:
         what = "the principal components of other images, or of another seed"
+    elif store.most_points > scenario.specification.size:
+        what = f"a specification of {store.most_points:,} points. Raise specification.size to that"
+    elif odd := [key for key, value in own.defences.items() if saved.defences.get(key) != value]:
+        what = f"submissions that were not made under privacy.{odd[0]} = {own.defences[odd[0]]}"
     else:
         return
     raise InputError(f"market.load: the saved market has {what}.")
+
+
+def _spelt(heading: Heading) -> list[str]:
+    return [str(each).lower() for each in heading.classes or ()]
 
 
 def _task(heading: Heading) -> str:

@@ -147,3 +147,12 @@ def test_bad_files_are_refused(tmp_path, change):
     (tmp_path / "s.json").write_text(json.dumps(json.loads(FIXTURE.read_text()) | change))
     with pytest.raises(InputError):
         read_specification(tmp_path / "s.json")
+
+
+def test_a_model_fitted_on_the_columns_in_another_order_is_refused():
+    X, _ = site(0)
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    with pytest.raises(wareyard.InputError, match="in another order"):
+        wareyard.Market().submit(
+            LinearRegression().fit(frame[["b", "a"]], X[:, 0]), wareyard.Specification.fit(frame)
+        )

@@ -1,10 +1,12 @@
 """A saved market: through kills, damage, later runs and later releases."""
 
 import itertools
+import os
 import shutil
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -204,8 +206,68 @@ def test_a_run_has_stored_each_submission_before_its_receipt_arrives(tmp_path, m
 
     def look(developer, port, got):
         with closing(Store(tmp_path / "run" / "private" / "market.sqlite")) as store:
-            found.append(((developer.name, 0) in store.keys()) == (got.message.kind == "receipt"))  # noqa: SIM118
+            found.append(developer.name in store.developers(withdrawn=got.message.kind == "withdrawn"))
 
     monkeypatch.setattr(Developer, "receive", look)
     run(tmp_path / "run", **{"market.method": "random", "evolution": {"arrivals": 0.5, "withdrawals": 0.5}})
     assert found == [True] * 9
+
+
+def test_what_a_search_could_not_write_goes_with_the_next_change(saved, monkeypatch):
+    monkeypatch.chdir(saved.parent)
+    with Market.open(saved.name) as market:
+        monkeypatch.chdir("/")
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "access", lambda *_: False)
+            market.search(rows(0))
+        market.withdraw("site 1")
+        assert contents(saved) == list(market._state.stock.contents())
+
+
+@pytest.mark.parametrize("seed", [2**70, np.int64(1)])
+def test_any_whole_seed_is_saved(tmp_path, seed):
+    Market(seed=seed).save(tmp_path / "market")
+    assert Market.open(tmp_path / "market")._heading.seed == seed
+
+
+def test_threads_take_turns_and_an_interrupted_search_leaves_nothing_behind(saved, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with Market.open(saved) as market, ThreadPoolExecutor(4) as threads:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("wareyard.parties.user.Choosing", interrupted)
+            market.search(rows(3))
+        found = threads.map(lambda site: market.search(rows(site)).names[0], [0, 1, 2, 3] * 2)
+        assert list(found) == [f"site {site}" for site in range(4)] * 2
+
+
+def test_a_developer_who_withdrew_stays_away_from_a_later_run(tmp_path):
+    first = run(tmp_path / "first", **{"evolution.withdrawals": 0.5})
+    Market.open(first.folder).save(tmp_path / "copy")
+    assert run(tmp_path / "later", **{"market.load": str(tmp_path / "copy")}).summary["learnwares"] == 6
+
+
+def test_a_run_that_would_misstate_a_saved_market_is_refused(tmp_path):
+    load = {"market.load": str(run(tmp_path / "first").folder)}
+    for key, value in {"privacy.specification_epsilon": 1, "specification.size": 2}.items():
+        with pytest.raises(InputError, match=key):
+            run(tmp_path / "later", **load, **{key: value})
+
+
+def test_a_run_resumes_from_its_own_copy_of_a_saved_market(tmp_path):
+    load = {"market.load": str(run(tmp_path / "first").folder)}
+    later = run(tmp_path / "later", **load)
+    shutil.rmtree(tmp_path / "first")
+    (later.folder / "summary.json").unlink()
+    assert run(later.folder, resume=True, **load).summary == later.summary
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (False, True), ("down", "up")])
+def test_a_runs_market_predicts_the_tables_own_labels(tmp_path, labels):
+    table = pd.DataFrame(sites(3, classes=True))
+    table["y"] = table.y.map(dict(zip(("down", "up"), labels, strict=True)))
+    first = run(tmp_path / "first", table.to_dict("list"))
+    market, own = Market.open(first.folder), table[table.site == "s01"]
+    assert (market.search(market.encode(own)).predictions == own.y).mean() > 0.8
+    assert run(tmp_path / "later", table.to_dict("list"), **{"market.load": str(first.folder)})

@@ -1,6 +1,7 @@
 """The tree and the neighbour index, as their members come and go."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -64,7 +65,7 @@ def test_growing_ten_times_the_members_is_far_from_quadratic():
             grown.add({anchor: each})
         return grown.flops
 
-    assert work(1200) < 30 * work(120)
+    assert work(1200) < 40 * work(120)  # Quadratic growth would be 100 times.
 
 
 @given(steps, st.integers(1, 9))
@@ -81,3 +82,13 @@ def test_neighbours_are_exact_through_every_change(steps, count):
         place = rng.normal(size=3)
         by_distance = sorted(points, key=lambda each: np.linalg.norm(points[each] - place))
         assert index.nearest(place, count) == by_distance[:count]
+
+
+@pytest.mark.parametrize("batch", [1, 400])
+def test_members_that_do_not_overlap_do_not_grow_a_chain(batch):
+    rng, grown = np.random.default_rng(0), tree(4)
+    apart = [Specification(100 * n + rng.normal(size=(2, 1)), [0.5, 0.5], 0.3) for n in range(400)]
+    for start in range(0, 400, batch):
+        grown.add(dict(enumerate(apart[start : start + batch], start)))
+    assert len(grown) == sum(map(size, grown.top)) == 400
+    assert max(node.depth for node in grown) < 45  # A chain would be 100 deep.

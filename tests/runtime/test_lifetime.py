@@ -28,7 +28,7 @@ def state():
         "megabytes": me.memory_info().rss / 2**20,
         "environment": dict(os.environ),
         "globals": repr((
-            logging.root.handlers, logging.root.level, random.getstate(),
+            logging.root.handlers, logging.root.level, logging.getLogRecordFactory(), random.getstate(),
             numpy.random.get_state()[1].tolist(),
             signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM),
         )),

@@ -22,7 +22,7 @@ class _File(msgspec.Struct):
     z: Annotated[list[list[float]], msgspec.Meta(min_length=1, max_length=MAX_POINTS)]
     beta: list[Annotated[float, msgspec.Meta(ge=-_MAX_WEIGHT, le=_MAX_WEIGHT)]]
     gamma: float
-    num_points: int = 0
+    num_points: int | float = 0
     type: Literal["RKMETableSpecification", "RKMEStatSpecification"] = "RKMETableSpecification"
 
 

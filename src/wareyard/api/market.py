@@ -71,6 +71,7 @@ class Market:
         labels: Any = None if classes is None else tuple(classes)
         if labels is not None and not 2 <= len(set(labels)) == len(labels):
             raise InputError("classes must list two or more labels, each once.")
+        seed = int(seed) if isinstance(seed, np.integer) else seed
         self._state = MarketState(Heading((), labels, None, MarketSettings().branching, seed))
 
     @classmethod
@@ -188,6 +189,12 @@ class Market:
         if heading.gamma is None:
             columns = specification.columns or _numbered(specification.points.shape[1])
             heading = replace(heading, columns=columns, gamma=specification.gamma)
+        fitted_on = tuple(map(str, getattr(model, "feature_names_in_", ())))
+        if fitted_on != heading.columns and {*fitted_on} == {*heading.columns}:
+            raise InputError(
+                f"{key.developer!r} is refused: its model has the market's columns in another order. "
+                f"Fit it on {list(heading.columns)[:20]}."
+            )
         terms = self._state.terms(heading)
         part = SpecPart.pack(specification, columns=self._columns(specification) or terms.columns)
         with single_threaded():
@@ -213,6 +220,7 @@ class Market:
             )
             for each in (seller, user)
         }
+        seller.abandon()  # The last search may have been interrupted.
         user.begin(seats[user.name][1].as_port())
         if upload and uploads_in and post:
             post[0] = seller.name, Received(user.name, 0, upload)

@@ -1,6 +1,7 @@
 """Keeps the state machine behind `wareyard.Market` and its file in step, whoever else writes to that file."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,9 @@ from wareyard.market.store import Heading, Store
 from wareyard.methods.specification import MAX_POINTS, SpecificationSettings
 from wareyard.protocol.market_terms import Terms
 from wareyard.scenarios.saved_market import open_store
+
+# One for all markets: they share this process's memos and its limit on numerical threads.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class MarketState:
@@ -59,6 +63,7 @@ class MarketState:
             heading = replace(self.heading, classes=_plain(self.heading.classes))
             try:
                 store = Store.create(path, heading, self.stock.contents())
+                self._take()
             except FileExistsError:
                 raise InputError(f"{path} already exists, and is never overwritten.") from None
             except OSError as error:
@@ -77,10 +82,14 @@ class MarketState:
 
         A file that cannot be written still serves a block that is not `changing` the market's contents.
         """
-        if (store := self._store) is None:
-            yield
-            self._take()
-            return
+        with _ONE_AT_A_TIME:
+            if self._store is None:
+                yield
+                self._take()
+            else:
+                yield from self._in_step_with(self._store, changing)
+
+    def _in_step_with(self, store: Store, changing: bool) -> Iterator[None]:
         writing = changing or all(os.access(each, os.W_OK) for each in (store.path, store.path.parent))
         try:
             with store.transaction(writing):
@@ -92,9 +101,9 @@ class MarketState:
                 except InputError:  # A refusal changes nothing.
                     self._revision = revision
                     raise
-                changes, plain = self._take(), replace(self.heading, classes=_plain(heading.classes))
-                if writing:
-                    store.write(changes, heading=None if heading == self.heading else plain)
+                if writing:  # Otherwise the changes wait, since later ones will build on them.
+                    plain = replace(self.heading, classes=_plain(heading.classes))
+                    store.write(self._take(), heading=None if heading == self.heading else plain)
                 revision = store.revision
             self._revision = revision
         except OSError as error:

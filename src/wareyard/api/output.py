@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
 from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder
@@ -63,6 +64,8 @@ def check_resumable(out: str | Path | None, plan: Plan, dataset: Dataset, compar
         return
     earlier = StoredPlan.read(folder)
     was, now = earlier.plan.scenario, plan.scenario
+    if folder.loaded_market.exists():
+        now = replace(now, market=replace(now.market, load=was.market.load))
     changed = [key for key in now.__struct_fields__ if getattr(was, key) != getattr(now, key)]
     changed += ["--compare"] * (earlier.compare != compare)
     if changed or earlier.fingerprint != dataset.fingerprint:

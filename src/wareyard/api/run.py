@@ -55,6 +55,9 @@ def run(
     Raises `InputError`, before anything is written, if the input is wrong.
     """
     check_backend(backend, workers, address)
+    if resume and out and (copy := RunFolder(Path(out).expanduser()).loaded_market).exists():
+        # The original may have changed or moved since the run began.
+        settings = {**(settings or {}), "market.load": str(copy.absolute())}
     plan = make_plan(scenario, data=data, seed=seed, settings=settings)
     if not resume:
         check_output(out)
@@ -74,7 +77,8 @@ def run(
         with open_backend(backend, workers, address) as opened:
             place(study.parties, opened, plan.scenario.isolation)  # Too little memory is bad input too.
             folder = claim.enter_context(run_folder(out, plan.name, resume))
-            plan.save(folder, dataset, compare)
+            if not folder.scenario.exists():
+                plan.save(folder, dataset, compare)
             outcomes = play(plan, study, folder, opened, shower)
         shower.stage("Scoring")
         summary = score(plan, dataset, study, outcomes, folder)

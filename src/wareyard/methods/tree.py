@@ -2,6 +2,9 @@
 
 A subtree is built anew once it has had half as many changes as it had members, as in a scapegoat tree. That
 keeps it near the tree that Algorithm 1 would build, at an amortised cost of O(log² n) products a change.
+
+Algorithm 1 alone grows a chain from specifications that hardly overlap: the one of least norm is nearest to
+all. So far below the depth of a balanced tree, members are split evenly instead.
 """
 
 import copy
@@ -18,6 +21,7 @@ from wareyard.methods.specification import Specification
 
 ROOT = -1
 _LEAST_SLACK = 4
+_DEPTH_A_DOUBLING = 3
 
 
 @dataclass(eq=False)
@@ -150,7 +154,9 @@ class IndexTree:
             node.slack -= 1
             self._changed.add(node.anchor)
         if due := next((node for node in path if node.slack <= 0), None):
-            self._rebuild(due, [node.anchor for node in _below(due)])
+            # An ancestor that is hardly larger would soon be due itself, and repeat the work.
+            head = next(node for node in path if node.size <= 1.5 * due.size)
+            self._rebuild(head, [node.anchor for node in _below(head)])
 
     def _rebuild(self, head: Node, anchors: list[int]) -> None:
         """Algorithm 1 below `head`. The draws start afresh, so the result depends on the members alone."""
@@ -158,6 +164,7 @@ class IndexTree:
         head.children, head.size = [], len(anchors) + (head is not self._root)
         head.slack = _slack(head.size)
         self.rebuilds += 1
+        deepest = _DEPTH_A_DOUBLING * len(self._specifications).bit_length()
         self._changed.add(head.anchor)
         pending: list[tuple[Node, Ints, Floats | None]] = [(head, np.sort(np.array(anchors, int)), None)]
         while pending:
@@ -167,6 +174,8 @@ class IndexTree:
             if distances is None and len(members) <= SAMPLE:
                 distances = self._distances_among(members.tolist())
             medoids, owners = self._divide(members, distances, rng)
+            if parent.depth >= deepest:
+                owners = _evenly(owners, len(medoids))
             owners[medoids] = -1
             for cluster, medoid in enumerate(medoids):
                 rest = np.flatnonzero(owners == cluster)
@@ -213,6 +222,15 @@ class IndexTree:
 
 def _slack(size: int) -> int:
     return max(size // 2, _LEAST_SLACK)
+
+
+def _evenly(owners: Ints, clusters: int) -> Ints:
+    """Each cluster keeps its members up to an equal share, and the others fill those that fall short."""
+    share = -(-len(owners) // clusters)
+    surplus = np.concatenate([np.flatnonzero(owners == each)[share:] for each in range(clusters)])
+    room = np.maximum(share - np.bincount(owners, minlength=clusters), 0)
+    owners[surplus] = np.repeat(np.arange(clusters), room)[: len(surplus)]
+    return owners
 
 
 def _branch(node: Node) -> Branch:
