@@ -151,8 +151,6 @@ def test_bad_files_are_refused(tmp_path, change):
 
 def test_a_model_fitted_on_the_columns_in_another_order_is_refused():
     X, _ = site(0)
-    frame = pd.DataFrame(X, columns=["a", "b"])
-    with pytest.raises(wareyard.InputError, match="in another order"):
-        wareyard.Market().submit(
-            LinearRegression().fit(frame[["b", "a"]], X[:, 0]), wareyard.Specification.fit(frame)
-        )
+    backwards = X[X.columns[::-1]]
+    with pytest.raises(InputError, match="in another order"):
+        Market().submit(LinearRegression().fit(backwards, X.iloc[:, 0]), Specification.fit(X))
