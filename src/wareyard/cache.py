@@ -33,6 +33,10 @@ class Recent(Generic[T]):
                 self._room += self._items.popitem(last=False)[1][1]
             return value
 
+    def __reduce__(self) -> tuple[type["Recent[T]"], tuple[int]]:
+        """A copy starts empty."""
+        return Recent, (self._capacity,)
+
     def clear(self) -> None:
         with self._lock:
             self._items.clear()

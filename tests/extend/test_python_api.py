@@ -1,5 +1,6 @@
 """The library as a notebook uses it: a market on its own, data frames, and the learnware package's files."""
 
+import copy
 import json
 import logging
 import random
@@ -154,3 +155,13 @@ def test_a_model_fitted_on_the_columns_in_another_order_is_refused():
     backwards = X[X.columns[::-1]]
     with pytest.raises(InputError, match="in another order"):
         Market().submit(LinearRegression().fit(backwards, X.iloc[:, 0]), Specification.fit(X))
+
+
+def test_a_market_in_memory_can_be_copied():
+    X, _ = site(0)
+    market = Market()
+    market.submit(LinearRegression().fit(X, X.iloc[:, 0]), Specification.fit(X), "only")
+    before = market.search(X).predictions
+    copied = copy.deepcopy(market)
+    market.withdraw("only")
+    assert np.array_equal(copied.search(X).predictions, before)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from wareyard.base import Floats
+from wareyard.cache import Recent
 
 # The tree is built anew once the changes pass this share of its points.
 _STALE = 1 / 8
@@ -18,6 +19,7 @@ class Neighbours:
         self._newcomers: dict[int, Floats] = {}
         self._stacked: tuple[list[int], Floats] | None = None
         self._changes = 0
+        self._found: Recent[list[int]] = Recent(4096)
         self._build()
 
     def update(self, added: Mapping[int, Floats], removed: Iterable[int]) -> bool:
@@ -30,12 +32,16 @@ class Neighbours:
             self._newcomers.pop(each, None)
             self._changes += 1
         self._stacked = None
+        self._found.clear()
         if stale := self._changes > _STALE * len(self._ids):
             self._build()
         return stale
 
     def nearest(self, place: Floats, count: int) -> list[int]:
-        """The nearest first."""
+        """The nearest first. A query asks about the same few places in every round."""
+        return self._found.get((place.tobytes(), count), lambda: self._search(place, count))
+
+    def _search(self, place: Floats, count: int) -> list[int]:
         found: list[tuple[float, int]] = []
         asked = 0
         while len(found) < count and asked < len(self._ids):

@@ -6,6 +6,7 @@ import numpy as np
 from wareyard.base import Floats
 
 _EQUALITY = 5  # daqp's mark for a constraint that always holds with equality
+_LET_IN = 16
 _RIDGES = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
 
 
@@ -38,15 +39,28 @@ def shortest_mixture(vectors: Floats, ridge: float) -> Floats:
     """The w on the simplex that minimises ‖wᵀ·vectors‖² + ridge·‖w‖². Few of many vectors get any weight.
 
     Both terms scale alike, so Σw = 1 may become the penalty (Σw − 1)², which changes only the length of w.
-    Non-negative least squares then starts from no weights, where `solve_simplex` must zero most, one by one.
+    That is non-negative least squares. It is solved on a few vectors, with more let in while any would help.
     """
     from scipy.optimize import nnls
 
-    count = len(vectors)
-    scale = float(np.sqrt((vectors**2).sum(axis=1).min() + ridge)) or 1.0
-    matrix = np.vstack([vectors.T / scale, np.sqrt(ridge) / scale * np.eye(count), np.ones(count)])
-    weights = nnls(matrix, np.append(np.zeros(len(matrix) - 1), 1.0), maxiter=30 * count)[0]
-    return weights / weights.sum()
+    squares = np.einsum("ij,ij->i", vectors, vectors)
+    scale = float(squares.min() + ridge) or 1.0
+    columns = np.vstack([np.ones(len(vectors)), vectors.T / np.sqrt(scale)])
+    few = np.argsort(squares, kind="stable")[:_LET_IN]
+    while True:
+        matrix = np.vstack([columns[:, few], np.sqrt(ridge / scale) * np.eye(len(few))])
+        target = np.zeros(len(matrix))
+        target[0] = 1
+        found = nnls(matrix, target, maxiter=30 * len(few))[0]
+        slopes = (columns[:, few] @ found - target[: len(columns)]) @ columns
+        slopes[few] = 0
+        best = np.argsort(slopes, kind="stable")[:_LET_IN]
+        if not len(helping := best[slopes[best] < -1e-12]):
+            break
+        few = np.concatenate([few, helping])
+    weights = np.zeros(len(vectors))
+    weights[few] = found / found.sum()
+    return weights
 
 
 def simplex_objective(gram: Floats, target: Floats, weights: Floats) -> float:
