@@ -1,6 +1,5 @@
 """Each party's secret, the keys derived from it, and the file that keeps the secrets."""
 
-import hmac
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from nacl.bindings import crypto_sign, crypto_sign_BYTES, crypto_sign_open, crypto_sign_seed_keypair
 from nacl.exceptions import BadSignatureError
@@ -24,7 +24,7 @@ class Identity:
     """Everything here follows from one secret, so a party that is replayed sends the same bytes."""
 
     def __init__(self, secret: bytes) -> None:
-        self._secret = secret
+        self._keyed = HMAC(secret, SHA256())
         # Ed25519 is most of a small message's cost, and libsodium's takes half the time of OpenSSL's.
         self.signing_key, self._signer = crypto_sign_seed_keypair(self.derive(b"sign"))
         self._opener = X25519PrivateKey.from_private_bytes(self.derive(b"seal"))
@@ -32,7 +32,9 @@ class Identity:
         self._pair_keys: dict[bytes, bytes] = {}
 
     def derive(self, purpose: bytes, context: bytes = b"") -> bytes:
-        return hmac.digest(self._secret, purpose + b"\0" + context, "sha256")
+        mac = self._keyed.copy()
+        mac.update(purpose + b"\0" + context)
+        return mac.finalize()
 
     def sign(self, data: bytes) -> bytes:
         return crypto_sign(data, self._signer)[:crypto_sign_BYTES]

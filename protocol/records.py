@@ -91,7 +91,7 @@ class RefusedTail(Record, frozen=True):
 
 
 def link(chain: bytes, record: bytes) -> bytes:
-    return sha256(chain + record)
+    return hashlib.sha256(chain + record).digest()
 
 
 def sha256(data: bytes) -> bytes:
@@ -99,7 +99,7 @@ def sha256(data: bytes) -> bytes:
 
 
 def frame(record: bytes, chain: bytes, tail: bytes = b"") -> bytes:
-    return LENGTHS.pack(len(record), len(tail)) + record + chain + tail
+    return b"".join((LENGTHS.pack(len(record), len(tail)), record, chain, tail))
 
 
 encode = msgspec.msgpack.Encoder().encode

@@ -20,7 +20,7 @@ from wareyard.runtime.spool import Spool
 
 # Calls and their results are cut to these sizes, so that progress shows and memory stays bounded.
 _BYTES_A_CALL = 4 * 2**20
-_EVENTS_A_CALL = 128
+_EVENTS_A_CALL = 256
 _BEGINNINGS_A_CALL = 4
 _GUESTS_A_CALL = 256
 # One call runs while the next is on its way, so that a host need not wait for the driver.
@@ -33,6 +33,7 @@ _REBUILDS_IN_A_ROW = 3
 @dataclass(slots=True)
 class _Turn:
     event: Event
+    size: int
     actions: list[Action] | None = None
 
 
@@ -123,7 +124,8 @@ class Hosts:
     def give(self, events: Iterable[Event]) -> bool:
         """Start on these events, after all earlier ones. False if no event is left to `take`."""
         for event in events:
-            turn, slot = _Turn(event), self._slot_of[event.party]
+            turn = _Turn(event, event.what.size if isinstance(event.what, Arrival) else 0)
+            slot = self._slot_of[event.party]
             self._turns.append(turn)
             slot.waiting.append(turn)
             self._needed[slot] = None
@@ -170,12 +172,12 @@ class Hosts:
         for outputs in results:
             turn = slot.sent.popleft()
             events.append(turn.event)
-            slot.load -= _size(turn.event)
+            slot.load -= turn.size
             turn.actions = []
             for output in outputs:
                 if isinstance(output, Kept):
                     changes.append(output.change)
-                elif isinstance(output, Timer | Refusal):
+                elif isinstance(output, (Timer, Refusal)):
                     turn.actions.append(output)
                 else:
                     turn.actions.append(Posting(output[0], self._spool.hold(output[1])))
@@ -243,10 +245,6 @@ class Hosts:
         return self._keeper.page(number)
 
 
-def _size(event: Event) -> int:
-    return event.what.size if isinstance(event.what, Arrival) else 0
-
-
 def _batch_length(slot: _Slot) -> int:
     if slot.waiting and isinstance(slot.waiting[0].event.what, Begin):  # Parties train when they begin.
         return min(max(_BEGINNINGS_A_CALL, len(slot.parties) // 100), _EVENTS_A_CALL)
@@ -264,6 +262,6 @@ def _next_batch(slot: _Slot) -> list[Event]:
     events: list[Event] = []
     while slot.waiting and len(events) < most and slot.load < _BYTES_A_CALL:
         slot.sent.append(turn := slot.waiting.popleft())
-        slot.load += _size(turn.event)
+        slot.load += turn.size
         events.append(turn.event)
     return events

@@ -128,6 +128,8 @@ class Network:
         return self._stays[party].joins if party in self._stays else 0.0
 
     def connects(self, sender: int, recipient: int, left: float, arrived: float) -> bool:
+        if not (self._cuts or self._stays or self._settings.churn):
+            return True
         for inside, cut in self._cuts:
             if (sender in inside) != (recipient in inside) and _overlaps(left, arrived, cut.start, cut.end):
                 return False

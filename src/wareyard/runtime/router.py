@@ -9,9 +9,12 @@ import itertools
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import replace
 
 from wareyard.protocol import envelope
 from wareyard.protocol.budget import Meter, Route, cost_of
@@ -32,7 +35,7 @@ _BEFORE_ALL = -1
 _ORDERS_A_PHASE = 2**32
 
 
-class Posting(NamedTuple):
+class Posting(msgspec.Struct):
     time: float
     envelope: Held
 
@@ -40,8 +43,7 @@ class Posting(NamedTuple):
 Action: TypeAlias = Posting | Timer | Refusal
 
 
-@dataclass(eq=False, slots=True)
-class _Flight:
+class _Flight(msgspec.Struct, eq=False, gc=False):
     number: int
     size: int
     kind: str
@@ -104,7 +106,8 @@ class Router:
         events, out, ready = self._events, self._out, []
         if not out:
             while self._jobs and (not events or self._jobs[0][0] < events[0].time):
-                self._run_job()
+                self._now, _, _, job = heapq.heappop(self._jobs)
+                job()
             if not events:
                 return []
             ready.append(heapq.heappop(events))
@@ -141,12 +144,10 @@ class Router:
 
     def _catch_up(self, time: float) -> None:
         """Parties act no earlier than their next event, so the network can safely run up to it."""
-        while self._jobs and self._jobs[0][0] < time:
-            self._run_job()
-
-    def _run_job(self) -> None:
-        self._now, _, _, job = heapq.heappop(self._jobs)
-        job()
+        jobs = self._jobs
+        while jobs and jobs[0][0] < time:
+            self._now, _, _, job = heapq.heappop(jobs)
+            job()
 
     def _post(self, origin: int, held: Held) -> None:
         data = self._spool.take(held)
@@ -162,8 +163,10 @@ class Router:
         route = Route(origin, header.recipient, header.exchange, rule.phase if rule else None)
         number = self._recorder.sent(self._lane, origin, sealed, len(data))
         self._spool.remember(number, data)
-        self._lines[origin].queue.append(_Flight(number, len(data), header.kind, rule, route))
-        self._resume(origin)
+        line = self._lines[origin]
+        line.queue.append(_Flight(number, len(data), header.kind, rule, route))
+        if not line.sending:
+            self._take_turn(origin)
 
     def _retry(self, flight: _Flight) -> None:
         self._lines[flight.route.sender].queue.appendleft(flight)
@@ -206,7 +209,6 @@ class Router:
             self._meter.charge(route, self._now, cost)
         arrives = not luck.lost and network.connects(sender, recipient, self._now, arrival)
         self._recorder.write(Transmitted(flight.number, self._now, arrival if arrives else None))
-        timeout = uploaded + network.timeout(flight.attempts)
         flight.attempts += 1
         link.transmissions += 1
 
@@ -216,13 +218,15 @@ class Router:
         if flight.duplicate:
             return uploaded
         if arrives:
-            self._release(flight)
-            if luck.duplicated:
-                self._later(timeout, sender, partial(self._retry, replace(flight, duplicate=True)))
+            if link.retrying:
+                self._release(flight)
+            if not luck.duplicated:
+                return uploaded
+            job = partial(self._retry, replace(flight, duplicate=True))
         else:
             link.retrying = flight
-            again = flight.attempts <= network.retries
-            self._later(timeout, sender, partial(self._retry if again else self._give_up, flight))
+            job = partial(self._retry if flight.attempts <= network.retries else self._give_up, flight)
+        self._later(uploaded + network.timeout(flight.attempts - 1), sender, job)
         return uploaded
 
     def _give_up(self, flight: _Flight) -> None:

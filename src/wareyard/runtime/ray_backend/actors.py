@@ -49,7 +49,9 @@ class RayBackend:
         self._head = Head(ray.get_runtime_context().gcs_address)
         self._placed: Counter[str] = Counter()
         # An actor that asks for a CPU when none is free waits for ever, and a retried call runs twice.
-        self._actor = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(_Worker)
+        self._actor = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0, enable_task_events=False)(
+            _Worker
+        )
 
     def start(self, make: Callable[[], object]) -> Any:
         """On the live node that has had the fewest workers for its CPUs."""
