@@ -10,6 +10,7 @@ from wareyard.cache import Recent
 from wareyard.market.stock import Stock
 from wareyard.methods.kernel import squared_distances
 from wareyard.methods.neighbours import Neighbours
+from wareyard.methods.outlines import Outlines
 from wareyard.methods.sketch import Sketch, merge
 from wareyard.methods.specification import Specification
 
@@ -35,6 +36,7 @@ class Atlas:
         self.specifications = stock.catalogue.specifications
         self._near = Neighbours({anchor: _mean(each) for anchor, each in self.specifications.items()})
         self.grain, self.regridded = self._best_grain(), 0
+        self.outlines = self._outlined()
         self.anchor_points = min(max(_ANCHOR_NUMBERS // len(stock.terms.columns), 1), _MOST_ANCHOR_POINTS)
         self._outliers = list(self.specifications)
         self._overview: list[int] = []
@@ -46,7 +48,10 @@ class Atlas:
         added = {each: _mean(held[each]) for each in differing if each in held}
         self._outliers += added
         self._overview = []
-        if self._near.update(added, [each for each in differing if each not in held]):
+        removed = [each for each in differing if each not in held]
+        self.outlines.update({each: held[each] for each in added}, removed)
+        if self._near.update(added, removed):
+            self.outlines = self._outlined()
             self._outliers = list(held)
             if not 1 / _DRIFT < (best := self._best_grain()) / self.grain < _DRIFT:
                 self.grain, self.regridded = best, self._catalogue.issued.specifications
@@ -112,9 +117,17 @@ class Atlas:
             gaps = np.minimum(gaps, squared_distances(means, means[found[-1:]])[:, 0])
         return [contenders[place] for place in found]
 
+    def _centre(self) -> Floats:
+        return np.median(self.means(self.specifications), axis=0)
+
+    def _outlined(self) -> Outlines:
+        outlines = Outlines(self._centre(), self._gamma)
+        outlines.update(self.specifications)
+        return outlines
+
     def _best_grain(self) -> float:
         """Medians, so that a few absurd specifications cannot coarsen the grid for everyone."""
-        centre = np.median(self.means(self.specifications), axis=0)
+        centre = self._centre()
         sample = list(self.specifications.values())[:: 1 + len(self.specifications) // _SAMPLE]
         spread = float(
             np.median([each.weights @ ((each.points - centre) ** 2).sum(axis=1) for each in sample])

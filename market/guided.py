@@ -15,6 +15,9 @@ from wareyard.methods.specification import Specification
 _WIDENINGS = 2
 _LEADERS = 3
 _NEIGHBOURS = 12
+# In a market larger than this, the pool can miss whole regions, so it also takes the likeliest outlines.
+_LARGE = 512
+_OUTLINED = 16
 
 
 class GuidedDescent:
@@ -64,12 +67,20 @@ class GuidedDescent:
         unmeasured = self._answered[self._products.shape[1] :]
         self._products = np.hstack([self._products, self._measure(self._pool, unmeasured)])
         children = self._atlas.children(self.sent[place] for place in by_place)
-        self._search([*self.sent, *self._atlas.overview, *children, *heirs])
+        self._search([*self.sent, *self._atlas.overview, *children, *heirs, *self._likely()])
 
     def catch_up(self) -> None:
         """Read the last reply again, if a specification that was considered has been withdrawn since."""
         if heirs := self._drop_withdrawn():
             self._search([*self._atlas.overview, *heirs])
+
+    def _likely(self) -> list[int]:
+        if len(self._atlas.specifications) <= _LARGE:
+            return []
+        ids, products = self._atlas.outlines.products(self._answered)
+        self._meter.add(2 * len(ids) * sum(each.points.size for each in self._answered))
+        misfits = Decoding(products, *self._reply).misfits()
+        return np.sort(ids[np.argpartition(misfits, _OUTLINED)[:_OUTLINED]]).tolist()
 
     def _drop_withdrawn(self) -> list[int]:
         """Returns the specifications to consider instead, if any is dropped."""

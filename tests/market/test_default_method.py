@@ -8,9 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.markets import play_market, sites
+from support.samples import brute_product
 from wareyard.market import appraisal
+from wareyard.market.atlas import Atlas
+from wareyard.market.changes import Key
 from wareyard.market.guided import GuidedDescent
+from wareyard.market.meter import Meter
+from wareyard.market.settings import MarketSettings
+from wareyard.market.stock import Stock
+from wareyard.methods.mixture import Mixture
 from wareyard.methods.sketch import Sketch
+from wareyard.methods.specification import Specification, SpecificationSettings
+from wareyard.models.graph import dense_model
 from wareyard.parties.choosing import KnownLabels
 from wareyard.parties.labelling import FromRows
 from wareyard.protocol.arrays import Array
@@ -18,6 +27,8 @@ from wareyard.protocol.codec import decode, encode
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.market_messages import Choice, Shortlist, Sketches
 from wareyard.protocol.market_sketches import SketchSet
+from wareyard.protocol.market_terms import Terms
+from wareyard.protocol.parts import SpecPart
 
 ONE_LEARNER = {"developers.learners": [{"kind": "linear", "penalty": 0.01}]}
 
@@ -293,3 +304,29 @@ def _one(ids=(0,), sizes=(1,), grain=1.0, steps=((1, 2),), levels=(1,)):
 def test_malformed_messages_are_refused(message):
     with pytest.raises(Violation):
         decode(message.kind, encode(message))
+
+
+def test_a_user_is_found_among_families_that_no_tree_can_lead_to():
+    """In twenty columns, a family's nearest top anchor says little about where it lies."""
+    rng, terms = (
+        np.random.default_rng(0),
+        Terms(tuple(map(str, range(20))), None, 0.03, SpecificationSettings()),
+    )
+    centres = rng.normal(size=(400, 1, 20)) + 0.4 * rng.normal(size=(400, 3, 20))
+    spread = np.vstack([np.eye(20), -np.eye(20)]) * 2
+    tasks = [Specification(centre + spread, np.full(40, 1 / 40), 0.03) for centre in centres.reshape(-1, 20)]
+    stock = Stock(terms, MarketSettings(), 0)
+    model = dense_model([(np.zeros((20, 1)), np.zeros(1))], softmax=False)
+    for place, task in enumerate(tasks):
+        stock.admit(Key(f"{place:04}", 0), SpecPart.pack(task), [model])
+    stock.settle()
+    atlas, found = Atlas(stock), []
+    for place in range(0, 1200, 30):
+        descent, mixture = GuidedDescent(atlas, Meter()), Mixture(brute_product(tasks[place], tasks[place]))
+        for count in (16, 10, 10):
+            descent.send(ids := descent.propose(count))
+            anchors = [atlas.anchor(each) for each in ids]
+            mixture.add(anchors, np.array([brute_product(tasks[place], each) for each in anchors]))
+            descent.learn(mixture.by_place(), mixture.zeta)
+        found.append(descent.ranked[0] == place)
+    assert all(found)

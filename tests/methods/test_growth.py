@@ -1,12 +1,14 @@
-"""The tree and the neighbour index, as their members come and go."""
+"""The tree, the neighbour index and the outlines, as their members come and go."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.samples import scattered_specifications
+from support.samples import brute_product, scattered_specifications
 from wareyard.methods.neighbours import Neighbours
+from wareyard.methods.outlines import Outlines
+from wareyard.methods.rkhs import empirical
 from wareyard.methods.specification import Specification
 from wareyard.methods.tree import IndexTree
 
@@ -92,3 +94,34 @@ def test_members_that_do_not_overlap_do_not_grow_a_chain(batch):
         grown.add(dict(enumerate(apart[start : start + batch], start)))
     assert len(grown) == sum(map(size, grown.top)) == 400
     assert max(node.depth for node in grown) < 45  # A chain would be 100 deep.
+
+
+@pytest.mark.parametrize("points", [1, 3])
+def test_a_round_clouds_outline_has_its_products(points):
+    rng = np.random.default_rng(0)
+    clouds = {
+        n: empirical(50 + rng.normal(size=3) + n / 2 * rng.normal(size=(4000, 3)), 0.3) for n in (1, 2, 3)
+    }
+    anchors = [
+        Specification(50 + rng.normal(size=(points, 3)), rng.dirichlet([1] * points), 0.3) for _ in "ab"
+    ]
+    outlines = Outlines(np.full(3, 50.0), 0.3)
+    outlines.update(clouds)
+    ids, products = outlines.products(anchors)
+    expected = [[brute_product(clouds[each], anchor) for anchor in anchors] for each in ids]
+    np.testing.assert_allclose(products, expected, rtol=0.08)
+
+
+@given(steps)
+def test_outlines_follow_every_change(steps):
+    changing, held, unused = Outlines(np.zeros(3), 0.3), {}, iter(enumerate(SPECIFICATIONS))
+    for step in steps:
+        added = dict(pair for _, pair in zip(range(step), unused, strict=False))
+        removed = [list(held)[step % len(held)]] if step < 0 and held else []
+        held = {each: it for each, it in (held | added).items() if each not in removed}
+        changing.update(added, removed)
+    fresh = Outlines(np.zeros(3), 0.3)
+    fresh.update(held)
+    (ids, found), (_, expected) = (each.products(SPECIFICATIONS[:2]) for each in (changing, fresh))
+    assert sorted(ids) == list(held)
+    np.testing.assert_allclose(found[np.argsort(ids)], expected, rtol=1e-4)

@@ -35,7 +35,7 @@ class Decoding:
 
     def __init__(self, products: Floats, gram: Floats, weights: Floats) -> None:
         active = weights > 0
-        residuals = products - gram @ weights
+        residuals = products - (gram @ weights).astype(products.dtype)
         residuals -= residuals[:, active].mean(axis=1, keepdims=True)
         self._equal, self._at_most = residuals[:, active], residuals[:, ~active]
 
