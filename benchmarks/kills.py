@@ -168,8 +168,8 @@ class Trial:
     def _judge(self, out, kills):
         same = self._result(out) == self.expected
         print(f"{dict(kills)}: {'the same' if same else 'DIFFERENT'}", file=sys.stderr, flush=True)
-        for victim in kills:
-            self.kills[victim] += kills[victim]
+        for victim, number in (+Counter(kills) or {"nothing": 0}).items():
+            self.kills[victim] += number
             self.runs[victim] += 1
             self.same[victim] += same
 
