@@ -9,7 +9,7 @@ import numpy as np
 from wareyard.base import stream
 from wareyard.protocol import codec, envelope
 from wareyard.protocol.budget import Meter, Room, Route, cost_of
-from wareyard.protocol.envelope import Header
+from wareyard.protocol.envelope import Envelope, Header
 from wareyard.protocol.errors import Reason, Violation, require
 from wareyard.protocol.keys import Identity
 from wareyard.protocol.limits import MAX_INDEX
@@ -98,12 +98,16 @@ class Endpoint:
         self.outbox.append(Outgoing(self.now, data))
         return True
 
-    def accept(self, data: bytes) -> Received:
-        """Open an envelope from anyone. Raises `Violation`, and then no exchange has moved."""
-        sealed = envelope.parse(data, self.roster)
+    def accept(self, data: bytes, vetted: Envelope | None = None) -> Received:
+        """Open an envelope from anyone. Raises `Violation`, and then no exchange has moved.
+
+        `vetted` is `data` parsed, if this party's own host has already found its signature good.
+        """
+        sealed = vetted or envelope.parse(data, self.roster)
         header = sealed.header
         require(header.recipient == self._number, "the message is for another party", "address")
-        envelope.check_signature(self.roster, header, sealed.commitment, sealed.signature)
+        if not vetted:
+            envelope.check_signature(self.roster, header, sealed.commitment, sealed.signature)
         fresh = header.lane == self._lane and header.sequence > self._last_seen.get(header.sender, -1)
         require(fresh, "the message has been sent before", "replay")
         self._last_seen[header.sender] = header.sequence

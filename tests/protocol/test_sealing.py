@@ -16,6 +16,7 @@ from wareyard.protocol.market_messages import Query, Upload, Weights
 from wareyard.protocol.peer_messages import Triple
 from wareyard.protocol.roster import Member, Opening, Roster
 from wareyard.protocol.verify import run_digest
+from wareyard.runtime.vetting import vet
 
 A, B, C = (Identity(bytes([number]) * 32) for number in range(3))
 MEMBERS = tuple(
@@ -108,3 +109,13 @@ def test_what_breaks_the_rules_is_not_even_sent(tmp_path):
     assert [(refusal.reason, refusal.message) for refusal in trace.refusals()] == [(r, None) for r in reasons]
     assert [entry.kind for entry in trace.messages()] == ["upload"]
     assert [got.message for _, got in outcomes["setup"]["market"]] == [Upload(SPECIFICATION)]
+
+
+def test_vetting_a_batch_passes_exactly_the_signed_envelopes():
+    batch = [sealed(b"row", sequence=number) for number in range(60)]
+    forged = envelope.seal(C, ROSTER, envelope.parse(batch[0], ROSTER).header, [Plain.of(b"row")])
+    spoilt = {3: forged, 20: b"", 41: forged, 59: batch[59][:-1]}
+    vetted = vet([spoilt.get(place, data) for place, data in enumerate(batch)], ROSTER)
+    assert [each and each.header.sequence for each in vetted] == [
+        None if place in spoilt else place for place in range(60)
+    ]

@@ -11,11 +11,13 @@ from typing import NamedTuple, TypeAlias
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import Budgets, Meter
 from wareyard.protocol.endpoint import Endpoint, Kept, Outgoing, Output, Refusal, Timer
+from wareyard.protocol.envelope import Envelope
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.keys import Identity
 from wareyard.protocol.party import Party
 from wareyard.protocol.roster import SETUP, Opening, Roster
 from wareyard.runtime.events import Arrival, Begin, Event, Notice, Wake, unpack
+from wareyard.runtime.vetting import vet
 
 # An envelope comes back as a bare pair of its time and its bytes, which Ray carries several times faster.
 Result: TypeAlias = tuple[float, bytes] | Timer | Refusal | Kept
@@ -45,7 +47,7 @@ class _Seat:
 class Host:
     def brief(self, briefing: Briefing) -> None:
         self._briefing = briefing
-        self._backlog: deque[tuple[Event, bytes]] = deque()
+        self._backlog: deque[tuple[Event, bytes, Envelope | None]] = deque()
         self._roster = Roster(briefing.opening)
         self._seats: dict[int, _Seat] = {}
         self._setup = self._seats
@@ -70,7 +72,7 @@ class Host:
 
     def step(self, events: bytes, envelopes: Sequence[bytes], enough: int) -> list[list[Result]]:
         """What each event led to, until `enough` bytes have been sent. The rest wait for the next call."""
-        self._backlog.extend(zip(unpack(events), envelopes, strict=True))
+        self._backlog.extend(zip(unpack(events), envelopes, vet(envelopes, self._roster), strict=True))
         results = []
         while self._backlog and enough > 0:
             outputs: list[Result] = []
@@ -95,12 +97,12 @@ class Host:
                 outcomes[seat.party.name] = seat.party.outcome()
         return outcomes
 
-    def _happen(self, event: Event, data: bytes) -> list[Output]:
+    def _happen(self, event: Event, data: bytes, vetted: Envelope | None = None) -> list[Output]:
         seat = self._seats[event.party]
         endpoint = seat.endpoint
         endpoint.now = max(endpoint.now, event.time)
         try:
-            _dispatch(seat.party, endpoint, event, data)
+            _dispatch(seat.party, endpoint, event, data, vetted)
         except (Exception, SystemExit) as error:
             raise _failure(seat.party, error) from error
         outputs, endpoint.outbox = endpoint.outbox, []
@@ -113,11 +115,11 @@ class Host:
         )
 
 
-def _dispatch(party: Party, endpoint: Endpoint, event: Event, data: bytes) -> None:
+def _dispatch(party: Party, endpoint: Endpoint, event: Event, data: bytes, vetted: Envelope | None) -> None:
     match what := event.what:
         case Arrival():
             try:
-                got = endpoint.accept(data)
+                got = endpoint.accept(data, vetted)
             except Violation as violation:
                 # The link's own duplicates are in the trace already, and are nobody's fault.
                 if not what.duplicate:
