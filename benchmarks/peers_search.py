@@ -1,7 +1,9 @@
 """A search among 1,000 learnwares, the user's work included, beside the learnware package's.
 
-Set its environment up as in peers.py, and run this in the same way:
+Set its environment up as in peers.py, add what its market imports, and run this in the same way:
 
+    learnware/bin/pip install pandas tqdm scikit-learn joblib fire psutil sqlalchemy shortuuid docker \\
+        rapidfuzz langdetect portalocker lightgbm transformers trl datasets peft lm_eval
     python benchmarks/peers_search.py --learnware learnware/bin/python
 
 Both sides search the same specifications, of 100 points each, for the same users, on one thread. The package
