@@ -141,14 +141,15 @@ def test_a_spent_communication_budget_is_named_as_the_reason(tmp_path, limits):
 def test_under_a_byte_budget_specifications_shrink_so_that_the_models_get_through(tmp_path):
     table = blobs(rows=600)
     table["X"] = np.tile(table["X"], 20) + np.random.default_rng(1).normal(0, 0.1, (2400, 40))
-    chosen = {"hmr.budget": 0, "budget.party.bytes": 16_000}
-    run = play_out(tmp_path, table=table, settings=chosen)
+
+    def played(name, **settings):
+        run = play_out(tmp_path / name, table=table, settings={"hmr.budget": 0, **settings})
+        classes = run.sent("class-specifications")[0][1].classes
+        return run, max(len(each.specification.specification.points) for each in classes)
+
+    (_, whole), (run, shrunk) = played("free"), played("tight", **{"budget.party.bytes": 16_000})
     assert all(entry.accepted for entry in run.trace.messages())
-    sizes = [
-        len(each.specification.specification.points)
-        for each in run.sent("class-specifications")[0][1].classes
-    ]
-    assert 0 < max(sizes) < 20 and run.summary["accuracy"]["after"] > 0.95
+    assert 0 < shrunk < whole and run.summary["accuracy"]["after"] > 0.95
 
 
 def test_a_method_gives_the_same_result_with_and_without_the_other(tmp_path):

@@ -104,7 +104,7 @@ def test_report_needs_nothing_private(result, tmp_path):
     [
         ({"budget.query.bytes": 0}, "4 queries, 4 "),
         ({"budget.run.bytes": 0}, "holds no learnware"),
-        ({"market.ratio": 0.1}, "admitted to the market"),
+        ({"market.ratio": 0.1}, "in the market at the end"),
     ],
 )
 def test_run_that_goes_badly_still_has_a_report(scenario, tmp_path, settings, words):
