@@ -75,12 +75,10 @@ class GuidedDescent:
             self._search([*self._atlas.overview, *heirs])
 
     def _likely(self) -> list[int]:
-        if len(self._atlas.specifications) <= _LARGE:
+        if (held := len(self._atlas.specifications)) <= _LARGE:
             return []
-        ids, products = self._atlas.outlines.products(self._answered)
-        self._meter.add(2 * len(ids) * sum(each.points.size for each in self._answered))
-        misfits = Decoding(products, *self._reply).misfits()
-        return np.sort(ids[np.argpartition(misfits, _OUTLINED)[:_OUTLINED]]).tolist()
+        self._meter.add(2 * held * sum(each.points.size for each in self._answered))
+        return self._atlas.outlines.likeliest(self._answered, *self._reply, _OUTLINED)
 
     def _drop_withdrawn(self) -> list[int]:
         """Returns the specifications to consider instead, if any is dropped."""

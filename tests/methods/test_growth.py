@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.samples import brute_product, scattered_specifications
+from wareyard.methods.decoding import Decoding
 from wareyard.methods.neighbours import Neighbours
 from wareyard.methods.outlines import Outlines
 from wareyard.methods.rkhs import empirical
@@ -70,18 +71,18 @@ def test_growing_ten_times_the_members_is_far_from_quadratic():
     assert work(1200) < 40 * work(120)  # Quadratic growth would be 100 times.
 
 
-@given(steps, st.integers(1, 9))
-def test_neighbours_are_exact_through_every_change(steps, count):
+@given(steps, st.integers(1, 9), st.sampled_from([3, 20]))
+def test_neighbours_are_exact_through_every_change(steps, count, width):
     rng = np.random.default_rng(len(steps))
-    points = dict(enumerate(rng.normal(size=(40, 3))))
+    points = dict(enumerate(rng.normal(size=(40, width))))
     index, issued = Neighbours(points), len(points)
     for step in steps:
-        added = {issued + n: rng.normal(size=3) for n in range(step)}
+        added = {issued + n: rng.normal(size=width) for n in range(step)}
         removed = [list(points)[step % len(points)]] if step < 0 and len(points) > 1 else []
         issued += len(added)
         points = {each: point for each, point in (points | added).items() if each not in removed}
         index.update(added, removed)
-        place = rng.normal(size=3)
+        place = rng.normal(size=width)
         by_distance = sorted(points, key=lambda each: np.linalg.norm(points[each] - place))
         assert index.nearest(place, count) == by_distance[:count]
 
@@ -107,7 +108,7 @@ def test_a_round_clouds_outline_has_its_products(points):
     ]
     outlines = Outlines(np.full(3, 50.0), 0.3)
     outlines.update(clouds)
-    ids, products = outlines.products(anchors)
+    ids, products = outlines.ids, outlines.products(anchors)
     expected = [[brute_product(clouds[each], anchor) for anchor in anchors] for each in ids]
     np.testing.assert_allclose(products, expected, rtol=0.08)
 
@@ -122,6 +123,17 @@ def test_outlines_follow_every_change(steps):
         changing.update(added, removed)
     fresh = Outlines(np.zeros(3), 0.3)
     fresh.update(held)
-    (ids, found), (_, expected) = (each.products(SPECIFICATIONS[:2]) for each in (changing, fresh))
+    ids, found, expected = changing.ids, *(each.products(SPECIFICATIONS[:2]) for each in (changing, fresh))
     assert sorted(ids) == list(held)
     np.testing.assert_allclose(found[np.argsort(ids)], expected, rtol=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(1, 5))
+def test_the_likeliest_outlines_are_those_of_a_full_scan(seed, count):
+    rng, anchors, outlines = np.random.default_rng(seed), SPECIFICATIONS[:8], Outlines(np.zeros(3), 0.3)
+    outlines.update(dict(enumerate(SPECIFICATIONS)))
+    weights = rng.permutation(np.append(rng.dirichlet([1] * 3), np.zeros(5)))
+    gram = np.array([[brute_product(one, other) for other in anchors] for one in anchors])
+    misfits = Decoding(outlines.products(anchors), gram, weights).misfits()
+    found = outlines.likeliest(anchors, gram, weights, count)
+    np.testing.assert_allclose(np.sort(misfits[found]), np.sort(misfits)[:count], rtol=1e-3, atol=1e-9)

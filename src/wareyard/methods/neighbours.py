@@ -4,11 +4,27 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 from wareyard.cache import Recent
 
 # The tree is built anew once the changes pass this share of its points.
 _STALE = 1 / 8
+# With more columns a k-d tree visits most of its leaves. At 20 it was up to eight times slower than a scan.
+_TREE_COLUMNS = 8
+
+
+class _Scan:
+    """Answers as a `KDTree` does, from one matrix product."""
+
+    def __init__(self, points: Floats) -> None:
+        self._centre = np.median(points, axis=0)
+        self._columns = np.ascontiguousarray((points - self._centre).T)
+        self._half_norms = (self._columns**2).sum(axis=0) / 2
+
+    def query(self, place: Floats, count: int) -> tuple[Floats, Ints]:
+        place = place - self._centre
+        found = np.sort(np.argpartition(self._half_norms - place @ self._columns, count - 1)[:count])
+        return np.linalg.norm(self._columns[:, found].T - place, axis=1), found
 
 
 class Neighbours:
@@ -61,5 +77,6 @@ class Neighbours:
         from scipy.spatial import KDTree
 
         self._ids = list(self.points)
-        self._tree = KDTree(np.array(list(self.points.values())))
+        points = np.array(list(self.points.values()))
+        self._tree = (KDTree if points.shape[1] <= _TREE_COLUMNS else _Scan)(points)
         self._newcomers, self._changes = {}, 0

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from wareyard.base import Floats, Ints
+from wareyard.methods.decoding import Decoding
 from wareyard.methods.kernel import exponentiate
 from wareyard.methods.specification import Specification
+
+_FIRST = 16  # times the number wanted
 
 
 class Outlines:
@@ -36,15 +39,39 @@ class Outlines:
             place = self._places[each] = len(self._places)
             self._columns[:, place], self._ids[place] = self._column(specification), each
 
-    def products(self, anchors: Sequence[Specification]) -> tuple[Ints, Floats]:
-        """The ids, and roughly their ⟨μ, aᵢ⟩, of shape (ids, anchors)."""
+    @property
+    def ids(self) -> Ints:
+        return self._ids[: len(self._places)]
+
+    def products(self, anchors: Sequence[Specification], places: Ints | None = None) -> Floats:
+        """Roughly ⟨μ, aᵢ⟩, of shape (outlines, anchors), for all of `ids` or for these places in it."""
         points = np.vstack([each.points for each in anchors]) - self._centre
         rows = _single(np.column_stack([points, (points**2).sum(axis=1), np.ones(len(points))]))
-        kernel = exponentiate(rows @ self._columns[:, : len(self._places)])
+        kernel = exponentiate(rows @ self._columns[:, slice(len(self._places)) if places is None else places])
         if len(points) > len(anchors):
             owners = np.repeat(np.eye(len(anchors)), [len(each.weights) for each in anchors], axis=1)
             kernel = _single(owners * np.concatenate([each.weights for each in anchors])) @ kernel
-        return self._ids[: len(self._places)], kernel.T
+        return kernel.T
+
+    def likeliest(
+        self, anchors: Sequence[Specification], gram: Floats, weights: Floats, count: int
+    ) -> list[int]:
+        """The ids with the least `Decoding.misfits`. There must be more than `count`.
+
+        The few anchors with weight give a lower bound, which spares most outlines the other anchors.
+        """
+
+        def misfits(places: Ints) -> Floats:
+            return Decoding(self.products(anchors, places), gram, weights).misfits()
+
+        active = np.flatnonzero(weights)
+        residuals = self.products([anchors[each] for each in active]).T
+        residuals -= _single(gram @ weights)[active, None]
+        residuals -= residuals.mean(axis=0)
+        bounds = np.einsum("ij,ij->j", residuals, residuals)
+        first = np.argpartition(bounds, min(_FIRST * count, len(bounds) - 1))[: _FIRST * count]
+        rivals = np.union1d(first, np.flatnonzero(bounds <= np.sort(misfits(first))[count - 1]))
+        return sorted(self.ids[rivals[np.argsort(misfits(rivals), kind="stable")[:count]]].tolist())
 
     def _column(self, specification: Specification) -> Floats:
         points, weights = specification.points - self._centre, specification.weights
