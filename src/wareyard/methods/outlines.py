@@ -65,7 +65,7 @@ class Outlines:
             return Decoding(self.products(anchors, places), gram, weights).misfits()
 
         active = np.flatnonzero(weights)
-        residuals = self.products([anchors[each] for each in active]).T
+        residuals = self.products([anchors[each] for each in active.tolist()]).T
         residuals -= _single(gram @ weights)[active, None]
         residuals -= residuals.mean(axis=0)
         bounds = np.einsum("ij,ij->j", residuals, residuals)
