@@ -79,7 +79,9 @@ def _explain(problem: str, place: str, root: inspect.Type) -> str:
         siblings = [f.name for t in here if isinstance(t, inspect.StructType) for f in t.fields]
         hint = suggest(name, siblings)
         elsewhere = [key for key in _keys(root) if key.rpartition(".")[2] == name]
-        if elsewhere:
+        if name in elsewhere:
+            hint = f"{name!r} belongs at the top of the file, before any table. {hint}"
+        elif elsewhere:
             hint = f"Did you mean {' or '.join(map(repr, elsewhere[:3]))}?"
         return f"Unknown key {prefix + name!r}. {hint}"
     if choice := re.fullmatch(r"Invalid (?:enum )?value '?(.*?)'?", problem, re.DOTALL):

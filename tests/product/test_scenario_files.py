@@ -25,6 +25,7 @@ def scenario(tmp_path, monkeypatch):
     [
         (["--set", "market.ratoi=0.5"], "Unknown key 'market.ratoi'. Did you mean 'ratio'?"),
         (["--set", "markte.ratio=0.5"], "Did you mean 'market'?"),
+        (["--set", "data.seed=1"], "'seed' belongs at the top of the file"),
         (["--set", "target=sales"], "Did you mean 'data.target'?"),
         (
             ["--set", "market.method=elsi_hash"],

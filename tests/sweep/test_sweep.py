@@ -124,6 +124,21 @@ def test_sweep_can_grow_but_is_never_overwritten(scenario, out):
     assert (out / "results.csv").read_bytes() == table
 
 
+def test_a_cell_keeps_the_name_that_the_first_release_gave_it():
+    data = {"source": "digits", "partition": {"by": "clusters", "parties": 3}}
+    scenario = {"data": data, "developers": {"learners": ["linear"]}}
+    names = [cell.name for cell in make_cells(scenario, {"users.oracle": [None, 2]}, 1, None, {}, False)]
+    assert names[0] == "8e2ea48f95f698a9" != names[1]
+
+
+def test_a_sweep_that_another_release_finished_is_reported_on_again(scenario, out):
+    table = wareyard.sweep(scenario, out=out, **QUIET)
+    manifest = json.loads((out / "sweep.json").read_bytes()) | {"version": "0.1.0"}
+    (out / "sweep.json").write_text(json.dumps(manifest))
+    assert wareyard.sweep(scenario, out=out, **QUIET).equals(table)
+    assert json.loads((out / "sweep.json").read_bytes()) == manifest
+
+
 def test_sweep_of_another_release_is_not_resumed(scenario, out):
     out.mkdir()
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "sweep.json", out)

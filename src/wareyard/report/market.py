@@ -62,11 +62,12 @@ class _Results:
         counts = summary["queries"][method]
         troubles = [f"{counts[key]:,} {words}" for key, words in _ENDINGS.items() if counts[key]]
         references = [name for name in ("oracle", "random") if name in self._loss and name != method]
+        names = {"oracle": "oracle of a sample"} if self._sample else {}
         return [
             Headline(
                 show(self._loss[method][0]),
                 f"{self._axis.label}, {method}",
-                ", ".join(f"{name} {show(self._loss[name][0])}" for name in references),
+                ", ".join(f"{names.get(name, name)} {show(self._loss[name][0])}" for name in references),
             ),
             Headline(
                 text.size(summary["query_bytes"][method]),
