@@ -91,7 +91,7 @@ class RefusedTail(Record, frozen=True):
 
 
 def link(chain: bytes, record: bytes) -> bytes:
-    return hashlib.sha256(chain + record).digest()
+    return sha256(chain + record)
 
 
 def sha256(data: bytes) -> bytes:

@@ -15,7 +15,7 @@ def find_rule(kind: str, sender: Role, recipient: Role) -> Rule | None:
 
 
 def rule_for(kind: str, sender: Role, recipient: Role) -> Rule:
-    rule = _BY_ROUTE.get((kind, sender, recipient))
+    rule = find_rule(kind, sender, recipient)
     if rule is None:
         require(kind in KINDS, f"there is no message of kind {kind!r}")
         raise Violation("role", f"a {sender} may not send {kind!r} to a {recipient}")
