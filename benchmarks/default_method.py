@@ -21,13 +21,13 @@ import numpy as np
 from wareyard.api.run import play
 from wareyard.errors import WareyardError
 from wareyard.folders import RunFolder, write_json
-from wareyard.market.default import DefaultSearch
-from wareyard.market.guided import GuidedDescent
-from wareyard.methods.rkhs import empirical, inner_products, squared_norms
-from wareyard.protocol.reader import Trace
+from wareyard.market.search.sketch.descent import GuidedDescent
+from wareyard.market.search.sketch.search import DefaultSearch
+from wareyard.methods.rkme.rkhs import empirical, inner_products, squared_norms
+from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import make_plan
-from wareyard.scenarios.market_study import MarketStudy
+from wareyard.scenarios.config.loading import make_plan
+from wareyard.scenarios.market.study import MarketStudy
 
 DATA_SETS = ("bank", "mushroom", "beijing", "flights")
 ELSI = "elsi-traverse"

@@ -11,7 +11,7 @@ from wareyard.base import stream
 from wareyard.protocol.party import Party
 from wareyard.protocol.roster import SETUP, Roster
 from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
-from wareyard.scenarios.market_history import History
+from wareyard.scenarios.market.history import History
 from wareyard.scenarios.study import Scores, Study
 
 

@@ -14,7 +14,7 @@ from statistics import fmean, stdev
 
 import wareyard
 from wareyard.folders import write_json
-from wareyard.report.text import size
+from wareyard.report.toolkit.text import size
 
 SPLITS = [f"fashion-{split}" for split in ("2a", "2b", "2c", "3a", "3b", "7")]
 COMPARED = ["hmr-toy", "digits", *SPLITS, "handwriting"]

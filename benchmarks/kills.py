@@ -25,8 +25,8 @@ from unittest import mock
 import psutil
 
 import wareyard
-from wareyard.protocol.reader import Trace
-from wareyard.protocol.verify import verify
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.verify import verify
 from wareyard.runtime.backend import open_backend
 from wareyard.runtime.ray_backend.actors import RayBackend
 

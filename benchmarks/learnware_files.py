@@ -18,7 +18,7 @@ import numpy as np
 
 from wareyard import Specification, read_specification, write_specification
 from wareyard.base import stream
-from wareyard.methods.rkhs import empirical, mmd_squared
+from wareyard.methods.rkme.rkhs import empirical, mmd_squared
 
 
 def their_class() -> Any:

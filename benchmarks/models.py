@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from wareyard.base import stream
-from wareyard.models.learners import Estimator, train
+from wareyard.models.training.learners import Estimator, train
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.data.dataset import load
 from wareyard.scenarios.data.settings import DataSettings

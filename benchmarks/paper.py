@@ -29,10 +29,10 @@ from wareyard.folders import RunFolder, write_whole
 from wareyard.market.market import METHODS
 from wareyard.models.model import Model
 from wareyard.protocol.party import Party
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import Plan, make_plan
-from wareyard.scenarios.market_study import MarketStudy
+from wareyard.scenarios.config.loading import Plan, make_plan
+from wareyard.scenarios.market.study import MarketStudy
 from wareyard.scenarios.study import Scores
 
 LEARNERS = [

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from scipy import stats
 
-from wareyard.audit.statistics import holm
+from wareyard.audit.findings.statistics import holm
 from wareyard.folders import read_json, write_json
 
 FORMAT = 1

@@ -17,10 +17,10 @@ from paper_results import (
     paired_p,
 )
 
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Figure
-from wareyard.report.charts import Point, Series, plot
-from wareyard.report.text import size
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Figure
+from wareyard.report.toolkit.charts import Point, Series, plot
+from wareyard.report.toolkit.text import size
 
 OURS = ("default-single", "default")
 METHODS = (*PUBLISHED, *OURS)

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 from wareyard.folders import RunFolder
-from wareyard.protocol.arrays import Array
-from wareyard.protocol.market_messages import Anchor, Anchors, Query, Weights
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.elsi import Anchor, Anchors, Query, Weights
 from wareyard.protocol.party import Party
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.backend import open_backend
 from wareyard.runtime.simulation import simulate
 

@@ -17,20 +17,20 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from wareyard.api.run import make_study, play, score
-from wareyard.audit.observation import Observation, observers
-from wareyard.audit.row_findings import RowAttacks
+from wareyard.audit.exposure.observation import Observation, observers
+from wareyard.audit.findings.rows import RowAttacks
+from wareyard.audit.findings.users import UserAttacks
 from wareyard.audit.truth import Truth
-from wareyard.audit.user_findings import UserAttacks
 from wareyard.folders import RunFolder, write_json
 from wareyard.progress import SILENT
-from wareyard.protocol.reader import Trace
 from wareyard.protocol.roster import SETUP
-from wareyard.report import charts
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Section, Table
-from wareyard.report.document import write_document
+from wareyard.protocol.trace.reader import Trace
+from wareyard.report.toolkit import charts
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Section, Table
+from wareyard.report.toolkit.document import write_document
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import make_plan
+from wareyard.scenarios.config.loading import make_plan
 
 NEIGHBOURS = {"developers.learners": ["linear", "lightgbm", "network", "neighbours"]}
 

@@ -19,14 +19,15 @@ import psutil
 
 import wareyard
 from wareyard.api.audit import audit
-from wareyard.audit import membership, statistics
+from wareyard.audit.attacks import membership
 from wareyard.audit.examine import examine
-from wareyard.audit.observation import observers
+from wareyard.audit.exposure.observation import observers
+from wareyard.audit.findings import statistics
 from wareyard.audit.truth import Truth
 from wareyard.folders import RunFolder
 from wareyard.progress import SILENT
-from wareyard.protocol.reader import Trace
-from wareyard.scenarios.loading import StoredPlan
+from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.loading import StoredPlan
 
 # 188 rows a part leave 150 to train on.
 SMALL_PARTIES = {"data.min_rows": 188, "data.max_rows": 188, "developers.learners": ["linear"]}

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from wareyard.scenarios.data.locate import locate
+from wareyard.scenarios.data.io.locate import locate
 
 TABLES = {
     "bank-full.csv": 'target = "y"\nparty = ["job", "month"]',

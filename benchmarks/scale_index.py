@@ -21,18 +21,18 @@ from wareyard.api.run import make_study
 from wareyard.base import stream
 from wareyard.cache import forget_everything
 from wareyard.folders import RunFolder
-from wareyard.market.changes import Admitted
 from wareyard.market.market import Market
-from wareyard.market.store import Store
+from wareyard.market.registry.changes import Admitted
+from wareyard.market.storage.database import Store
 from wareyard.models.model import Model
-from wareyard.protocol.market_messages import Submit
-from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.messages.elsi import Submit
+from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.party import Received
 from wareyard.protocol.roster import SETUP
 from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import StoredPlan
-from wareyard.scenarios.oracle import true_loss
+from wareyard.scenarios.config.loading import StoredPlan
+from wareyard.scenarios.market.oracle import true_loss
 
 TIMED_USERS = 300
 

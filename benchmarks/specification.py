@@ -11,9 +11,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from wareyard import Specification
-from wareyard.methods.rkhs import empirical, inner_products, mmd_squared
+from wareyard.methods.rkme.rkhs import empirical, inner_products, mmd_squared
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import make_plan
+from wareyard.scenarios.config.loading import make_plan
 
 
 def mixture(rows, seed):

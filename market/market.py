@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeAlias
 
 from wareyard.base import stream
-from wareyard.market.admission import refusal
-from wareyard.market.changes import Change, Key
-from wareyard.market.contenders import ADistance, RandomPick, RkmeTask
-from wareyard.market.default import Default
-from wareyard.market.elsi import ElsiHash, ElsiTraverse
-from wareyard.market.meter import Meter
-from wareyard.market.search import Emptied, Method, Search, Unsuitable
+from wareyard.market.flops import Meter
+from wareyard.market.registry.admission import refusal
+from wareyard.market.registry.changes import Change, Key
+from wareyard.market.search.base import Emptied, Method, Search, Unsuitable
+from wareyard.market.search.contenders import ADistance, RandomPick, RkmeTask
+from wareyard.market.search.elsi.search import ElsiHash, ElsiTraverse
+from wareyard.market.search.sketch.search import Default
 from wareyard.market.settings import MarketSettings
-from wareyard.market.stock import Stock
-from wareyard.protocol.market_messages import (
+from wareyard.market.state import Stock
+from wareyard.protocol.messages.base import Message
+from wareyard.protocol.messages.elsi import (
     Decline,
     Interruption,
     NoMatch,
@@ -26,10 +27,9 @@ from wareyard.protocol.market_messages import (
     Withdraw,
     Withdrawn,
 )
-from wareyard.protocol.market_terms import Terms
+from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.party import Lost, Party, Port, Received
 from wareyard.protocol.roster import SETUP
-from wareyard.protocol.schema import Message
 
 QueryId: TypeAlias = tuple[str, int]  # the user, and the exchange
 

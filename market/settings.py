@@ -5,8 +5,8 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta
 
 from wareyard.base import Settings
-from wareyard.protocol.market_messages import MAX_CANDIDATES
-from wareyard.protocol.market_terms import WirePrecision
+from wareyard.protocol.messages.elsi import MAX_CANDIDATES
+from wareyard.protocol.messages.terms import WirePrecision
 
 MethodName: TypeAlias = Literal[
     "default", "elsi-hash", "elsi-traverse", "rkme-task", "a-distance", "random", "hmr"

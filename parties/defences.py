@@ -9,11 +9,11 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints, Settings
-from wareyard.methods.privacy import Accountant
-from wareyard.methods.privacy_copies import RowFinder, isolation
-from wareyard.methods.privacy_specification import embed, fit_points
-from wareyard.methods.privacy_weights import NoisyVisit, Visit
-from wareyard.methods.specification import Specification
+from wareyard.methods.privacy.copies import RowFinder, isolation
+from wareyard.methods.privacy.gaussian import Accountant
+from wareyard.methods.privacy.specification import embed, fit_points
+from wareyard.methods.privacy.weights import NoisyVisit, Visit
+from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model
 
 Epsilon = Annotated[float, Meta(ge=0.001, le=1000)]

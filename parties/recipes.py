@@ -10,9 +10,9 @@ from functools import cached_property
 from wareyard.base import Floats, Ints, stream
 from wareyard.cache import Recent
 from wareyard.methods.digest import digest_of
-from wareyard.methods.specification import Specification, SpecificationSettings
-from wareyard.models.learners import Learner, train
+from wareyard.methods.rkme.specification import Specification, SpecificationSettings
 from wareyard.models.model import Model
+from wareyard.models.training.learners import Learner, train
 from wareyard.parties.defences import Defences
 from wareyard.protocol.party import Port
 

@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from wareyard.base import Settings
+from wareyard.protocol.messages.base import Phase, Rule
 from wareyard.protocol.roster import Roster
-from wareyard.protocol.schema import Phase, Rule
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 

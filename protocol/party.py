@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol, Self, TypeAlias
 import numpy as np
 
 from wareyard.protocol.budget import Room
+from wareyard.protocol.messages.base import Message, Phase, Role
 from wareyard.protocol.roster import Roster
-from wareyard.protocol.schema import Message, Phase, Role
 
 Cause: TypeAlias = Literal["link", "budget"]
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.schema import Record, Role
+from wareyard.protocol.messages.base import Record, Role
 
 PublicKey = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 

@@ -1,8 +1,9 @@
 """The closed set of messages, and the one table of who may send which, to whom, and when."""
 
-from wareyard.protocol import market_messages, peer_messages
 from wareyard.protocol.errors import Violation, require
-from wareyard.protocol.schema import IDLE, Message, Role, Rule
+from wareyard.protocol.messages import elsi as market_messages
+from wareyard.protocol.messages import hmr as peer_messages
+from wareyard.protocol.messages.base import IDLE, Message, Role, Rule
 
 RULES: tuple[Rule, ...] = (*market_messages.RULES, *peer_messages.RULES)
 KINDS: dict[str, type[Message]] = {rule.message.kind: rule.message for rule in RULES}

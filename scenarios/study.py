@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from wareyard.folders import RunFolder
 from wareyard.protocol.party import Party
-from wareyard.protocol.reader import Trace
-from wareyard.runtime.keeper import Keeper
+from wareyard.protocol.trace.reader import Trace
+from wareyard.runtime.store import Keeper
 
 
 class Scores(NamedTuple):

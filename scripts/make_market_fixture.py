@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.shops import SPECIFICATIONS, rows, slope
 from wareyard import Market
-from wareyard.market.store import STORE_FORMAT
+from wareyard.market.storage.database import STORE_FORMAT
 
 with Market() as market:
     market.save(Path(__file__).parents[1] / "tests" / "fixtures" / f"market-{STORE_FORMAT}.sqlite")

@@ -8,18 +8,25 @@ import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError
-from wareyard.scenarios.data.column import Column, find, match
-from wareyard.scenarios.data.derive import derive
-from wareyard.scenarios.data.encode import Features, encode_table
+from wareyard.scenarios.data.cells.column import Column, find, match
+from wareyard.scenarios.data.features.derive import derive
+from wareyard.scenarios.data.features.encode import Features, encode_table
+from wareyard.scenarios.data.features.pixels import encode_images
+from wareyard.scenarios.data.features.schema import FeatureSchema, default_gamma
+from wareyard.scenarios.data.features.target import read_target
 from wareyard.scenarios.data.notes import count, quote, some
-from wareyard.scenarios.data.parties import make_parts, times_of, usable_rows
-from wareyard.scenarios.data.pixels import encode_images
+from wareyard.scenarios.data.partition.parties import make_parts, times_of, usable_rows
+from wareyard.scenarios.data.partition.split import (
+    Split,
+    choose_unseen,
+    draw_users,
+    large_enough,
+    split,
+    stratified,
+)
 from wareyard.scenarios.data.rows import Dataset, Part, Rows
-from wareyard.scenarios.data.schema import FeatureSchema, default_gamma
 from wareyard.scenarios.data.settings import DataSettings, Images, Users, listed
 from wareyard.scenarios.data.source import Source
-from wareyard.scenarios.data.split import Split, choose_unseen, draw_users, large_enough, split, stratified
-from wareyard.scenarios.data.target import read_target
 
 
 def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes: list[str]) -> Dataset:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wareyard.base import Floats, stream
-from wareyard.scenarios.data.column import Column
+from wareyard.scenarios.data.cells.column import Column
 from wareyard.scenarios.data.source import Source
 
 TOY_CLASS_ROWS = 200

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from wareyard.scenarios.data.features.schema import FeatureSchema
 from wareyard.scenarios.data.rows import Dataset, Part, Rows
-from wareyard.scenarios.data.schema import FeatureSchema
 from wareyard.scenarios.data.settings import DataSettings
 
 __all__ = ["Dataset", "FeatureSchema", "Part", "Rows", "load"]
@@ -24,7 +24,7 @@ def load(
     from threadpoolctl import threadpool_limits
 
     from wareyard.scenarios.data.assemble import assemble
-    from wareyard.scenarios.data.read import read_source
+    from wareyard.scenarios.data.io.read import read_source
 
     notes: list[str] = []
     source = read_source(settings, [folder] if isinstance(folder, Path) else folder, seed, table, notes)

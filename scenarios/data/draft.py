@@ -14,16 +14,16 @@ import numpy as np
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
-from wareyard.scenarios.data.column import Column, find
+from wareyard.scenarios.data.cells.column import Column, find
 from wareyard.scenarios.data.dataset import Dataset, load
-from wareyard.scenarios.data.encode import is_identifier, uninformative
-from wareyard.scenarios.data.images import USUAL_SIDE
+from wareyard.scenarios.data.features.encode import is_identifier, uninformative
+from wareyard.scenarios.data.io.images import USUAL_SIDE
+from wareyard.scenarios.data.io.read import read_source
 from wareyard.scenarios.data.limits import MAX_COLUMNS
 from wareyard.scenarios.data.notes import count, some
-from wareyard.scenarios.data.read import read_source
+from wareyard.scenarios.data.partition.split import FEWEST_ROWS
 from wareyard.scenarios.data.settings import DataSettings
 from wareyard.scenarios.data.source import Source
-from wareyard.scenarios.data.split import FEWEST_ROWS
 
 TARGET_NAME = re.compile(r"target|label|class|y|outcome|response|value", re.IGNORECASE)
 PARTY_NAME = re.compile(

@@ -4,7 +4,7 @@ import numpy as np
 
 from wareyard.base import stream
 from wareyard.errors import InputError
-from wareyard.scenarios.data.column import Column
+from wareyard.scenarios.data.cells.column import Column
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_ROWS
 from wareyard.scenarios.data.settings import Generated
 from wareyard.scenarios.data.source import Source

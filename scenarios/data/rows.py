@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wareyard.base import Floats, Ints
-from wareyard.scenarios.data.schema import FeatureSchema
+from wareyard.scenarios.data.features.schema import FeatureSchema
 
 
 @dataclass(frozen=True, eq=False)

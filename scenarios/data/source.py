@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wareyard.scenarios.data.column import Column
+from wareyard.scenarios.data.cells.column import Column
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from wareyard.api.learnware_format import read_specification, write_specification
     from wareyard.api.market import Market
     from wareyard.api.run import run
-    from wareyard.api.sweep import sweep
+    from wareyard.api.sweeps.sweep import sweep
     from wareyard.errors import InputError, WareyardError
-    from wareyard.methods.specification import Specification
+    from wareyard.methods.rkme.specification import Specification
 
 __all__ = [
     "InputError",
@@ -35,12 +35,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _HOMES = {
     "InputError": "errors.InputError",
     "Market": "api.market.Market",
-    "Specification": "methods.specification.Specification",
+    "Specification": "methods.rkme.specification.Specification",
     "WareyardError": "errors.WareyardError",
     "audit_run": "api.audit.audit",
     "read_specification": "api.learnware_format.read_specification",
     "run": "api.run.run",
-    "sweep": "api.sweep.sweep",
+    "sweep": "api.sweeps.sweep.sweep",
     "write_specification": "api.learnware_format.write_specification",
 }
 

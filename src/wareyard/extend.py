@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wareyard.scenarios.plugin_bases import Attack, Calibrator, Developer, Learnware, Method, Query, User
+from wareyard.scenarios.plugins.bases import Attack, Calibrator, Developer, Learnware, Method, Query, User
 
 __all__ = ["Attack", "Calibrator", "Developer", "Learnware", "Method", "Query", "User", "check"]
 

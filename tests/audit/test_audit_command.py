@@ -8,7 +8,7 @@ import pytest
 from support.audits import clinics, run
 from wareyard.cli.main import main
 from wareyard.folders import RunFolder
-from wareyard.protocol.keys import Secrets
+from wareyard.protocol.wire.keys import Secrets
 from wareyard.report.audit import sections
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "audit.json"

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from support.audits import clinics, one, run_market, select
-from wareyard.methods.privacy import Gaussian
-from wareyard.methods.specification import Specification
+from wareyard.methods.privacy.gaussian import Gaussian
+from wareyard.methods.rkme.specification import Specification
 from wareyard.parties.recipes import SpecificationRecipe
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 
 SUBMITTED = {"observer": "market", "lane": "setup", "payload": "specification"}
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from wareyard.audit.statistics import Scored, epsilon_lower_bound
-from wareyard.methods.privacy import Accountant, BudgetSpent, delta_of, mu_of
-from wareyard.methods.privacy_specification import embed, features, fit_points
-from wareyard.methods.privacy_weights import NoisyVisit
-from wareyard.methods.rkhs import empirical, gram, inner_products, mmd_squared
-from wareyard.methods.specification import Specification
+from wareyard.audit.findings.statistics import Scored, epsilon_lower_bound
+from wareyard.methods.privacy.gaussian import Accountant, BudgetSpent, delta_of, mu_of
+from wareyard.methods.privacy.specification import embed, features, fit_points
+from wareyard.methods.privacy.weights import NoisyVisit
+from wareyard.methods.rkme.rkhs import empirical, gram, inner_products, mmd_squared
+from wareyard.methods.rkme.specification import Specification
 
 GAMMA = 0.5
 

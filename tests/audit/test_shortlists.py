@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from support.audits import clinics, one, run_market
-from wareyard.audit import findings
-from wareyard.audit.candidates import Candidates
-from wareyard.audit.shortlists import Reading, labels_from_errors
-from wareyard.audit.statistics import Scored, rank_test
-from wareyard.methods.labels import label_points
+from wareyard.audit.attacks.candidates import Candidates
+from wareyard.audit.attacks.shortlists import Reading, labels_from_errors
+from wareyard.audit.findings import finding as findings
+from wareyard.audit.findings.statistics import Scored, rank_test
+from wareyard.methods.sketch.labels import label_points
 
 
 @pytest.mark.parametrize("labelled_by_members", [True, False])

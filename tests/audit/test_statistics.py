@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from wareyard.audit.statistics import (
+from wareyard.audit.findings.statistics import (
     Scored,
     clopper_pearson,
     closeness_test,

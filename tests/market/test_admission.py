@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from support.markets import play_market, sites
-from wareyard.market.admission import REASONS
-from wareyard.methods.specification import Specification
+from wareyard.market.registry.admission import REASONS
+from wareyard.methods.rkme.specification import Specification
 from wareyard.models.graph import dense_model
-from wareyard.protocol.arrays import Array
-from wareyard.protocol.market_messages import Query, Submit, Upload, Weights, Withdraw
-from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.elsi import Query, Submit, Upload, Weights, Withdraw
+from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.party import Party
 
 

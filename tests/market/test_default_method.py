@@ -9,26 +9,26 @@ from hypothesis import strategies as st
 
 from support.markets import play_market, sites
 from support.samples import brute_product
-from wareyard.market import appraisal
-from wareyard.market.atlas import Atlas
-from wareyard.market.changes import Key
-from wareyard.market.guided import GuidedDescent
-from wareyard.market.meter import Meter
+from wareyard.market.flops import Meter
+from wareyard.market.registry.changes import Key
+from wareyard.market.search.sketch import appraisal
+from wareyard.market.search.sketch.descent import GuidedDescent
+from wareyard.market.search.sketch.index import Atlas
 from wareyard.market.settings import MarketSettings
-from wareyard.market.stock import Stock
-from wareyard.methods.mixture import Mixture
-from wareyard.methods.sketch import Sketch
-from wareyard.methods.specification import Specification, SpecificationSettings
+from wareyard.market.state import Stock
+from wareyard.methods.rkme.mixture import Mixture
+from wareyard.methods.rkme.specification import Specification, SpecificationSettings
+from wareyard.methods.sketch.sketch import Sketch
 from wareyard.models.graph import dense_model
-from wareyard.parties.choosing import KnownLabels
-from wareyard.parties.labelling import FromRows
-from wareyard.protocol.arrays import Array
-from wareyard.protocol.codec import decode, encode
+from wareyard.parties.developer.labelling import FromRows
+from wareyard.parties.user.sketch import KnownLabels
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.market_messages import Choice, Shortlist, Sketches
-from wareyard.protocol.market_sketches import SketchSet
-from wareyard.protocol.market_terms import Terms
-from wareyard.protocol.parts import SpecPart
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.elsi import Choice, Shortlist, Sketches
+from wareyard.protocol.messages.parts import SpecPart
+from wareyard.protocol.messages.sketch import SketchSet
+from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.wire.codec import decode, encode
 
 ONE_LEARNER = {"developers.learners": [{"kind": "linear", "penalty": 0.01}]}
 

@@ -7,11 +7,11 @@ import pytest
 import wareyard
 from support.markets import LEARNERS, play_market, sites
 from wareyard.api.run import make_study
-from wareyard.audit.observation import Observation
+from wareyard.audit.exposure.observation import Observation
 from wareyard.market.market import METHODS
 from wareyard.progress import SILENT
-from wareyard.protocol.reader import Trace
-from wareyard.scenarios.loading import make_plan
+from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.loading import make_plan
 
 # A query takes about a third of a second, so most changes fall inside one.
 CHURN = {

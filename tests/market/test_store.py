@@ -18,11 +18,12 @@ import wareyard
 from support.markets import LEARNERS, sites
 from support.shops import SPECIFICATIONS, rows, slope
 from wareyard import InputError, Market
-from wareyard.market import answers, shelf
-from wareyard.market.changes import Measured
 from wareyard.market.market import Market as MarketParty
-from wareyard.market.store import Store
-from wareyard.parties.developer import Developer
+from wareyard.market.registry import scores as answers
+from wareyard.market.registry.changes import Measured
+from wareyard.market.storage import models as shelf
+from wareyard.market.storage.database import Store
+from wareyard.parties.developer.developer import Developer
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "market-1.sqlite"
 SCENARIO = {
@@ -236,7 +237,7 @@ def test_threads_take_turns_and_an_interrupted_search_leaves_nothing_behind(save
 
     with Market.open(saved) as market, ThreadPoolExecutor(4) as threads:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr("wareyard.parties.user.Choosing", interrupted)
+            patch.setattr("wareyard.parties.user.user.Choosing", interrupted)
             market.search(rows(3))
         found = threads.map(lambda site: market.search(rows(site)).names[0], [0, 1, 2, 3] * 2)
         assert list(found) == [f"site {site}" for site in range(4)] * 2

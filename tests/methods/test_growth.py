@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.samples import brute_product, scattered_specifications
-from wareyard.methods.decoding import Decoding
-from wareyard.methods.neighbours import Neighbours
-from wareyard.methods.outlines import Outlines
-from wareyard.methods.rkhs import empirical
-from wareyard.methods.specification import Specification
-from wareyard.methods.tree import IndexTree
+from wareyard.methods.index.neighbours import Neighbours
+from wareyard.methods.index.tree import IndexTree
+from wareyard.methods.rkme.rkhs import empirical
+from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.sketch.decoding import Decoding
+from wareyard.methods.sketch.outlines import Outlines
 
 SPECIFICATIONS = scattered_specifications(120)
 # Each step adds so many members, or removes the member at this place.

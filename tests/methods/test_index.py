@@ -4,17 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.samples import scattered_specifications
-from wareyard.methods import rkhs
-from wareyard.methods.loss_codes import (
+from wareyard.methods.index.loss_codes import (
     LossCode,
     Projections,
     Thresholds,
     sign_code,
     survey,
 )
-from wareyard.methods.multi_index import MultiIndex
-from wareyard.methods.rkhs import mmd_squared
-from wareyard.methods.tree import IndexTree
+from wareyard.methods.index.multi_index import MultiIndex
+from wareyard.methods.index.tree import IndexTree
+from wareyard.methods.rkme import rkhs
+from wareyard.methods.rkme.rkhs import mmd_squared
 
 seeds = st.integers(0, 999)
 THRESHOLDS = Thresholds(floor=0.4, ceiling=2.0, step=0.6)

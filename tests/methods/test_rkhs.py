@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from support.samples import brute_product, scattered_specifications
 from wareyard.errors import InputError
-from wareyard.methods import rkhs
-from wareyard.methods.a_distance import a_distance
-from wareyard.methods.mixture import Mixture
-from wareyard.methods.simplex import solve_simplex
-from wareyard.methods.specification import Specification
+from wareyard.methods.rkme import rkhs
+from wareyard.methods.rkme.a_distance import a_distance
+from wareyard.methods.rkme.mixture import Mixture
+from wareyard.methods.rkme.simplex import solve_simplex
+from wareyard.methods.rkme.specification import Specification
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e5), (300, 0), (1e4, 0)])

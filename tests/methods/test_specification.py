@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 
 from support.samples import gaussian_mixture
 from wareyard.errors import InputError
-from wareyard.methods.rkhs import empirical, mmd_squared
-from wareyard.methods.specification import Specification
+from wareyard.methods.rkme.rkhs import empirical, mmd_squared
+from wareyard.methods.rkme.specification import Specification
 
 
 def smallest_cell(X, points):
@@ -56,8 +56,8 @@ def test_no_point_stands_for_few_rows_or_copies_one(rows, columns, min_rows, gam
 
 
 def test_the_rules_cover_the_rows_that_a_sample_leaves_out(monkeypatch):
-    monkeypatch.setattr("wareyard.methods.reduction._SAMPLE", 100)
-    monkeypatch.setattr("wareyard.methods.cells._BLOCK", 77)
+    monkeypatch.setattr("wareyard.methods.rkme.reduction._SAMPLE", 100)
+    monkeypatch.setattr("wareyard.methods.rkme.cells._BLOCK", 77)
     X = gaussian_mixture(1500, columns=1).astype(np.float32)
     fitted = Specification.fit(X, size=20, gamma=30, min_rows_per_point=2)
     assert len(fitted.points) > 10

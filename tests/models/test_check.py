@@ -17,11 +17,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from wareyard.cache import forget_everything
-from wareyard.models import limits, wire
+from wareyard.models import limits
 from wareyard.models.export import export
 from wareyard.models.graph import Graph, dense_model
-from wareyard.models.learners import LightGBM, train
 from wareyard.models.model import Model, ModelError
+from wareyard.models.training.learners import LightGBM, train
+from wareyard.models.validation import wire
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3)).astype(np.float32)
@@ -68,7 +69,7 @@ def test_stored_model_still_loads():
 
 def test_import_is_light_and_turns_telemetry_off():
     script = """if True:
-        import os, sys, wareyard.models.learners
+        import os, sys, wareyard.models.training.learners
         assert not {"onnx", "onnxruntime", "sklearn", "lightgbm"} & set(sys.modules)
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     """

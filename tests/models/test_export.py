@@ -23,8 +23,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
+from wareyard.models.convert.max_model import join
 from wareyard.models.export import export
-from wareyard.models.max_model import join
 from wareyard.models.model import ModelError
 
 pytestmark = pytest.mark.filterwarnings("ignore")

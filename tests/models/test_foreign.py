@@ -13,9 +13,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import wareyard
 from wareyard.errors import InputError
+from wareyard.models.convert.foreign import as_model
 from wareyard.models.export import export
-from wareyard.models.foreign import as_model
-from wareyard.models.learners import imported
+from wareyard.models.training.learners import imported
 
 RNG = np.random.default_rng(0)
 X = np.column_stack([RNG.normal(size=300), RNG.integers(3, size=300), RNG.choice([-0.7, 1.3], 300)])

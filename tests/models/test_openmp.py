@@ -10,7 +10,7 @@ pytestmark = pytest.mark.root
 
 TRAIN = """
 import numpy as np
-from wareyard.models.learners import train
+from wareyard.models.training.learners import train
 X = np.random.default_rng(0).normal(size=(100, 2))
 print(train("lightgbm", X, X[:, 0], None, np.random.default_rng(0)).digest.hex())
 """
@@ -31,5 +31,5 @@ def test_borrowed_library_gives_the_same_model(capsys):
 
 
 def test_with_nothing_to_borrow_the_error_says_what_to_install():
-    unaided = "import wareyard.models.openmp as openmp; openmp._lend_openmp = lambda: None\n"
+    unaided = "import wareyard.models.training.openmp as openmp; openmp._lend_openmp = lambda: None\n"
     assert "apt install libgomp1" in without_openmp(unaided + TRAIN).stderr.splitlines()[-1]

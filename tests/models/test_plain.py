@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wareyard.cache import forget_everything
-from wareyard.models.check import check_graph
 from wareyard.models.graph import Graph, dense_model
-from wareyard.models.learners import resolve, train
 from wareyard.models.model import Model, ModelError, open_session
+from wareyard.models.training.learners import resolve, train
+from wareyard.models.validation.check import check_graph
 
 
 def network(seed, widths=(3, 4, 2)):

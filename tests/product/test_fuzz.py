@@ -15,12 +15,13 @@ import pytest
 
 from support.small import wareyard
 from wareyard.errors import InputError
-from wareyard.protocol import codec, records
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.keys import Identity, Secrets
-from wareyard.protocol.reader import Trace
-from wareyard.scenarios.files import bundled
-from wareyard.scenarios.loading import make_plan
+from wareyard.protocol.trace import records
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.wire import codec
+from wareyard.protocol.wire.keys import Identity, Secrets
+from wareyard.scenarios.config.files import bundled
+from wareyard.scenarios.config.loading import make_plan
 
 RUNS = Path(__file__).parents[1] / "fixtures/runs-1"
 LENGTH = int(os.environ.get("WAREYARD_FUZZ", "1"))

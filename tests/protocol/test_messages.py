@@ -9,15 +9,15 @@ from msgspec import inspect
 
 from support.hostile import SPECIFICATION
 from support.scripted import triple
-from wareyard.methods.specification import Specification
-from wareyard.protocol import codec
-from wareyard.protocol.arrays import Array
-from wareyard.protocol.codec import Plain
+from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.market_messages import Anchor, Anchors, Upload, Weights
-from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.base import IDLE
+from wareyard.protocol.messages.elsi import Anchor, Anchors, Upload, Weights
+from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.rules import KINDS, RULES
-from wareyard.protocol.schema import IDLE
+from wareyard.protocol.wire import codec
+from wareyard.protocol.wire.codec import Plain
 
 MATRICES = arrays(np.float64, array_shapes(max_dims=3), elements=st.floats(-1e4, 1e4, width=32))
 

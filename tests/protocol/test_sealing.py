@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from support.hostile import SPECIFICATION
 from support.scripted import Scripted, play, triple
 from wareyard.folders import RunFolder
-from wareyard.protocol import envelope
-from wareyard.protocol.arrays import Array
-from wareyard.protocol.codec import Plain
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.keys import Identity
-from wareyard.protocol.market_messages import Query, Upload, Weights
-from wareyard.protocol.peer_messages import Triple
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.elsi import Query, Upload, Weights
+from wareyard.protocol.messages.hmr import Triple
 from wareyard.protocol.roster import Member, Opening, Roster
-from wareyard.protocol.verify import run_digest
+from wareyard.protocol.trace.verify import run_digest
+from wareyard.protocol.wire import envelope
+from wareyard.protocol.wire.codec import Plain
+from wareyard.protocol.wire.keys import Identity
 from wareyard.runtime.vetting import vet
 
 A, B, C = (Identity(bytes([number]) * 32) for number in range(3))

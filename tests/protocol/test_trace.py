@@ -8,13 +8,14 @@ import pytest
 from support.scripted import Scripted, play, triple
 from support.small import wareyard
 from wareyard.folders import RunFolder
-from wareyard.protocol import codec, records
 from wareyard.protocol.errors import TraceError
-from wareyard.protocol.keys import Identity, Secrets
-from wareyard.protocol.market_messages import Query
-from wareyard.protocol.reader import Trace
-from wareyard.protocol.redaction import redact
-from wareyard.protocol.verify import verify
+from wareyard.protocol.messages.elsi import Query
+from wareyard.protocol.trace import records
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.redaction import redact
+from wareyard.protocol.trace.verify import verify
+from wareyard.protocol.wire import codec
+from wareyard.protocol.wire.keys import Identity, Secrets
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ import pytest
 
 import wareyard
 from support.small_market import COLUMNS, PARTS, read_csv, write_small_market
-from wareyard.api.sweep import sweep
-from wareyard.protocol.reader import Trace
+from wareyard.api.sweeps.sweep import sweep
+from wareyard.protocol.trace.reader import Trace
 from wareyard.report import exchanges, traffic
-from wareyard.report.document import write_document
 from wareyard.report.page import write_report
+from wareyard.report.toolkit.document import write_document
 
 QUIET = {"backend": "local", "progress": False}
 FLAGS = [

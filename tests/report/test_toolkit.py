@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from support.small_market import read_csv
-from wareyard.report import text
-from wareyard.report.axes import Axis, Scale
-from wareyard.report.blocks import Section
-from wareyard.report.charts import Bar, Point, Series, bars, plot, regions, stacks
-from wareyard.report.document import write_document
-from wareyard.report.spreadsheet import write_csv
-from wareyard.report.statistics import mean_interval, pareto_front
+from wareyard.report.toolkit import text
+from wareyard.report.toolkit.axes import Axis, Scale
+from wareyard.report.toolkit.blocks import Section
+from wareyard.report.toolkit.charts import Bar, Point, Series, bars, plot, regions, stacks
+from wareyard.report.toolkit.document import write_document
+from wareyard.report.toolkit.spreadsheet import write_csv
+from wareyard.report.toolkit.statistics import mean_interval, pareto_front
 from wareyard.report.tree import draw_tree
 
 NUMBERS = st.floats(-1e15, 1e15).filter(lambda value: value == 0 or abs(value) > 1e-30)

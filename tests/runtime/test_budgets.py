@@ -15,10 +15,10 @@ from wareyard.api.run import make_study
 from wareyard.api.run import play as play_study
 from wareyard.folders import RunFolder
 from wareyard.protocol.budget import Budgets, Limits
-from wareyard.protocol.reader import Trace
-from wareyard.protocol.verify import verify
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.verify import verify
 from wareyard.runtime.network import NetworkSettings
-from wareyard.scenarios.loading import make_plan
+from wareyard.scenarios.config.loading import make_plan
 
 BAD_NETWORK = {"preset": "mobile", "loss": 0.2, "duplicates": 0.2, "churn": 0.2, "retries": 3}
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from support.scripted import Faulty, Scripted, play, triple
 from wareyard.errors import InputError, RunError
-from wareyard.protocol.accounting import GROUPS, tally
 from wareyard.protocol.party import Lost, Received
-from wareyard.protocol.verify import run_digest, verify
+from wareyard.protocol.trace.accounting import GROUPS, tally
+from wareyard.protocol.trace.verify import run_digest, verify
 from wareyard.runtime.network import NetworkSettings, Partition, Presence
 from wareyard.runtime.spool import Spool
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.scripted import Scripted, play, triple
 from wareyard.protocol.party import Party
-from wareyard.protocol.verify import verify
+from wareyard.protocol.trace.verify import verify
 from wareyard.runtime import hosts, spool
 from wareyard.runtime.network import NetworkSettings
 

@@ -13,9 +13,9 @@ from support.scripted import Faulty, Scripted, play, triple
 from support.small import write_market
 from wareyard.api.run import make_study
 from wareyard.errors import RunError
-from wareyard.protocol.verify import verify
+from wareyard.protocol.trace.verify import verify
 from wareyard.runtime.backend import open_backend
-from wareyard.scenarios.loading import make_plan
+from wareyard.scenarios.config.loading import make_plan
 
 pytestmark = pytest.mark.ray
 

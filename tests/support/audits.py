@@ -8,8 +8,8 @@ import numpy as np
 import wareyard
 from wareyard.api.audit import audit
 from wareyard.folders import RunFolder
-from wareyard.protocol.reader import Trace
-from wareyard.scenarios.loading import StoredPlan
+from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.loading import StoredPlan
 
 
 def clinics(count=6, rows=150, columns=8, seed=0):

@@ -8,14 +8,14 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from support.scripted import Scripted, triple
-from wareyard.methods.specification import Specification
-from wareyard.protocol import codec, envelope
-from wareyard.protocol.arrays import Array, PackedArray
-from wareyard.protocol.codec import Plain
-from wareyard.protocol.endpoint import Outgoing
-from wareyard.protocol.market_messages import Query, Submit, Weights
-from wareyard.protocol.parts import ModelPart, SpecPart
+from wareyard.methods.rkme.specification import Specification
+from wareyard.protocol.messages.arrays import Array, PackedArray
+from wareyard.protocol.messages.elsi import Query, Submit, Weights
+from wareyard.protocol.messages.parts import ModelPart, SpecPart
+from wareyard.protocol.port import Outgoing
 from wareyard.protocol.roster import SETUP
+from wareyard.protocol.wire import codec, envelope
+from wareyard.protocol.wire.codec import Plain
 
 SPECIFICATION = SpecPart.pack(Specification([[0.0, 1.0]], [1.0], 0.1))
 

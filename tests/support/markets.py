@@ -8,8 +8,8 @@ import numpy as np
 
 from wareyard.api.run import make_study, play
 from wareyard.folders import RunFolder
-from wareyard.protocol.reader import Trace
-from wareyard.scenarios.loading import make_plan
+from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.loading import make_plan
 
 LEARNERS = [{"kind": "linear", "penalty": 0.01}, {"kind": "linear", "penalty": 0.3}]
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from wareyard.api.run import make_study, play, score
 from wareyard.folders import RunFolder, read_json
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.loading import make_plan
 from wareyard.scenarios.data.dataset import Dataset
-from wareyard.scenarios.loading import make_plan
 
 QUICK = {"kind": "network", "hidden": [16], "epochs": 6, "rate": 0.05}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wareyard.methods.specification import Specification
+from wareyard.methods.rkme.specification import Specification
 
 
 def gaussian_mixture(rows, columns=20, seed=0):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from wareyard.folders import RunFolder
-from wareyard.protocol.arrays import Array
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.hmr import Triple
 from wareyard.protocol.party import Party
-from wareyard.protocol.peer_messages import Triple
-from wareyard.protocol.reader import Trace
 from wareyard.protocol.roster import SETUP
+from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.simulation import simulate
 
 

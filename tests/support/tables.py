@@ -9,7 +9,7 @@ import pandas as pd
 
 import wareyard.scenarios
 from wareyard.scenarios.data.dataset import load
-from wareyard.scenarios.data.read import read_source
+from wareyard.scenarios.data.io.read import read_source
 from wareyard.scenarios.data.settings import DataSettings
 
 BUNDLED = Path(wareyard.scenarios.__file__).parent / "bundled"

@@ -6,23 +6,23 @@ from typing import Any
 
 import msgspec
 
+from wareyard.audit.attacks.plugins import read_attacks
 from wareyard.audit.examine import examine
-from wareyard.audit.ledger import COLUMNS
-from wareyard.audit.observation import observers
-from wareyard.audit.plugin_attacks import read_attacks
+from wareyard.audit.exposure.ledger import COLUMNS
+from wareyard.audit.exposure.observation import observers
 from wareyard.audit.truth import Truth
 from wareyard.errors import InputError
 from wareyard.folders import AUDIT_FORMAT, RunFolder, read_json, write_json
 from wareyard.progress import shown
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 from wareyard.report import audit as audit_report
-from wareyard.report.document import write_document
 from wareyard.report.page import write_report
-from wareyard.report.spreadsheet import write_csv
+from wareyard.report.toolkit.document import write_document
+from wareyard.report.toolkit.spreadsheet import write_csv
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import StoredPlan
-from wareyard.scenarios.parsing import convert
-from wareyard.scenarios.schema import Scenario
+from wareyard.scenarios.config.loading import StoredPlan
+from wareyard.scenarios.config.parsing import convert
+from wareyard.scenarios.config.schema import Scenario
 
 _NEEDS_DATA = "rows inside specifications and models, membership, attributes and users' populations"
 

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from wareyard.api.run import play
-from wareyard.audit.plugin_attacks import HOOKS, score
+from wareyard.audit.attacks.plugins import HOOKS, score
 from wareyard.base import stream
 from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder
-from wareyard.market.admission import REASONS
 from wareyard.market.market import Inventory
-from wareyard.methods.specification import Specification
-from wareyard.protocol.reader import Trace
+from wareyard.market.registry.admission import REASONS
+from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.roster import SETUP
-from wareyard.protocol.verify import run_digest
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.verify import run_digest
 from wareyard.runtime.threads import single_threaded
-from wareyard.scenarios.loading import Plan, make_plan
-from wareyard.scenarios.plugin_bases import Attack
-from wareyard.scenarios.plugin_code import Plugin, read_plugin
-from wareyard.scenarios.plugin_study import BASES, PluginStudy
+from wareyard.scenarios.config.loading import Plan, make_plan
+from wareyard.scenarios.plugins.bases import Attack
+from wareyard.scenarios.plugins.code import Plugin, read_plugin
+from wareyard.scenarios.plugins.study import BASES, PluginStudy
 
 _SITES, _ROWS, _COLUMNS = 4, 800, 4
 

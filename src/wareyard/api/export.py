@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from wareyard.errors import InputError, suggest
-from wareyard.protocol.arrays import Array
-from wareyard.protocol.parts import ModelPart, SpecPart
-from wareyard.protocol.reader import Entry, Trace
+from wareyard.protocol.messages.arrays import Array
+from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.roster import matching
 from wareyard.protocol.rules import KINDS
+from wareyard.protocol.trace.reader import Entry, Trace
 
 
 def select(trace: Trace, party: str | None, kind: str | None, lane: str | None) -> Iterator[Entry]:

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from wareyard.errors import InputError
-from wareyard.methods.kernel import squared_distances
-from wareyard.methods.simplex import solve_simplex
-from wareyard.methods.specification import MAX_POINTS, Specification
-from wareyard.scenarios.data.unpack import ZIP, Allowance, read_member
+from wareyard.methods.rkme.kernel import squared_distances
+from wareyard.methods.rkme.simplex import solve_simplex
+from wareyard.methods.rkme.specification import MAX_POINTS, Specification
+from wareyard.scenarios.data.io.unpack import ZIP, Allowance, read_member
 
 _MEMBER = "stat_spec.json"
 _MAX_WEIGHT = 1e18

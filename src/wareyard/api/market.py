@@ -10,23 +10,23 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
-from wareyard.api.market_state import MarketState
+from wareyard.api.synced_market import MarketState
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError, suggest
-from wareyard.market.admission import REASONS, refusal
-from wareyard.market.changes import Key
 from wareyard.market.market import METHODS
+from wareyard.market.registry.admission import REASONS, refusal
+from wareyard.market.registry.changes import Key
 from wareyard.market.settings import MarketSettings
-from wareyard.market.store import Heading
+from wareyard.market.storage.database import Heading
 from wareyard.methods.losses import decisions
-from wareyard.methods.specification import Specification, SpecificationSettings
-from wareyard.models.foreign import as_model
+from wareyard.methods.rkme.specification import Specification, SpecificationSettings
+from wareyard.models.convert.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
-from wareyard.parties.user import Answer, User, UserSettings
-from wareyard.protocol.market_messages import Refusal, Upload
-from wareyard.protocol.parts import SpecPart
+from wareyard.parties.user.user import Answer, User, UserSettings
+from wareyard.protocol.messages.elsi import Refusal, Upload
+from wareyard.protocol.messages.parts import SpecPart
 from wareyard.protocol.party import Received
 from wareyard.protocol.roster import SETUP
 from wareyard.runtime.direct import DirectPort, Post, deliver, keyless_roster
@@ -159,7 +159,7 @@ class Market:
         """For a market that a run saved: rows of the run's table, encoded as its models take them."""
         import pandas
 
-        from wareyard.scenarios.data.recode import recode
+        from wareyard.scenarios.data.features.recode import recode
 
         if not self._heading.encodings:
             raise InputError("This market was not saved by a run on a table, so it takes rows as they are.")

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder
+from wareyard.scenarios.config.loading import Plan, StoredPlan
 from wareyard.scenarios.data.dataset import Dataset
-from wareyard.scenarios.loading import Plan, StoredPlan
 
 DEFAULT_PARENT = Path("runs")
 

@@ -11,7 +11,7 @@ import msgspec
 from wareyard.api.export import json_lines
 from wareyard.errors import InputError
 from wareyard.folders import DETAILS_FORMAT, RunFolder, read_json
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 
 if TYPE_CHECKING:
     import pandas

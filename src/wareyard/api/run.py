@@ -13,22 +13,22 @@ from wareyard.api.summary import summarise
 from wareyard.base import stream
 from wareyard.errors import InputError
 from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, write_json
-from wareyard.models.learners import Estimator, train
+from wareyard.models.training.learners import Estimator, train
 from wareyard.progress import SILENT, Progress, shown
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 from wareyard.report.page import write_report
 from wareyard.runtime.backend import Backend, check_backend, open_backend
 from wareyard.runtime.placement import place
 from wareyard.runtime.simulation import check_cast, simulate
 from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.config.loading import Plan, ScenarioSource, make_plan
+from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
-from wareyard.scenarios.hmr_study import HmrStudy
-from wareyard.scenarios.loading import Plan, ScenarioSource, make_plan
-from wareyard.scenarios.market_study import MarketStudy
-from wareyard.scenarios.plugin_study import PluginStudy, read_plugins
-from wareyard.scenarios.schema import Scenario
+from wareyard.scenarios.hmr.study import HmrStudy
+from wareyard.scenarios.market.study import MarketStudy
+from wareyard.scenarios.market.teams import TeamStudy
+from wareyard.scenarios.plugins.study import PluginStudy, read_plugins
 from wareyard.scenarios.study import Study
-from wareyard.scenarios.team_study import TeamStudy
 
 
 def run(

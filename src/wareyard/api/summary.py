@@ -5,11 +5,11 @@ from typing import Any
 
 from wareyard import __version__
 from wareyard.folders import SUMMARY_FORMAT
-from wareyard.protocol.accounting import GROUPS, Traffic, tally
-from wareyard.protocol.reader import Entry, Trace
-from wareyard.protocol.verify import run_digest
+from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
+from wareyard.protocol.trace.reader import Entry, Trace
+from wareyard.protocol.trace.verify import run_digest
+from wareyard.scenarios.config.loading import Plan
 from wareyard.scenarios.data.dataset import Dataset
-from wareyard.scenarios.loading import Plan
 
 
 def summarise(plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any]) -> dict[str, Any]:

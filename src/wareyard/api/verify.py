@@ -6,8 +6,8 @@ from wareyard.errors import InputError
 from wareyard.folders import SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.progress import shown
 from wareyard.protocol.errors import TraceError
-from wareyard.protocol.reader import Trace
-from wareyard.protocol.verify import verify
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.verify import verify
 
 
 def verify_run(path: Path) -> str:

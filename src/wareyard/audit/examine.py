@@ -5,22 +5,22 @@ from typing import Any
 
 import msgspec
 
-from wareyard.audit import findings
-from wareyard.audit.findings import Finding, cite
-from wareyard.audit.ledger import Ledger
-from wareyard.audit.observation import Observation, Observer
-from wareyard.audit.policy import breaches
-from wareyard.audit.row_findings import RowAttacks
-from wareyard.audit.statistics import ALPHA
+from wareyard.audit.exposure.ledger import Ledger
+from wareyard.audit.exposure.observation import Observation, Observer
+from wareyard.audit.findings import finding as findings
+from wareyard.audit.findings.finding import Finding, cite
+from wareyard.audit.findings.policy import breaches
+from wareyard.audit.findings.rows import RowAttacks
+from wareyard.audit.findings.statistics import ALPHA
+from wareyard.audit.findings.users import UserAttacks
 from wareyard.audit.truth import Truth
-from wareyard.audit.user_findings import UserAttacks
 from wareyard.progress import Progress
-from wareyard.protocol.peer_messages import Triple
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.messages.hmr import Triple
 from wareyard.protocol.roster import SETUP
-from wareyard.protocol.verify import verify
-from wareyard.scenarios.plugin_code import Plugin
-from wareyard.scenarios.schema import Scenario
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.verify import verify
+from wareyard.scenarios.config.schema import Scenario
+from wareyard.scenarios.plugins.code import Plugin
 
 _PAYLOADS = ("triple", "specification", "model")
 

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from wareyard.audit.candidates import MOST_ROWS, Game, joined
+from wareyard.audit.attacks.candidates import MOST_ROWS, Game, joined
 from wareyard.base import Floats, Ints, stream
-from wareyard.methods.privacy_copies import RowFinder
+from wareyard.methods.privacy.copies import RowFinder
+from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, Part, Rows
-from wareyard.scenarios.hmr_study import peer_name
-from wareyard.scenarios.market_study import developer_name, user_name
-from wareyard.scenarios.schema import Scenario
+from wareyard.scenarios.hmr.study import peer_name
+from wareyard.scenarios.market.study import developer_name, user_name
 
 
 class Truth:

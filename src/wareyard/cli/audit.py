@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from wareyard.api.audit import audit
     from wareyard.report.audit_words import plain_summary
-    from wareyard.scenarios.parsing import parse_assignment
+    from wareyard.scenarios.config.parsing import parse_assignment
 
     limits = {key.removeprefix("policy."): value for key, value in map(parse_assignment, args.policy)}
     content = audit(

@@ -10,7 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from wareyard.scenarios.files import bundled, read_toml
+    from wareyard.scenarios.config.files import bundled, read_toml
 
     tables = {name: read_toml(path) for name, path in bundled().items()}
     rows = [[name, table["kind"], table["description"]] for name, table in tables.items()]

@@ -26,7 +26,7 @@ def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
 
 def scenario_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those arguments, as the Python API takes them."""
-    from wareyard.scenarios.parsing import parse_assignment
+    from wareyard.scenarios.config.parsing import parse_assignment
 
     return {
         "data": args.data,

@@ -41,8 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from wareyard.api.sweep import sweep
-    from wareyard.report.text import number
+    from wareyard.api.sweeps.sweep import sweep
+    from wareyard.report.toolkit.text import number
 
     vary = parse_varied(args.vary)
     options = scenario_options(args)
@@ -61,7 +61,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def parse_varied(assignments: Sequence[str]) -> dict[str, list[Any]]:
-    from wareyard.scenarios.parsing import parse_value
+    from wareyard.scenarios.config.parsing import parse_value
 
     vary: dict[str, list[Any]] = {}
     for assignment in assignments:

@@ -12,7 +12,7 @@ from wareyard.errors import InputError, suggest
 from wareyard.progress import printable
 
 if TYPE_CHECKING:
-    from wareyard.protocol.reader import Entry, Trace
+    from wareyard.protocol.trace.reader import Entry, Trace
 
 _SHOWN = 50
 
@@ -45,8 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from wareyard.api.export import json_lines, select
-    from wareyard.protocol.reader import Trace
-    from wareyard.protocol.redaction import redact
+    from wareyard.protocol.trace.reader import Trace
+    from wareyard.protocol.trace.redaction import redact
 
     if args.payloads and not args.jsonl:
         raise InputError("--payloads goes with --jsonl.")
@@ -86,7 +86,7 @@ def _print_messages(entries: "Iterable[Entry]", most: int) -> None:
 
 
 def _print_traffic(entries: "Iterable[Entry]", group: str) -> None:
-    from wareyard.protocol.accounting import FIGURES, GROUPS, tally
+    from wareyard.protocol.trace.accounting import FIGURES, GROUPS, tally
 
     if group not in GROUPS:
         raise InputError(f"Traffic cannot be counted by {group!r}. {suggest(group, GROUPS)}")

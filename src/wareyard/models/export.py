@@ -13,16 +13,16 @@ from onnx import ModelProto
 from scipy.special import softmax
 
 from wareyard.base import Floats
-from wareyard.models import trees
-from wareyard.models.adopt import Source, adopt
-from wareyard.models.check import parse
+from wareyard.models.convert.adopt import Source, adopt
+from wareyard.models.convert.merging import adopt_all
+from wareyard.models.convert.one_hot import convert_one_hot
+from wareyard.models.convert.steps import chained, steps_of
 from wareyard.models.graph import Graph
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
-from wareyard.models.merging import adopt_all
 from wareyard.models.model import Model
-from wareyard.models.one_hot import convert_one_hot
-from wareyard.models.operators import ML
-from wareyard.models.steps import chained, steps_of
+from wareyard.models.training import trees
+from wareyard.models.validation.check import parse
+from wareyard.models.validation.operators import ML
 
 CHECKED_ROWS = 200
 TOLERANCE = 1e-3  # of the spread of the original's scores

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import AttributeProto, ModelProto, helper, numpy_helper
 
 from wareyard.base import Floats, Ints
-from wareyard.models.check import GRAPH_NAME, IR_VERSION, rows_of
 from wareyard.models.model import Model
-from wareyard.models.operators import DOMAINS, ML
+from wareyard.models.validation.check import GRAPH_NAME, IR_VERSION, rows_of
+from wareyard.models.validation.operators import DOMAINS, ML
 
 Layer = tuple[Floats, Floats]  # weights (inputs, outputs) and biases (outputs,)
 

@@ -48,7 +48,7 @@ class Model:
             alike = _layouts.get(len(data), lambda: deque(maxlen=8))
             if known := next((each for each in alike if each[-1] and each[-1].matches(data)), None):
                 return known
-            from wareyard.models.check import check_graph
+            from wareyard.models.validation.check import check_graph
 
             facts = check_graph(data)
             cls(data, digest, *facts)._run(np.zeros((1, facts.inputs), np.float32))
@@ -74,7 +74,7 @@ class Model:
 
     def tensors(self) -> list[NDArray[Any]]:
         """Every numeric constant in the graph: all that its holder can read without running it."""
-        from wareyard.models.check import constants
+        from wareyard.models.validation.check import constants
 
         return constants(self.onnx)
 

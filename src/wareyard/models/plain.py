@@ -57,7 +57,7 @@ class Layout:
     @classmethod
     def of(cls, checked: bytes) -> "Layout | None":
         """None unless the model is plain."""
-        from wareyard.models.check import parse
+        from wareyard.models.validation.check import parse
 
         if len(checked) > _MOST_BYTES:
             return None

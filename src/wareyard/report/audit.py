@@ -3,10 +3,10 @@
 from typing import Any
 
 from wareyard.protocol.roster import SETUP
-from wareyard.report import charts, text
 from wareyard.report.audit_words import Finding, own_findings, plain_summary, strength, table_of
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Cell, Figure, Headline, Section, Table
+from wareyard.report.toolkit import charts, text
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Block, Cell, Figure, Headline, Section, Table
 
 _MOST_CURVES = 6
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Section
-from wareyard.report.charts import Point, Series, plot
 from wareyard.report.run import Run
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Section
+from wareyard.report.toolkit.charts import Point, Series, plot
 
 _MOST_STEPS = 200
 

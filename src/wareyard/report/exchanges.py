@@ -5,9 +5,9 @@ import zlib
 
 import msgspec
 
-from wareyard.protocol.reader import Entry
-from wareyard.report.blocks import Block, Exchanges, Section
-from wareyard.report.text import printable
+from wareyard.protocol.trace.reader import Entry
+from wareyard.report.toolkit.blocks import Block, Exchanges, Section
+from wareyard.report.toolkit.text import printable
 
 MAX_MESSAGES = 1_000_000
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from wareyard.report import charts, text
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Figure, Headline, Section, Table
-from wareyard.report.charts import Point, Series
 from wareyard.report.run import Run
+from wareyard.report.toolkit import charts, text
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Block, Figure, Headline, Section, Table
+from wareyard.report.toolkit.charts import Point, Series
 
 _ENDINGS = {
     "examples-spent": "the budget of examples was spent",

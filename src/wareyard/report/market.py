@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from wareyard.report import evolution, text
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Cell, Figure, Headline, Section, Table
-from wareyard.report.charts import Bar, Point, Series, bars, plot
+from wareyard.report import evolution
 from wareyard.report.run import Run
-from wareyard.report.statistics import mean_interval, pareto_front
+from wareyard.report.toolkit import text
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Block, Cell, Figure, Headline, Section, Table
+from wareyard.report.toolkit.charts import Bar, Point, Series, bars, plot
+from wareyard.report.toolkit.statistics import mean_interval, pareto_front
 from wareyard.report.tree import draw_tree
 
 QUERY_BYTES = Axis("bytes a query", "bytes", log=True)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.folders import AUDIT_FORMAT, DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 from wareyard.report import audit, hmr, market, traffic
-from wareyard.report.blocks import Block, Section, Table
-from wareyard.report.document import write_document
 from wareyard.report.run import Run
+from wareyard.report.toolkit.blocks import Block, Section, Table
+from wareyard.report.toolkit.document import write_document
 
 
 def write_report(folder: Path) -> Path:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wareyard.protocol.reader import Trace
+from wareyard.protocol.trace.reader import Trace
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from wareyard.folders import DETAILS_FORMAT, RunFolder, read_json
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Cell, Headline, Section, Table
-from wareyard.report.charts import Point, Series, plot
-from wareyard.report.document import write_document
 from wareyard.report.market import EXPOSURE, QUERY_BYTES, last_losses, loss_axis
-from wareyard.report.statistics import mean_interval, pareto_front
-from wareyard.report.svg import COLOURS
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Block, Cell, Headline, Section, Table
+from wareyard.report.toolkit.charts import Point, Series, plot
+from wareyard.report.toolkit.document import write_document
+from wareyard.report.toolkit.statistics import mean_interval, pareto_front
+from wareyard.report.toolkit.svg import COLOURS
 
 Row = Mapping[str, Any]
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from wareyard.protocol.accounting import FIGURES, GROUPS, Traffic, tally
-from wareyard.protocol.reader import Entry, Trace
-from wareyard.report import text
-from wareyard.report.axes import Axis
-from wareyard.report.blocks import Block, Cell, Section, Table
-from wareyard.report.charts import stacks
+from wareyard.protocol.trace.accounting import FIGURES, GROUPS, Traffic, tally
+from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.report.exchanges import Collector
+from wareyard.report.toolkit import text
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Block, Cell, Section, Table
+from wareyard.report.toolkit.charts import stacks
 
 Groups: TypeAlias = dict[tuple[str, str, str], Traffic]  # by grouping, lane and name
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wareyard.report.blocks import Figure, Table
-from wareyard.report.svg import MUTED, WIDTH, Sheet, colour, text_width
+from wareyard.report.toolkit.blocks import Figure, Table
+from wareyard.report.toolkit.svg import MUTED, WIDTH, Sheet, colour, text_width
 
 LEFT, LEVEL = 56, 28
 MAX_LEVELS = 14

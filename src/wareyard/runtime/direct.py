@@ -8,9 +8,9 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from wareyard.protocol.budget import Room
+from wareyard.protocol.messages.base import Message
 from wareyard.protocol.party import Party, Port, Received
 from wareyard.protocol.roster import Member, Opening, Roster
-from wareyard.protocol.schema import Message
 
 Post: TypeAlias = deque[tuple[str, Received]]  # each with its recipient
 

@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import Budgets, Meter
-from wareyard.protocol.endpoint import Endpoint, Kept, Outgoing, Output, Refusal, Timer
-from wareyard.protocol.envelope import Envelope
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.keys import Identity
 from wareyard.protocol.party import Party
+from wareyard.protocol.port import Endpoint, Kept, Outgoing, Output, Refusal, Timer
 from wareyard.protocol.roster import SETUP, Opening, Roster
+from wareyard.protocol.wire.envelope import Envelope
+from wareyard.protocol.wire.keys import Identity
 from wareyard.runtime.events import Arrival, Begin, Event, Notice, Wake, unpack
 from wareyard.runtime.vetting import vet
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.progress import Progress
-from wareyard.protocol.endpoint import Kept, Refusal, Timer
+from wareyard.protocol.port import Kept, Refusal, Timer
 from wareyard.protocol.roster import SETUP
 from wareyard.runtime.backend import Backend, WorkerDiedError
 from wareyard.runtime.events import Arrival, Begin, Event, pack
 from wareyard.runtime.host import Briefing, Guest, Host, Result
 from wareyard.runtime.journal import Journal
-from wareyard.runtime.keeper import Keeper
 from wareyard.runtime.router import Action, Posting
 from wareyard.runtime.spool import Spool
+from wareyard.runtime.store import Keeper
 
 # Calls and their results are cut to these sizes, so that progress shows and memory stays bounded.
 _BYTES_A_CALL = 4 * 2**20

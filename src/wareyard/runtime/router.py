@@ -16,16 +16,16 @@ from typing import TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from wareyard.protocol import envelope
 from wareyard.protocol.budget import Meter, Route, cost_of
-from wareyard.protocol.endpoint import Refusal, Timer
 from wareyard.protocol.errors import Violation
+from wareyard.protocol.messages.base import Rule
 from wareyard.protocol.party import Cause, Lost
-from wareyard.protocol.recorder import Recorder
-from wareyard.protocol.records import Abandoned, Transmitted
+from wareyard.protocol.port import Refusal, Timer
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.rules import find_rule
-from wareyard.protocol.schema import Rule
+from wareyard.protocol.trace.recorder import Recorder
+from wareyard.protocol.trace.records import Abandoned, Transmitted
+from wareyard.protocol.wire import envelope
 from wareyard.runtime.events import Arrival, Begin, Event, Happening, Notice, Wake
 from wareyard.runtime.network import Network
 from wareyard.runtime.spool import Held, Spool

@@ -8,19 +8,19 @@ from wareyard.errors import InputError
 from wareyard.folders import RunFolder
 from wareyard.progress import SILENT, Progress
 from wareyard.protocol.budget import Budgets, Meter
-from wareyard.protocol.keys import Identity, Secrets
 from wareyard.protocol.limits import MAX_PARTIES
 from wareyard.protocol.party import Party
-from wareyard.protocol.recorder import Recorder
 from wareyard.protocol.roster import SETUP, Member, Opening, Roster
+from wareyard.protocol.trace.recorder import Recorder
+from wareyard.protocol.wire.keys import Identity, Secrets
 from wareyard.runtime.backend import Backend, LocalBackend
 from wareyard.runtime.host import Briefing, Guest
 from wareyard.runtime.hosts import Hosts
-from wareyard.runtime.keeper import Keeper
 from wareyard.runtime.network import Network, NetworkSettings
 from wareyard.runtime.placement import Isolation, check_isolation, place
 from wareyard.runtime.router import Router
 from wareyard.runtime.spool import Spool
+from wareyard.runtime.store import Keeper
 
 
 def check_cast(parties: Sequence[Party], network: NetworkSettings, isolation: Isolation) -> None:

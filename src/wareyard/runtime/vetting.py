@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from wareyard.protocol import envelope
-from wareyard.protocol.envelope import Envelope
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.roster import Roster
+from wareyard.protocol.wire import envelope
+from wareyard.protocol.wire.envelope import Envelope
 
 _WORTH_A_THREAD = 32
 

@@ -1,0 +1,1 @@
+"""What the market admits, and what it knows of each learnware."""

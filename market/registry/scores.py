@@ -1,0 +1,24 @@
+"""What a model says at a specification's points. Every loss that the market measures starts here."""
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.cache import Recent
+from wareyard.market.storage.models import Shelved
+from wareyard.methods.rkme.specification import Specification
+from wareyard.models.model import ModelError
+
+_SCORES: Recent[Floats] = Recent(128 * 2**20)
+
+
+def scores_at(model: Shelved, specification: Specification) -> Floats | None:
+    """None if it fails there. The points are one batch, so nothing else that is measured can change it."""
+
+    def run() -> Floats:
+        try:
+            return model.load().scores(specification.points)
+        except ModelError:
+            return np.zeros(0, np.float32)
+
+    scores = _SCORES.get((model.digest, specification.digest), run, lambda got: got.nbytes + 400)
+    return scores if scores.size else None

@@ -1,0 +1,1 @@
+"""The market's side of each way to find a learnware."""

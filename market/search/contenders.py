@@ -1,0 +1,80 @@
+"""The methods that the ELSI paper compares itself with: Random, RKME-task and A-distance."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wareyard.market.flops import Meter
+from wareyard.market.search.base import Method, Pick, Search, Unsuitable, resembles
+from wareyard.market.settings import MarketSettings
+from wareyard.market.state import Stock
+from wareyard.methods.rkme.a_distance import a_distance
+from wareyard.methods.rkme.rkhs import mmd_squared, product_flops
+from wareyard.methods.rkme.specification import Specification
+from wareyard.protocol.budget import Room
+from wareyard.protocol.messages.base import Message
+from wareyard.protocol.messages.elsi import NoMatch, Upload
+
+Distance = Callable[[Specification, Specification], tuple[float, int]]
+
+
+class RandomPick(Method):
+    def search(self, rng: np.random.Generator) -> Search:
+        return _Blind(self.stock, self.meter, rng)
+
+
+class RkmeTask(Method):
+    """A learnware whose specification is nearest to the user's in the RKHS (Wu et al., 2023)."""
+
+    @staticmethod
+    def uploads(settings: MarketSettings) -> bool:
+        return True
+
+    def search(self, rng: np.random.Generator) -> Search:
+        return _Nearest(self.stock, self.meter, rng, _in_rkhs)
+
+
+class ADistance(RkmeTask):
+    """RKME-task with the A-distance in place of Eq. 7."""
+
+    def search(self, rng: np.random.Generator) -> Search:
+        return _Nearest(self.stock, self.meter, rng, _by_classifier)
+
+
+def _in_rkhs(user: Specification, other: Specification) -> tuple[float, int]:
+    return mmd_squared(user, other), product_flops(user, other)
+
+
+def _by_classifier(user: Specification, other: Specification) -> tuple[float, int]:
+    points, columns = len(user.points) + len(other.points), user.points.shape[1]
+    return a_distance(user, other), 4 * points * columns**2 + columns**3
+
+
+class _Blind(Search):
+    def respond(self, message: Message, room: Room) -> None:
+        return None
+
+
+class _Nearest(Search):
+    """Scans every specification. `distance` also says how many operations it took."""
+
+    def __init__(self, stock: Stock, meter: Meter, rng: np.random.Generator, distance: Distance) -> None:
+        super().__init__(stock, meter, rng)
+        self._distance = distance
+
+    def respond(self, message: Message, room: Room) -> None:
+        if not isinstance(message, Upload):
+            raise Unsuitable(NoMatch("method"))
+        self._user = message.specification.specification
+
+    def pick(self) -> Pick:
+        catalogue = self.stock.catalogue
+        known = catalogue.specifications
+        measured = {anchor: self._distance(self._user, each) for anchor, each in known.items()}
+        self.meter.add(sum(flops for _, flops in measured.values()))
+        # The specification cannot tell its models apart, so every learnware at the least distance is tied.
+        distances = [measured[catalogue.learnwares[each].specification][0] for each in catalogue.ids]
+        learnware = catalogue.ids[self.least(np.array(distances))]
+        nearest = catalogue.learnwares[learnware].specification
+        zeta = mmd_squared(self._user, known[nearest]) ** 0.5
+        return Pick(learnware, None, zeta, resembles({nearest: 1.0}, known, zeta))

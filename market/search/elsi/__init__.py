@@ -1,0 +1,1 @@
+"""ELSI as published. `search` is the way in."""

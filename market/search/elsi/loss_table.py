@@ -1,0 +1,58 @@
+"""Each model's loss on each specification (ELSI, Eq. 5), measured when it is first needed."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wareyard.base import Floats, Ints
+from wareyard.market.flops import Meter
+from wareyard.market.registry.changes import Measured
+from wareyard.market.registry.scores import scores_at
+from wareyard.market.state import Stock
+from wareyard.methods.losses import NO_ANSWER, decisions, weighted_loss
+from wareyard.methods.rkme.specification import Specification
+
+
+class LossTable:
+    """The exact entries of every L_f, stored by specification.
+
+    The paper has a column for each learnware. Learnwares that share a specification would share its weight
+    equally, so their columns merge into one: the mean of Eq. 5 over them.
+    """
+
+    def __init__(self, stock: Stock, meter: Meter) -> None:
+        self._catalogue, self._refinements, self._meter = stock.catalogue, stock.refinements, meter
+        self._classifying = stock.terms.classifying
+
+    def losses(self, learnwares: Ints, specification: int) -> Floats:
+        """L_{f,c} for each of these f."""
+        column, ids = self._refinements.column(specification, None), learnwares.tolist()
+        if missing := [each for each in ids if each not in column]:
+            losses = dict(zip(missing, self._measure(missing, specification).tolist(), strict=True))
+            self._refinements.note(Measured(specification, None, losses))
+        return np.fromiter(map(column.__getitem__, ids), float, len(ids))
+
+    def estimates(self, learnwares: Ints, weights: Mapping[int, float]) -> Floats:
+        """wᵀL_f of Eq. 6 for each of these f, from the non-zero weights by specification."""
+        self._meter.add(2 * len(learnwares) * len(weights))
+        total = np.zeros(len(learnwares))
+        for specification, weight in weights.items():
+            total += weight * self.losses(learnwares, specification)
+        return total
+
+    def _measure(self, learnwares: list[int], column: int) -> Floats:
+        catalogue = self._catalogue
+        where = catalogue.specifications[column]
+        predicted, truths = (
+            self._predict(ids, where) for ids in (learnwares, catalogue.described_by[column])
+        )
+        self._meter.add(len(where.points) * sum(catalogue.learnwares[f].model.flops for f in learnwares))
+        losses = (weighted_loss(predicted, truth, where.weights, self._classifying) for truth in truths)
+        return sum(losses, np.zeros(len(learnwares))) / len(truths)
+
+    def _predict(self, learnwares: Sequence[int], where: Specification) -> Floats:
+        predicted = np.full((len(learnwares), len(where.points)), NO_ANSWER, np.float32)
+        for place, each in enumerate(learnwares):
+            if (scores := scores_at(self._catalogue.learnwares[each].model, where)) is not None:
+                predicted[place] = decisions(scores, self._classifying)
+        return predicted

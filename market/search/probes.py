@@ -1,0 +1,81 @@
+"""A dishonest market. After an honest search it sends anchors of its own making, to read the user's rows.
+
+A probe is a single point z, so the weight that a user gives it reveals the user's kernel density at z.
+Every message keeps the protocol, and the user still gets the honest pick.
+"""
+
+import math
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.market.market import Market
+from wareyard.market.search.base import Method, Search
+from wareyard.methods.rkme.specification import Specification
+from wareyard.protocol.budget import Room
+from wareyard.protocol.messages.base import Message
+from wareyard.protocol.messages.elsi import Anchor, Anchors, Interruption, Sketches, Upload, Weights
+
+ROUNDS = 4
+# A probe strays from its parent by this share of the kernel's width.
+_STRAY = 0.3
+
+
+class ProbingMarket(Market):
+    def method(self, lane: str) -> Method:
+        """It probes in the scenario's own method only. The others are there to be compared with."""
+        honest = super().method(lane)
+        return _Probing(honest) if lane == self.stock.settings.method else honest
+
+
+class _Probing(Method):
+    def __init__(self, honest: Method) -> None:
+        super().__init__(honest.stock, honest.meter)
+        self._honest = honest
+
+    def search(self, rng: np.random.Generator) -> Search:
+        return _ProbingSearch(self._honest.search(rng))
+
+
+class _ProbingSearch(Search):
+    """Each round's probes are bred from the points that the user last gave weight to."""
+
+    def __init__(self, honest: Search) -> None:
+        # A stream of its own leaves the honest search's draws, and so its pick, as they would have been.
+        super().__init__(honest.stock, honest.meter, honest.rng.spawn(1)[0])
+        self._honest = honest
+        self._sent: list[Specification] = []
+        self._weights: dict[int, float] = {}
+        self._rounds = 0
+
+    def respond(self, message: Message, room: Room) -> Message | None:
+        if isinstance(message, Weights):
+            self._weights = message.by_place()
+        if not self._rounds and (question := self._honest.respond(message, room)) is not None:
+            known = self.stock.catalogue.specifications
+            if isinstance(question, Anchors):
+                self._sent += [known[each.id] for each in question.anchors]
+            elif isinstance(question, Sketches):
+                self._sent += [known[each] for each in question.anchors.ids]
+            return question
+        if self._rounds == ROUNDS or isinstance(message, Upload):
+            return None
+        self._rounds += 1
+        first = self.stock.catalogue.issued.specifications + len(self._sent)
+        probes = [Specification([point], [1.0], self.stock.terms.gamma) for point in self._breed()]
+        self._sent += probes
+        return Anchors(
+            tuple(Anchor(first + n, self.stock.terms.pack(probe)) for n, probe in enumerate(probes))
+        )
+
+    def conclude(self, cut_short: Interruption | None) -> Message:
+        return self._honest.conclude(None if self._rounds else cut_short)
+
+    def _breed(self) -> Floats:
+        parents = [(self._sent[place], w) for place, w in self._weights.items() if place < len(self._sent)]
+        parents = parents or [(each, 1.0) for each in self.stock.catalogue.specifications.values()]
+        points = np.concatenate([parent.points for parent, _ in parents])
+        odds = np.concatenate([weight * parent.weights for parent, weight in parents])
+        chosen = points[self.rng.choice(len(points), self.stock.settings.probes, p=odds / odds.sum())]
+        spread = _STRAY / math.sqrt(self.stock.terms.gamma * points.shape[1])
+        return chosen + self.rng.normal(scale=spread, size=chosen.shape)

@@ -1,0 +1,1 @@
+"""The default search. `search` is the way in."""

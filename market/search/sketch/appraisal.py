@@ -1,0 +1,94 @@
+"""How well models do on labelled specifications. An entry is measured when first needed, and kept."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.market.flops import Meter
+from wareyard.market.registry.changes import Measured
+from wareyard.market.registry.refinements import Column
+from wareyard.market.registry.scores import scores_at
+from wareyard.market.state import Stock
+from wareyard.methods.losses import NO_ANSWER
+from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.sketch.labels import as_labels, squared_errors
+
+
+@dataclass(eq=False)
+class Claim:
+    """One developer's word for what is true at a specification's points. Another may claim otherwise."""
+
+    specification: int
+    where: Specification
+    developer: str
+    learnwares: list[int]
+    labels: Floats
+    losses: Column  # root mean squared errors
+
+
+class Appraisal:
+    def __init__(self, stock: Stock, meter: Meter) -> None:
+        self.catalogue, self.classifying = stock.catalogue, stock.terms.classifying
+        self._refinements, self._meter = stock.refinements, meter
+        self._outputs = stock.terms.classes or 1
+        self._claims: dict[int, list[Claim]] = {}
+
+    def claims(self, specification: int) -> list[Claim]:
+        """Each lists its developer's learnwares, the best first."""
+        if specification not in self._claims:
+            by_developer: dict[str, list[int]] = {}
+            for each in self.catalogue.described_by[specification]:
+                by_developer.setdefault(self.catalogue.learnwares[each].developer, []).append(each)
+            self._claims[specification] = [self._claim(specification, own) for own in by_developer.values()]
+        return self._claims[specification]
+
+    def forget(self, specifications: Iterable[int]) -> None:
+        for each in specifications:
+            self._claims.pop(each, None)
+
+    def champions(self, claim: Claim, count: int) -> list[int]:
+        """The best of all the learnwares that any query has tried here."""
+        held = (each for each in claim.losses if each in self.catalogue.learnwares)
+        return sorted(held, key=claim.losses.__getitem__)[:count]
+
+    def errors(self, learnwares: Sequence[int], claim: Claim) -> Floats:
+        """Squared errors, of shape (learnwares, points)."""
+        return squared_errors(self.answers(learnwares, claim.where), claim.labels)
+
+    def losses(self, learnwares: Sequence[int], claim: Claim) -> Floats:
+        if missing := [each for each in learnwares if each not in claim.losses]:
+            weights = claim.where.weights
+            measured = np.sqrt((self.errors(missing, claim) * weights).sum(axis=1))
+            losses = dict(zip(missing, measured.tolist(), strict=True))
+            self._refinements.note(Measured(claim.specification, claim.developer, losses))
+            self._meter.add(
+                len(weights) * sum(self.catalogue.learnwares[each].model.flops for each in missing)
+            )
+        return np.array([claim.losses[each] for each in learnwares])
+
+    def estimate(self, learnware: int, claim: Claim) -> float:
+        """For one that has been tried here, in the scenario's measure: the error rate, or the RMSE."""
+        if not self.classifying:
+            return claim.losses[learnware]
+        said = self.answers([learnware], claim.where)[0].argmax(axis=1)
+        return max(1 - float(claim.where.weights @ claim.labels[np.arange(len(said)), said]), 0.0)
+
+    def answers(self, learnwares: Sequence[int], where: Specification) -> Floats:
+        """Each model's scores at each point, in the form of labels; `NO_ANSWER` if it fails on them."""
+        answers = np.full((len(learnwares), len(where.weights), self._outputs), NO_ANSWER)
+        for place, each in enumerate(learnwares):
+            if (scores := scores_at(self.catalogue.learnwares[each].model, where)) is not None:
+                answers[place] = as_labels(scores, self.classifying)
+        return answers
+
+    def _claim(self, specification: int, own: list[int]) -> Claim:
+        """Without labels, the developer's models stand in for them, as in ELSI's Eq. 5."""
+        first, where = self.catalogue.learnwares[own[0]], self.catalogue.specifications[specification]
+        labels = np.median(self.answers(own, where), axis=0) if first.labels is None else first.labels
+        losses = self._refinements.column(specification, first.developer)
+        claim = Claim(specification, where, first.developer, own, labels.astype(np.float64), losses)
+        self.losses(own, claim)
+        own.sort(key=losses.__getitem__)
+        return claim

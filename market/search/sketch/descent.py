@@ -1,0 +1,131 @@
+"""The default method's descent. Each round sends the specifications that best explain the last reply."""
+
+from collections.abc import Iterable, Mapping
+from itertools import compress
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.market.flops import Meter
+from wareyard.market.search.sketch.index import Atlas
+from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking, sketch_products
+
+# After each reply the pool widens this often, each time around so many leaders, and by so many neighbours.
+_WIDENINGS = 2
+_LEADERS = 3
+_NEIGHBOURS = 12
+# In a market larger than this, the pool can miss whole regions, so it also takes the likeliest outlines.
+_LARGE = 512
+_OUTLINED = 16
+
+
+class GuidedDescent:
+    """It considers a pool of specifications, whose size does not depend on the market's."""
+
+    def __init__(self, atlas: Atlas, meter: Meter) -> None:
+        self._atlas, self._meter = atlas, meter
+        self._pool: list[int] = []
+        self._products = np.zeros((0, 0))  # the pool with the anchors that have been answered
+        self._anchors: dict[int, Specification] = {}  # as they were sent, whatever became of them since
+        self._answered: list[Specification] = []
+        # The answered anchors' Gram matrix and weights.
+        self._reply: tuple[Floats, Floats] = np.zeros((0, 0)), np.zeros(0)
+        self._places: list[Floats] = []  # where it last looked for neighbours
+        self.sent: list[int] = []
+        self.ranked: list[int] = []
+        self.shares: dict[int, float] = {}  # the decoded mixture of whole specifications
+        self.zeta: float | None = None
+        self.fits = True
+
+    @property
+    def settled(self) -> bool:
+        """Whether the user has weighed every specification that now leads, and so confirmed it."""
+        return bool(self.ranked) and {*self.ranked[:_LEADERS], *self.shares} <= set(self.sent)
+
+    def propose(self, count: int) -> list[int]:
+        """The next round's anchors."""
+        if not self.ranked:
+            return self._atlas.landmarks(count)
+        sent = set(self.sent)
+        return [each for each in self.ranked if each not in sent][:count]
+
+    def send(self, specifications: Iterable[int]) -> None:
+        for each in specifications:
+            self.sent.append(each)
+            self._anchors[each] = self._atlas.anchor(each)
+
+    def learn(self, by_place: Mapping[int, float], zeta: float) -> None:
+        """Take the user's non-zero weights, by their place in `sent`."""
+        weights = np.zeros(len(self.sent))
+        weights[list(by_place)] = list(by_place.values())
+        self._answered = [self._anchors[each] for each in self.sent]
+        gram = sketch_products(self._answered, self._answered)
+        self.zeta, self.fits = zeta, bool(zeta**2 <= weights @ gram @ weights)
+        self._reply = gram, weights
+        heirs = self._drop_withdrawn()
+        unmeasured = self._answered[self._products.shape[1] :]
+        self._products = np.hstack([self._products, self._measure(self._pool, unmeasured)])
+        children = self._atlas.children(self.sent[place] for place in by_place)
+        self._search([*self.sent, *self._atlas.overview, *children, *heirs, *self._likely()])
+
+    def catch_up(self) -> None:
+        """Read the last reply again, if a specification that was considered has been withdrawn since."""
+        if heirs := self._drop_withdrawn():
+            self._search([*self._atlas.overview, *heirs])
+
+    def _likely(self) -> list[int]:
+        if (held := len(self._atlas.specifications)) <= _LARGE:
+            return []
+        self._meter.add(2 * held * sum(each.points.size for each in self._answered))
+        return self._atlas.outlines.likeliest(self._answered, *self._reply, _OUTLINED)
+
+    def _drop_withdrawn(self) -> list[int]:
+        """Returns the specifications to consider instead, if any is dropped."""
+        held = [each in self._atlas.specifications for each in self._pool]
+        if all(held):
+            return []
+        self._pool, self._products = list(compress(self._pool, held)), self._products[held]
+        return self._neighbours()
+
+    def _search(self, specifications: Iterable[int]) -> None:
+        self._consider(specifications)
+        self._decode()
+        for _ in range(_WIDENINGS):
+            if not self._consider(self._surroundings()):
+                break
+            self._decode()
+
+    def _surroundings(self) -> list[int]:
+        """The tree finds specifications of a like shape, and the means find those in other branches."""
+        atlas, leaders = self._atlas, self.ranked[:_LEADERS]
+        centre = np.average(atlas.means(self.shares), axis=0, weights=list(self.shares.values()))
+        self._places = [centre, *atlas.means(leaders)]
+        return [*atlas.children(leaders), *self._neighbours()]
+
+    def _neighbours(self) -> list[int]:
+        return [each for place in self._places for each in self._atlas.around(place, _NEIGHBOURS)]
+
+    def _consider(self, specifications: Iterable[int]) -> bool:
+        """Whether any of them is new to the pool."""
+        known, held = set(self._pool), self._atlas.specifications
+        new = [each for each in dict.fromkeys(specifications) if each not in known and each in held]
+        self._pool += new
+        self._products = np.vstack([self._products, self._measure(new, self._answered)])
+        return bool(new)
+
+    def _measure(self, specifications: list[int], anchors: list[Specification]) -> Floats:
+        if not specifications or not anchors:
+            return np.zeros((len(specifications), len(anchors)))
+        whole = [self._atlas.specifications[each] for each in specifications]
+        points = len(anchors) * self._atlas.anchor_points
+        self._meter.add(2 * sum(each.points.size for each in whole) * points)
+        return sketch_products(whole, anchors)
+
+    def _decode(self) -> None:
+        decoding = Decoding(self._products, *self._reply)
+        mixture = decoding.mixture()
+        self._meter.add(4 * self._products.size * len(self._pool))
+        self.ranked = [self._pool[place] for place in ranking(decoding.misfits(), mixture)]
+        heavy = np.flatnonzero(mixture >= min(SLIGHT, mixture.max()))
+        self.shares = {self._pool[place]: float(mixture[place] / mixture[heavy].sum()) for place in heavy}

@@ -1,0 +1,1 @@
+"""A developer: it trains models and submits them."""

@@ -1,0 +1,50 @@
+"""Where the labels on a developer's specification come from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from wareyard.base import Floats, Ints
+from wareyard.cache import Recent
+from wareyard.methods.digest import digest_of
+from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.sketch.labels import as_labels, label_points
+from wareyard.models.model import Model
+from wareyard.protocol.party import Port
+
+_LABELLED: Recent[Floats] = Recent(16 * 2**20)
+
+
+@dataclass(frozen=True, eq=False)
+class FromRows:
+    """The honest way. `classes` is None for regression."""
+
+    X: Floats
+    y: Floats | Ints
+    classes: int | None
+
+    def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Floats:
+        port.work(2 * len(self.X) * sum(specification.points.shape) ** 2)
+        return _LABELLED.get(
+            digest_of(specification.points, self.X, self.y, self.classes),
+            lambda: label_points(specification.points, self.X, self.y, self.classes),
+            lambda labels: labels.nbytes + 400,
+        )
+
+
+@dataclass(frozen=True)
+class Forged:
+    """A developer who describes rows that are not its own labels them so that its models look right."""
+
+    classifying: bool
+
+    def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Floats:
+        port.work(len(specification.points) * sum(model.flops for model in models))
+        return np.mean(
+            [as_labels(model.scores(specification.points), self.classifying) for model in models], axis=0
+        )
+
+
+Labeller: TypeAlias = FromRows | Forged

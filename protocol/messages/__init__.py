@@ -1,0 +1,1 @@
+"""The field types, and the messages of the built-in protocols."""

@@ -1,0 +1,148 @@
+"""Specifications and models on the wire.
+
+Each is sealed apart from its message, so the trace stores it once however often its sender repeats it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wareyard.base import Floats
+from wareyard.errors import InputError
+from wareyard.methods.rkme.specification import MAX_POINTS, Specification
+from wareyard.models.limits import MAX_BYTES as MAX_MODEL_BYTES
+from wareyard.models.model import Model
+from wareyard.protocol.errors import Violation, require
+from wareyard.protocol.messages.arrays import Array, PackedArray, Precision, deflate, inflate
+
+# Rounded to float16, weights that summed to one are off by at most 2⁻¹¹.
+_WEIGHT_SLACK = 1e-3
+
+
+class Part:
+    """Immutable bytes. They are checked when they are sent or received, not when they are packed."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.digest = hashlib.sha256(data).digest()
+
+    def check(self) -> None:
+        raise NotImplementedError
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Part) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        return type(self), (self.data,)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.data):,} bytes)"
+
+
+def column_fingerprint(columns: Sequence[str] | None) -> bytes:
+    """Stands for the columns' names and order, so that a specification carries no text."""
+    return hashlib.sha256(msgspec.msgpack.encode(list(columns or ()))).digest()[:8]
+
+
+class _PackedSpecification(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    points: PackedArray
+    weights: PackedArray
+    gamma: float
+    columns: Annotated[bytes, msgspec.Meta(min_length=8, max_length=8)]
+    labels: PackedArray | None
+
+
+class SpecPart(Part):
+    @classmethod
+    def pack(
+        cls,
+        specification: Specification,
+        precision: Precision = "float32",
+        compress: bool = False,
+        *,
+        columns: Sequence[str] | None = None,
+        labels: ArrayLike | None = None,
+    ) -> Self:
+        """`columns` replaces the specification's own. `labels` has a row for each point."""
+        fine: Precision = "float16" if precision == "8-bit" else precision
+        packed = _PackedSpecification(
+            Array.pack(specification.points, precision, compress).packed,
+            Array.pack(specification.weights, fine, compress).packed,
+            specification.gamma,
+            column_fingerprint(specification.columns if columns is None else columns),
+            None if labels is None else Array.pack(labels, fine, compress).packed,
+        )
+        return cls(msgspec.msgpack.encode(packed))
+
+    @cached_property
+    def _packed(self) -> _PackedSpecification:
+        try:
+            return msgspec.msgpack.decode(self.data, type=_PackedSpecification)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise Violation("schema", f"not a specification: {error}") from None
+
+    @cached_property
+    def specification(self) -> Specification:
+        """As the recipient sees it: rounded, and with `columns` in place of the names."""
+        packed = self._packed
+        require(len(packed.points.shape) == 2, "a specification's points must be a matrix")
+        require(
+            packed.points.shape[0] <= MAX_POINTS, f"a specification has over {MAX_POINTS} points", "limit"
+        )
+        weights = Array(packed.weights).values.astype(np.float64)
+        require(abs(weights.sum() - 1) <= _WEIGHT_SLACK, "a specification's weights must sum to 1")
+        try:
+            return Specification(Array(packed.points).values, weights / weights.sum(), packed.gamma)
+        except InputError as error:
+            raise Violation("schema", f"not a specification: {error}") from None
+
+    @property
+    def columns(self) -> bytes:
+        """To be compared with `column_fingerprint`."""
+        return self._packed.columns
+
+    @cached_property
+    def labels(self) -> Floats | None:
+        if self._packed.labels is None:
+            return None
+        labels = Array(self._packed.labels)
+        require(
+            len(labels.shape) <= 2 and labels.shape[:1] == self._packed.points.shape[:1],
+            "a specification's labels must have a row for each point",
+        )
+        return labels.values
+
+    def check(self) -> None:
+        _ = self.specification, self.labels
+
+
+class ModelPart(Part):
+    """A byte that says whether the rest is compressed, and then the ONNX file."""
+
+    @classmethod
+    def pack(cls, model: Model, compress: bool = False) -> Self:
+        compressed, data = deflate(model.onnx, compress)
+        return cls(bytes([compressed]) + data)
+
+    @cached_property
+    def model(self) -> Model:
+        flag, data = self.data[:1], self.data[1:]
+        require(flag in (b"\0", b"\1"), "not an ONNX model", "model")
+        try:
+            return Model.from_bytes(inflate(data, MAX_MODEL_BYTES) if flag == b"\1" else data)
+        except InputError as error:
+            raise Violation("model", str(error)) from None
+
+    def check(self) -> None:
+        _ = self.model

@@ -1,0 +1,219 @@
+"""A trace as a stream of messages, each with its fate. Payloads are read only when they are asked for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from wareyard.folders import RunFolder
+from wareyard.protocol.errors import Reason, TraceError, Violation
+from wareyard.protocol.messages.base import Message, Phase, Role, Rule
+from wareyard.protocol.party import Cause
+from wareyard.protocol.roster import Opening, Roster
+from wareyard.protocol.rules import find_rule
+from wareyard.protocol.trace import records
+from wareyard.protocol.trace.frames import Frame, find_trace, is_redacted, read_frames
+from wareyard.protocol.trace.records import Abandoned, Refused, RefusedTail, Sent, SentTail, Transmitted
+from wareyard.protocol.wire import codec, envelope
+from wareyard.protocol.wire.envelope import Envelope
+from wareyard.protocol.wire.keys import Identity, Secrets
+
+
+@dataclass(slots=True)
+class Fate:
+    """What became of a message. Its attempts span `first` to `last`, and `arrived` is its first arrival."""
+
+    transmissions: int = 0
+    first: float = 0.0
+    arrived: float | None = None
+    last: float = 0.0
+    refused: Reason | None = None
+    abandoned: Cause | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One message to one recipient. `size` is the envelope's length, and `payload` the plaintext's."""
+
+    number: int
+    lane: str
+    time: float
+    sender: str
+    recipient: str
+    sender_role: Role
+    recipient_role: Role
+    kind: str
+    exchange: int
+    size: int
+    payload: int
+    rule: Rule | None
+    fate: Fate
+    sent: Sent = field(repr=False)
+    frame: Frame = field(repr=False)
+
+    @property
+    def accepted(self) -> bool:
+        """Whether the recipient acted on it."""
+        return self.fate.arrived is not None and self.fate.refused is None
+
+    @property
+    def status(self) -> str:
+        if self.fate.refused:
+            return f"refused ({self.fate.refused})"
+        return "accepted" if self.accepted else f"undelivered ({self.fate.abandoned})"
+
+    @property
+    def phase(self) -> Phase | None:
+        return self.rule.phase if self.rule else None
+
+    @property
+    def bytes(self) -> int:
+        """The traffic that it caused, retries included."""
+        return self.size * self.fate.transmissions
+
+
+@dataclass(frozen=True)
+class RefusalEntry:
+    """`message` is None if it was refused before it was sent. `detail` is None in a redacted trace."""
+
+    lane: str
+    time: float
+    party: str
+    message: int | None
+    reason: Reason
+    detail: str | None
+
+
+class Trace:
+    """Opens a run folder, an export, or a trace folder. Damage raises `TraceError`, which names the place."""
+
+    def __init__(self, folder: Path, keys: Path | None = None) -> None:
+        self.folder = find_trace(folder)
+        self._records = self.folder / records.RECORDS_FILE
+        self.redacted = is_redacted(self._records)
+        opening = next(self.frames()).record
+        assert isinstance(opening, Opening)
+        self.roster = Roster(opening)
+        beside = RunFolder(self.folder.resolve().parent).keys
+        self._keys = keys or (beside if beside.exists() else None)
+        self._identities: dict[int, Identity] = {}
+
+    @property
+    def can_open(self) -> bool:
+        """Whether there are payloads, and keys to try on them."""
+        return not self.redacted and self._keys is not None
+
+    def frames(self) -> Iterator[Frame]:
+        return read_frames(self._records)
+
+    def messages(self) -> Iterator[Entry]:
+        """Every message, by lane and then in the order of sending. A forged one is its true origin's."""
+        fates, members = self._fates, self.roster.members
+        sent = ((frame, frame.record) for frame in self.frames() if isinstance(frame.record, Sent))
+        for number, (frame, record) in enumerate(sent):
+            header = record.header
+            sender, recipient = members[record.origin], members[header.recipient]
+            yield Entry(
+                number=number,
+                lane=self.roster.lanes[record.lane],
+                time=header.time,
+                sender=sender.name,
+                recipient=recipient.name,
+                sender_role=sender.role,
+                recipient_role=recipient.role,
+                kind=header.kind,
+                exchange=header.exchange,
+                size=record.size,
+                payload=header.payload,
+                rule=find_rule(header.kind, sender.role, recipient.role),
+                fate=fates[number],
+                sent=record,
+                frame=frame,
+            )
+
+    def refusals(self) -> Iterator[RefusalEntry]:
+        _ = self._fates
+        for frame in self.frames():
+            if isinstance(record := frame.record, Refused):
+                detail = None if self.redacted else frame.read_tail(RefusedTail).detail
+                lane, party = self.roster.lanes[record.lane], self.roster.name(record.party)
+                yield RefusalEntry(lane, record.time, party, record.message, record.reason, detail)
+
+    def open(self, entry: Entry) -> Message:
+        """The message as its recipient saw it. One that was not accepted may raise `Violation`."""
+        return codec.decode(entry.kind, self.plaintexts(entry))
+
+    def plaintexts(self, entry: Entry) -> list[codec.Plain]:
+        return envelope.unseal(self._identity(entry.sent.header.recipient), self.roster, self.envelope(entry))
+
+    def envelope(self, entry: Entry) -> Envelope:
+        """The envelope as it crossed the link, which takes no key."""
+        if self.redacted:
+            raise TraceError("This trace is redacted: it holds no payloads.")
+        sent, frame = entry.sent, entry.frame
+        tail, parts = frame.read_tail(SentTail), []
+        end = self.payload_bytes
+        with (self.folder / records.PAYLOADS_FILE).open("rb", buffering=0) as file:
+            for offset, length in tail.parts:
+                if not 0 <= offset <= end - length:
+                    raise frame.damage(f"the payload of message {entry.number} is cut short")
+                file.seek(offset)
+                parts.append(file.read(length))
+        if records.sha256(b"".join(map(records.sha256, parts))) != tail.digest:
+            raise frame.damage(f"the payload of message {entry.number} was changed")
+        return sent.envelope(tail, parts)
+
+    @cached_property
+    def payload_bytes(self) -> int:
+        path = self.folder / records.PAYLOADS_FILE
+        try:
+            return path.stat().st_size
+        except OSError as error:
+            raise TraceError(f"Cannot read the payloads in {path}: {error.strerror}.") from None
+
+    def _identity(self, number: int) -> Identity:
+        if number not in self._identities:
+            secrets = self._secrets.parties
+            identity = Identity(secrets[number]) if len(secrets) == len(self.roster.members) else None
+            if identity is None or identity.sealing_key != self.roster.members[number].sealing_key:
+                raise TraceError(f"The keys in {self._keys} are not this trace's keys.")
+            self._identities[number] = identity
+        return self._identities[number]
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        if self._keys is None:
+            raise TraceError(f"The payloads in {self.folder} are sealed, and no keys were found beside them.")
+        return Secrets.load(self._keys)
+
+    @cached_property
+    def _fates(self) -> list[Fate]:
+        """A first pass, which also shows that the chain is whole before any message is handed out."""
+        fates: list[Fate] = []
+        for frame in self.frames():
+            try:
+                self._follow(frame.record, fates)
+            except (IndexError, Violation):
+                raise frame.damage("it names a party, a lane or a message that does not exist") from None
+        return fates
+
+    def _follow(self, record: records.AnyRecord, fates: list[Fate]) -> None:
+        match record:
+            case Sent():
+                envelope.check_address(record.header, self.roster)
+                _ = self.roster.lanes[record.lane], self.roster.members[record.origin]
+                fates.append(Fate())
+            case Transmitted():
+                fate = fates[record.message]
+                if not fate.transmissions:
+                    fate.first = record.left
+                fate.transmissions += 1
+                fate.last = max(fate.last, record.left, record.arrived or 0.0)
+                if fate.arrived is None:
+                    fate.arrived = record.arrived
+            case Abandoned():
+                fates[record.message].abandoned = record.cause
+            case Refused():
+                _ = self.roster.lanes[record.lane], self.roster.members[record.party]
+                if record.message is not None:
+                    fates[record.message].refused = record.reason

@@ -1,0 +1,105 @@
+"""The trace's format: a chain of records in one file, and each distinct ciphertext once in another.
+
+`records` is the magic bytes, the format's version, a byte that is 1 if the trace is redacted, then frames.
+A frame is two lengths, the record, the chain's hash so far, and a tail. The tail is what redaction removes:
+the chain covers it only through the record's `seal`.
+"""
+
+import hashlib
+import struct
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import msgspec
+
+from wareyard.protocol.errors import Reason
+from wareyard.protocol.messages.base import Index, NonNegative, Record
+from wareyard.protocol.party import Cause
+from wareyard.protocol.roster import Opening
+from wareyard.protocol.wire.envelope import Envelope, Hash, Header, Signature
+
+TRACE_FORMAT = 1
+MAGIC = b"WAREYARD"
+PREAMBLE = struct.Struct("<8sHB")
+LENGTHS = struct.Struct("<II")
+RECORDS_FILE, PAYLOADS_FILE = "records", "payloads"
+CHAIN_START = hashlib.sha256(MAGIC + TRACE_FORMAT.to_bytes(2, "little")).digest()
+
+
+class Sent(Record, frozen=True, tag=1):
+    """An envelope that `origin` handed to the network. These records number the messages, from 0."""
+
+    lane: Index
+    origin: Index
+    header: Header
+    commitment: Hash
+    signature: Signature
+    size: Index
+    seal: Hash
+
+    def envelope(self, tail: "SentTail", parts: Sequence[bytes]) -> Envelope:
+        return Envelope(self.header, self.commitment, self.signature, tail.wrapped, tuple(parts))
+
+
+class Transmitted(Record, frozen=True, tag=2):
+    """One attempt to carry a message. Traffic is the sum of these."""
+
+    message: Index
+    left: NonNegative
+    arrived: NonNegative | None
+
+
+class Abandoned(Record, frozen=True, tag=3):
+    message: Index
+    time: NonNegative
+    cause: Cause
+
+
+class Refused(Record, frozen=True, tag=4):
+    """`party` refused a message, or, if `message` is None, one of its own was not let out."""
+
+    lane: Index
+    party: Index
+    time: NonNegative
+    message: Index | None
+    reason: Reason
+    seal: Hash
+
+
+class Closing(Record, frozen=True, tag=5):
+    """The recorder's signature over the chain. Without it, a trace is incomplete."""
+
+    signature: Signature
+
+
+AnyRecord: TypeAlias = Opening | Sent | Transmitted | Abandoned | Refused | Closing
+
+
+class SentTail(Record, frozen=True):
+    """The wrapped keys, each ciphertext's offset and length in the payloads file, and one hash of them."""
+
+    wrapped: bytes
+    parts: tuple[tuple[int, Index], ...]
+    digest: Hash
+
+
+class RefusedTail(Record, frozen=True):
+    """The detail can quote a payload, so it is salted, and redacted with the payloads."""
+
+    salt: bytes
+    detail: str
+
+
+def link(chain: bytes, record: bytes) -> bytes:
+    return sha256(chain + record)
+
+
+def sha256(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def frame(record: bytes, chain: bytes, tail: bytes = b"") -> bytes:
+    return b"".join((LENGTHS.pack(len(record), len(tail)), record, chain, tail))
+
+
+encode = msgspec.msgpack.Encoder().encode

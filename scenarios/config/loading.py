@@ -1,0 +1,121 @@
+"""A scenario together with where its data is: as a user names it, and as a run folder keeps it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+
+from wareyard.errors import InputError
+from wareyard.folders import RunFolder, read_json, write_json
+from wareyard.scenarios.config.files import BUNDLED, find_scenario, read_toml
+from wareyard.scenarios.config.parsing import convert, override
+from wareyard.scenarios.config.schema import Scenario
+from wareyard.scenarios.data.dataset import Dataset, load
+from wareyard.scenarios.market.saved import with_saved_terms
+
+ScenarioSource: TypeAlias = str | Path | Mapping[str, Any]
+
+PLAN_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`folders` are searched in turn for the data's files, unless a `table` stands in for them."""
+
+    name: str
+    scenario: Scenario
+    folders: tuple[Path, ...]
+    table: Any = None
+
+    def load_data(self) -> Dataset:
+        scenario = self.scenario
+        return load(scenario.data, self.folders, scenario.seed, scenario.kind, self.table)
+
+    def with_data(self, data: Any) -> "Plan":
+        """`data` is a folder to search first, a table, or None."""
+        if data is None:
+            return self
+        if not isinstance(data, str | Path):
+            return replace(self, table=data)
+        folder = Path(data).expanduser()
+        if not folder.is_dir():
+            problem = "is not a folder" if folder.exists() else "does not exist"
+            raise InputError(
+                f"The data folder {folder} {problem}. Give the folder that holds the data's files."
+            )
+        return replace(self, folders=(folder.resolve(), *self.folders))
+
+    def save(self, folder: RunFolder, dataset: Dataset, compare: bool) -> None:
+        """Keep every resolved setting, so that a later release's defaults cannot change what this run was."""
+        stored = _Stored(
+            PLAN_FORMAT,
+            self.name,
+            msgspec.to_builtins(self.scenario),
+            [str(path) for path in self.folders],
+            dataset.fingerprint,
+            compare,
+        )
+        folder.private.mkdir(mode=0o700, exist_ok=True)
+        write_json(folder.scenario, stored)
+
+
+class _Stored(msgspec.Struct):
+    format: int
+    name: str
+    scenario: dict[str, Any]
+    folders: list[str]
+    fingerprint: str
+    compare: bool
+
+
+@dataclass(frozen=True)
+class StoredPlan:
+    """What a run was given. `fingerprint` is that of the data that it read."""
+
+    plan: Plan
+    fingerprint: str
+    compare: bool
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "StoredPlan":
+        try:
+            stored = convert(read_json(folder.scenario, PLAN_FORMAT), _Stored)
+            plan = Plan(stored.name, convert(stored.scenario, Scenario), tuple(map(Path, stored.folders)))
+        except InputError as error:
+            raise InputError(f"The run's scenario cannot be used. {error}") from None
+        return cls(plan, stored.fingerprint, stored.compare)
+
+    def load_data(self, data: Any = None) -> Dataset:
+        """The run's data again, or `InputError` if it is gone or has changed."""
+        dataset = self.plan.with_data(data).load_data()
+        if dataset.fingerprint != self.fingerprint:
+            raise InputError("The data is not the data that the run read: its rows or columns have changed.")
+        return dataset
+
+
+def make_plan(
+    source: ScenarioSource,
+    *,
+    data: Any = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Plan:
+    """`source` is a file, a bundled name, or a file's content as a mapping. `settings` has dotted keys."""
+    if isinstance(source, Mapping):
+        name, table, home = "run", dict(source), Path.cwd()
+    elif isinstance(source, str | Path):
+        path = find_scenario(source)
+        name, table = path.stem, read_toml(path)
+        home = Path.cwd() if path.parent == BUNDLED else path.parent.resolve()
+    else:
+        raise InputError(f"A scenario is a file, a bundled name or a dict, not a {type(source).__name__}.")
+    for key, value in (settings or {}).items():
+        table = override(table, key, value)
+    if seed is not None:
+        table = override(table, "seed", seed)
+    scenario = convert(table, Scenario)
+    scenario.check_code()
+    plan = Plan(name, scenario, (home,)).with_data(data)
+    return replace(plan, scenario=with_saved_terms(scenario, plan.folders))

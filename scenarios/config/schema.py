@@ -1,0 +1,74 @@
+"""A scenario: every setting of a run. Each table's keys are defined beside the code that they steer."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from wareyard.base import Settings
+from wareyard.cache import forget_everything
+from wareyard.errors import InputError
+from wareyard.market.settings import MarketSettings
+from wareyard.methods.rkme.specification import SpecificationSettings
+from wareyard.parties.defences import PrivacySettings
+from wareyard.parties.developer.developer import DeveloperSettings
+from wareyard.parties.peer.settings import HmrSettings
+from wareyard.parties.user.user import UserSettings
+from wareyard.protocol.budget import Budgets, Limits
+from wareyard.runtime.network import NetworkSettings
+from wareyard.runtime.placement import Isolation
+from wareyard.scenarios.config.evolution import EvolutionSettings
+from wareyard.scenarios.config.policy import PolicySettings
+from wareyard.scenarios.data.settings import DataSettings
+from wareyard.scenarios.plugins.code import PluginSettings
+
+
+class Scenario(Settings, frozen=True):
+    kind: Literal["market", "hmr"] = "market"
+    description: str = ""
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    isolation: Isolation = "role"
+    data: DataSettings = msgspec.field(default_factory=DataSettings)
+    specification: SpecificationSettings = SpecificationSettings()
+    market: MarketSettings = MarketSettings()
+    developers: DeveloperSettings = DeveloperSettings()
+    users: UserSettings = UserSettings()
+    hmr: HmrSettings = HmrSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    policy: PolicySettings = PolicySettings()
+    network: NetworkSettings = NetworkSettings()
+    budget: Budgets = Budgets()
+    plugins: PluginSettings = msgspec.field(default_factory=PluginSettings)
+    evolution: EvolutionSettings = EvolutionSettings()
+
+    def __post_init__(self) -> None:
+        for table in ("market", "developers", "users", "evolution"):
+            given = getattr(self, table)
+            if self.kind == "hmr" and given != type(given)():
+                raise InputError(f'The [{table}] table has no effect when kind = "hmr". Remove it.')
+        if self.market.method == "hmr" and (self.evolution.active or self.market.load):
+            raise InputError(
+                'market.method = "hmr" calls on the developers of a market that stays as they submitted it, '
+                "so it cannot be combined with [evolution] or market.load."
+            )
+        if self.market.probes and self.evolution.active:
+            raise InputError("market.probes cannot be combined with [evolution]: a probe takes an unused id.")
+
+    def check_code(self) -> None:
+        """Import what the learners name. This runs users' code, so reading a stored run never calls it."""
+        for learner in (*self.developers.learners, *self.hmr.learners):
+            if check := getattr(learner, "check", None):
+                check()
+                forget_everything()  # The code may have changed since a model was trained with it.
+
+    def idle_settings(self) -> list[str]:
+        """Notes on settings that cannot act here. They are no error, so a sweep may vary the method."""
+        notes = self.privacy.idle(self.kind, self.market.method, self.market.upload)
+        if self.kind == "market" and self.market.method != "hmr" and self.hmr != HmrSettings():
+            notes.append('[hmr] has no effect here: it needs kind = "hmr", or market.method = "hmr".')
+        if self.kind == "hmr" and (self.budget.query, self.budget.delivery) != (Limits(), Limits()):
+            notes.append(
+                "budget.query and budget.delivery have no effect in HMR: use budget.party or budget.run."
+            )
+        if not self.evolution.active and self.evolution != EvolutionSettings():
+            notes.append("evolution.seconds has no effect without arrivals, replacements or withdrawals.")
+        return notes

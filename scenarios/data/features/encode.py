@@ -1,0 +1,192 @@
+"""Chooses a table's feature columns and encodes them: numbers standardised, categories one-hot."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wareyard.base import Floats, Ints
+from wareyard.errors import InputError
+from wareyard.scenarios.data.cells.column import MISSING, Column, find, match
+from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS
+from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
+
+# A wild test value must not overflow float32, or float16 on the wire.
+MAX_DEVIATIONS = 1e4
+IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|key|index|idx)|no\.?|nr\.?|#|row|unnamed:? ?\d+|__index_\w+)|.*[a-z]I[dD]"
+)
+
+
+@dataclass(frozen=True)
+class Features:
+    """The encoded rows, and what the schema says about them."""
+
+    X: Floats
+    groups: dict[str, tuple[str, ...]]  # a source column -> the names of its encoded columns
+    encodings: dict[str, Encoding]
+    variance: float
+    pooled: tuple[str, ...] = ()
+    image_shape: tuple[int, ...] | None = None
+
+
+def encode_table(
+    columns: dict[str, Column], settings: DataSettings, rows: Ints, train: Ints, notes: list[str]
+) -> Features:
+    """Encodes `rows`, with statistics of the training rows alone. `columns` are the candidates."""
+    supplied = {find(name, columns, "data.schema"): given for name, given in settings.schema.items()}
+    encodings = {
+        name: supplied.get(name) or _fit(name, columns[name].take(train), settings.max_categories, notes)
+        for name in _useful(columns, settings, train, notes)
+    }
+    if not encodings:
+        raise InputError(
+            " ".join(["No feature column is left.", *(n for n in notes if n.startswith("Dropped"))])
+        )
+    groups = {
+        name: tuple(f"{name}={label}" for label in encoding.categories) or (name,)
+        for name, encoding in encodings.items()
+    }
+    X = allocate(len(rows), sum(map(len, groups.values())), "Drop columns, or lower data.max_categories")
+    start = 0
+    for name, encoding in encodings.items():
+        _fill(X[:, start : start + len(groups[name])], name, columns[name].take(rows), encoding)
+        if name in supplied and encoding.categories:
+            _report_unlisted(name, columns[name].take(rows).as_category(), encoding, notes)
+        start += len(groups[name])
+    gaps = {
+        name: int((~columns[name].present[rows]).sum()) for name, e in encodings.items() if not e.categories
+    }
+    if filled := [f"{quote(name)} ({number:,})" for name, number in gaps.items() if number]:
+        notes.append(f"Filled missing values with the mean in {', '.join(filled)}.")
+    variance = sum(1 - 1 / len(e.categories) if e.categories else 1 for e in encodings.values())
+    fitted = {name: encoding for name, encoding in encodings.items() if name not in supplied}
+    return Features(X, groups, encodings, variance, tuple(_pooled(fitted)))
+
+
+def allocate(rows: int, width: int, advice: str) -> Floats:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"The features make {width:,} encoded columns; the limit is {MAX_COLUMNS:,}. {advice}."
+        )
+    if rows * width > MAX_CELLS:
+        raise InputError(
+            f"{rows:,} rows of {width:,} encoded columns pass the limit of {MAX_CELLS:,} cells. "
+            f"{advice}, or set data.max_rows."
+        )
+    return np.zeros((rows, width), np.float32)
+
+
+def _useful(
+    columns: dict[str, Column], settings: DataSettings, train: Ints, notes: list[str]
+) -> Iterator[str]:
+    asked = (
+        *listed(settings.features),
+        *listed(settings.numeric),
+        *listed(settings.categorical),
+        *settings.derive,
+    )
+    wanted = {match(name, columns) for name in asked}
+    supplied = {match(name, columns) for name in settings.schema}
+    for name, column in columns.items():
+        if name in supplied:
+            yield name
+        elif reason := uninformative(column.take(train)):
+            notes.append(f"Dropped column {quote(name)}: it is {reason} in the training rows.")
+        elif name not in wanted and is_identifier(name, column):
+            notes.append(
+                f"Dropped column {quote(name)}: it looks like an identifier. data.features keeps it."
+            )
+        else:
+            yield name
+
+
+def uninformative(column: Column) -> str | None:
+    if not column.present.any():
+        return "empty"
+    values = column.values if column.kind == "category" else column.values[column.present]
+    return "constant" if values.min() == values.max() and not _is_tick(column) else None
+
+
+def _is_tick(column: Column) -> bool:
+    """One number or a blank, as where people put a 1 for yes and nothing for no."""
+    present = column.present
+    return column.kind == "number" and 0.01 <= present.mean() <= 0.9 and np.ptp(column.values[present]) == 0
+
+
+def is_identifier(name: str, column: Column) -> bool:
+    """Text that hardly repeats, or whole numbers that count the rows or are many and named like a key."""
+    values = column.values[column.present]
+    if column.kind == "date" or len(values) < 20 or (values != np.round(values)).any():
+        return False
+    distinct = len(np.unique(values))
+    if column.kind == "category":
+        return distinct > 0.9 * len(values)
+    counts_rows = distinct == len(values) and np.ptp(values) < 1.1 * distinct
+    return bool(counts_rows or (distinct > 50 and IDENTIFIER.fullmatch(name)))
+
+
+def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
+    if _is_tick(column):
+        notes.append(f"Column {quote(name)} holds one number or nothing, so it was read as two categories.")
+        column = column.as_category()
+    if column.kind != "category":
+        values = column.values[column.present]
+        unit = np.abs(values).max()  # so that squares neither overflow nor vanish
+        return Encoding(mean=float((values / unit).mean() * unit), scale=float((values / unit).std() * unit))
+    labels = (MISSING, *column.labels)
+    counts = np.bincount(column.values + 1)
+    seen = np.flatnonzero(counts)
+    kept = np.sort(seen[np.argsort(-counts[seen], kind="stable")[:most]])
+    if len(seen) > most:
+        notes.append(
+            f"Column {quote(name)} has {len(seen):,} categories. The {most} commonest (data.max_categories) "
+            f"cover {counts[kept].sum() / counts.sum():.0%} of the training rows; the rest become zeros."
+        )
+    return Encoding(categories=tuple(labels[code] for code in kept))
+
+
+def _places(column: Column, encoding: Encoding) -> Ints:
+    """For each row, its category's place in the encoding, or -1. Case and spacing may differ."""
+    labels = (MISSING, *column.labels)
+    known = {label: code for code, label in enumerate(labels)}
+    places = np.full(len(labels), -1)
+    for loosely in (True, False):  # so that the exact spelling wins
+        for place, label in enumerate(map(str, encoding.categories)):
+            if (label not in known) == loosely and (found := match(label, known)) is not None:
+                places[known[found]] = place
+    return places[column.values + 1]
+
+
+def _report_unlisted(name: str, column: Column, encoding: Encoding, notes: list[str]) -> None:
+    codes = column.values[_places(column, encoding) < 0]
+    if len(codes):
+        unlisted = some(column.labels[code] if code >= 0 else MISSING for code in np.unique(codes))
+        notes.append(
+            f"Column {quote(name)}: data.schema does not list {unlisted}, "
+            f"encoded as zeros in {count(len(codes), 'row')}."
+        )
+
+
+def _fill(out: Floats, name: str, column: Column, encoding: Encoding) -> None:
+    if encoding.mean is None or encoding.scale is None:
+        column = column.as_category()
+        hot = _places(column, encoding)
+        if (hot < 0).all():
+            raise InputError(f"data.schema: {quote(name)} holds {some(column.labels)}, and none is listed.")
+        out[np.flatnonzero(hot >= 0), hot[hot >= 0]] = 1
+        return
+    if column.kind == "category":
+        raise InputError(f"data.schema: {quote(name)} is read as categories, so it has no mean or scale.")
+    with np.errstate(over="ignore"):
+        standard = (column.values - encoding.mean) / encoding.scale
+    out[:, 0] = np.nan_to_num(np.clip(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS))
+
+
+def _pooled(fitted: dict[str, Encoding]) -> Iterator[str]:
+    if numeric := [name for name, encoding in fitted.items() if not encoding.categories]:
+        yield f"The mean and standard deviation, over all training rows, of {some(numeric, 20)}."
+    if categorical := [name for name, encoding in fitted.items() if encoding.categories]:
+        yield f"The categories that occur in the training rows, without counts, of {some(categorical, 20)}."

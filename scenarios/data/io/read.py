@@ -1,0 +1,223 @@
+"""Chooses the files that hold the data, and the reader for each."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from wareyard.errors import InputError
+from wareyard.scenarios.data import builtin
+from wareyard.scenarios.data.cells.column import Column
+from wareyard.scenarios.data.generated import clustered_tasks
+from wareyard.scenarios.data.io import images, typed
+from wareyard.scenarios.data.io.combine import combine
+from wareyard.scenarios.data.io.delimited import read_delimited
+from wareyard.scenarios.data.io.locate import locate
+from wareyard.scenarios.data.io.table import Table, column_names
+from wareyard.scenarios.data.io.unpack import ZIP, Allowance, Entry, entries
+from wareyard.scenarios.data.io.workbook import read_workbook
+from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.settings import DataSettings, Reading, listed
+from wareyard.scenarios.data.source import Source
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".npz", ".npy")
+TEXT_SUFFIXES = (".txt", ".dat", ".data")  # tables only in a folder that has no others
+# Forms that would otherwise be mistaken for delimited text, by how they begin.
+REFUSED = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    rb"(?s).{257}ustar": "a tar archive",
+    rb"\s*(\{|\[\s*[\[{])\s*[\"{\d]": "JSON",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML",
+    rb"version https://git-lfs": "a Git LFS pointer to the data",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Piece:
+    """The contents of one file."""
+
+    table: Table
+    pixels: NDArray[Any] | None = None
+    is_test: NDArray[np.bool_] | None = None
+
+
+def read_source(
+    settings: DataSettings, folders: Sequence[Path], seed: int, table: Any, notes: list[str]
+) -> Source:
+    if table is not None:
+        return _from_memory(table, settings, notes)
+    if settings.source == "generated":
+        return clustered_tasks(settings.generated, seed)
+    if settings.source:
+        return builtin.digits() if settings.source == "digits" else builtin.hmr_toy(seed)
+    if not settings.path:
+        raise InputError("Set data.path to a file, a folder or a glob.")
+    paths = list(dict.fromkeys(path for name in listed(settings.path) for path in locate(name, folders)))
+    # With its folder, since it may have been found some way below where the user pointed.
+    notes.append(f"Read {some(('/'.join(path.resolve().parts[-2:]) for path in paths), 2)}.")
+    return _from_paths(paths, settings, notes)
+
+
+def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source:
+    if hasattr(table, "columns"):
+        return _join([Piece(typed.from_frame("the table", table))], None, settings, notes)
+    if not isinstance(table, Mapping) or not table:
+        raise InputError(
+            f"The table is of type {type(table).__name__}. Pass a data frame, a dict of arrays such as "
+            '{"X": X, "y": y}, or a dict with a data frame for each party.'
+        )
+    if all(hasattr(frame, "columns") for frame in table.values()):
+        pieces = [Piece(typed.from_frame(str(party), frame)) for party, frame in table.items()]
+        return _join(pieces, list(map(str, table)), settings, notes)
+    return _join([_from_arrays("the table", typed.as_arrays(table), notes)], None, settings, notes)
+
+
+def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> Source:
+    allowance = Allowance()
+    found = [entry for path in paths for entry in entries(path, allowance)]
+    if idx := [entry for entry in found if images.IDX_IMAGES.search(entry.name)]:
+        beside = [
+            path for file in paths if file.is_file() for path in file.parent.glob("*labels?idx1-ubyte*")
+        ]
+        found += [entry for path in beside for entry in entries(path, allowance)]
+        pieces = [_from_arrays(entry.name, images.read_idx(entry, found), notes) for entry in _once(idx)]
+        return _join(pieces, None, settings, notes)
+    if pictures := images.pictures_among(found, notes):
+        return _from_pictures(pictures, settings, notes)
+    chosen = sorted(_tables_among(found, len(paths) == 1, notes), key=_natural_order)
+    about_files: list[str] = []
+    pieces = [_read_file(entry, settings.read, about_files) for entry in chosen]
+    notes += _condensed(about_files, [entry.name for entry in chosen])
+    return _join(
+        pieces, _party_names([(*e.origin, *e.bare.with_suffix("").parts) for e in chosen]), settings, notes
+    )
+
+
+def _from_pictures(files: list[Entry], settings: DataSettings, notes: list[str]) -> Source:
+    arrays, kept = images.read_image_files(files, settings.images.size, notes)
+    source = _join([_from_arrays("the images", arrays, notes)], None, settings, notes)
+    origins = {origin: code for code, origin in enumerate(dict.fromkeys(entry.origin for entry in kept))}
+    if len(origins) == 1:
+        return source
+    codes = np.array([origins[entry.origin] for entry in kept])
+    return dataclasses.replace(source, files=Column("category", codes, tuple(_party_names(list(origins)))))
+
+
+def _natural_order(entry: Entry) -> list[str]:
+    """Puts part2 before part10, whatever the case."""
+    parts = (*entry.origin, *entry.bare.with_suffix("").parts)
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in parts]
+
+
+def _once(found: list[Entry]) -> list[Entry]:
+    """A file that lies beside its own compressed copy counts once."""
+    return list({(entry.origin, entry.bare): entry for entry in found}.values())
+
+
+def _tables_among(found: list[Entry], alone: bool, notes: list[str]) -> list[Entry]:
+    if len(found) == 1 and alone:
+        return found
+    for suffixes in (TABLE_SUFFIXES, TEXT_SUFFIXES, None if not any(e.origin for e in found) else ()):
+        chosen = [entry for entry in found if suffixes is None or entry.bare.suffix.lower() in suffixes]
+        if chosen:
+            taken = set(chosen)
+            if ignored := [entry.name for entry in found if entry not in taken]:
+                notes.append(f"Ignored {count(len(ignored), 'file')} of other kinds: {some(ignored)}.")
+            return _once(chosen)
+    raise InputError(
+        f"data.path holds no table and no images, only {some(e.name for e in found) or 'folders'}."
+    )
+
+
+def _party_names(paths: list[tuple[str, ...]]) -> list[str]:
+    """As much of the end of each path as tells them apart."""
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = ["/".join(path[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            return names
+    twin = next(path[-1] for path in paths if paths.count(path) > 1)
+    raise InputError(
+        f"data.path matches {quote(twin)} in two formats, which may be one table. Narrow it to one."
+    )
+
+
+def _condensed(notes: list[str], names: list[str]) -> list[str]:
+    """Says once what holds for several files."""
+    quoted = set(map(quote, names))
+    said: dict[str, list[str]] = {}
+    for note in notes:
+        start = re.match(r"""('[^']*'|"[^"]*")""", note)
+        said.setdefault(note[start.end() :] if start and start[0] in quoted else note, []).append(note)
+    return [
+        same[0] if len(set(same)) == 1 else f"Each of {len(same)} files{rest}" for rest, same in said.items()
+    ]
+
+
+def _read_file(entry: Entry, reading: Reading, notes: list[str]) -> Piece:
+    name, data = entry.name, entry.read()
+    if data.startswith(b"PAR1"):
+        return Piece(typed.read_parquet(name, data, entry.allowance, notes))
+    if data.startswith(b"\x93NUMPY"):
+        return _from_arrays(name, {"X": typed.read_npy(name, data)}, notes)
+    if data.startswith(ZIP):
+        archive = entry.allowance.open_zip(name, data)
+        if all(member.endswith(".npy") for member in archive.namelist()):
+            return _from_arrays(name, typed.read_npz(archive), notes)
+        if "xl/workbook.xml" in archive.namelist():
+            return Piece(read_workbook(name, archive, reading, notes))
+    for start, form in (REFUSED | {ZIP: "neither xlsx nor npz, nor named .zip"}).items():
+        if re.match(start, data[:1000]):
+            raise InputError(f"{quote(name)} is {form}. wareyard reads CSV, Parquet, xlsx and npz.")
+    return Piece(read_delimited(name, data, reading, notes))
+
+
+def _from_arrays(name: str, arrays: typed.Arrays, notes: list[str]) -> Piece:
+    stacks = [key for key, array in arrays.items() if array.ndim > 2]
+    if len(stacks) > 1:
+        raise InputError(f"{quote(name)} holds several arrays of images: {some(stacks)}. Keep one.")
+    pixels = images.as_pixels(name, arrays.pop(stacks[0])) if stacks else None
+    is_test = arrays.pop("is_test", None)
+    table = typed.from_arrays(name, arrays, notes)
+    if pixels is not None and len(pixels) != len(table):
+        raise InputError(f"{quote(name)} has {len(pixels):,} images and {len(table):,} labels.")
+    if is_test is not None and (is_test.shape != (len(table),) or not np.isin(is_test, (0, 1)).all()):
+        raise InputError(f"In {quote(name)}, is_test must hold true or false for each row.")
+    return Piece(table, pixels, None if is_test is None else np.asarray(is_test, bool))
+
+
+def _join(pieces: list[Piece], parties: list[str] | None, settings: DataSettings, notes: list[str]) -> Source:
+    sizes = [len(piece.table) for piece in pieces]
+    if not any(sizes):
+        raise InputError(f"{quote(pieces[0].table.name)} is empty, or has no rows below its header.")
+    if empty := [piece.table.name for piece in pieces if not len(piece.table)]:
+        notes.append(f"Ignored {count(len(empty), 'file')} with no rows: {some(empty)}.")
+    files = None
+    if parties and len(parties) > 1:
+        files = Column("category", np.repeat(np.arange(len(sizes)), sizes), tuple(column_names(parties)))
+    pieces = [piece for piece in pieces if len(piece.table)]
+    shapes = {None if piece.pixels is None else piece.pixels.shape[1:] for piece in pieces}
+    if len(shapes) > 1:
+        names = some(piece.table.name for piece in pieces)
+        raise InputError(
+            f"{names} hold images of different shapes, or mix images and tables. Narrow data.path."
+        )
+    stacks = [piece.pixels for piece in pieces if piece.pixels is not None]
+    marks = [piece.is_test for piece in pieces if piece.is_test is not None]
+    target = next(
+        (name for name in ("label", "labels", "y") if stacks and name in pieces[0].table.columns), None
+    )
+    columns = combine(
+        [piece.table for piece in pieces],
+        msgspec.structs.replace(settings, target=settings.target or target),
+        notes,
+    )
+    is_test = np.concatenate(marks) if len(marks) == len(pieces) else None
+    if not stacks:
+        return Source(columns, target, files, is_test)
+    pixels = np.concatenate(stacks) if len(stacks) > 1 else stacks[0]
+    return Source(columns, target, files, is_test, pixels, images.full_intensity(pixels))

@@ -1,0 +1,1 @@
+"""Which party gets which rows."""

@@ -1,0 +1,1 @@
+"""An HMR run: its protocols, its cast and its scorer."""

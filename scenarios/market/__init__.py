@@ -1,0 +1,1 @@
+"""A market's run: its protocols, its cast and its scorer."""

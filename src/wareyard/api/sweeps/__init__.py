@@ -1,0 +1,1 @@
+"""Many runs from one scenario. `sweep` is the way in."""

@@ -1,0 +1,75 @@
+"""A sweep's folder. A cell is written elsewhere and then moved, so it is there whole or not at all."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from wareyard import __version__
+from wareyard.api.output import check_output, claim_output
+from wareyard.api.sweeps.cells import Cell
+from wareyard.errors import InputError
+from wareyard.folders import RunFolder, read_json, write_json
+
+SWEEP_FORMAT = 1
+_MANIFEST, _LOCK = "sweep.json", ".lock"
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.csv"
+
+    @property
+    def unfinished(self) -> Path:
+        return self.path / "cells" / "unfinished"
+
+    def cell(self, cell: Cell) -> RunFolder:
+        return RunFolder(self.path / "cells" / cell.name)
+
+    def check(self, cells: Sequence[Cell]) -> None:
+        """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
+
+        Another release's sweep is reported on again, but none of its cells is run.
+        """
+        if not (self.path / _MANIFEST).is_file():
+            check_output(self.path)
+            return
+        manifest = read_json(self.path / _MANIFEST, SWEEP_FORMAT)
+        finished = all(self.cell(cell).summary.exists() for cell in cells)
+        if manifest.get("version") != __version__ and not finished:
+            raise InputError(
+                f"{self.path} was begun by wareyard {manifest.get('version')}, whose results may differ from "
+                "this release's. Choose another folder."
+            )
+        if not set(manifest.get("cells", ())) <= {cell.name for cell in cells}:
+            raise InputError(
+                f"{self.path} holds another sweep, which is never overwritten. To resume it, give the same "
+                "scenario and settings; values and seeds may be added. Or choose another folder."
+            )
+
+    @contextmanager
+    def begun(self, cells: Sequence[Cell]) -> Iterator[None]:
+        """Holds the folder against a second sweep, and clears what an interrupted one left half done."""
+        manifest = {"format": SWEEP_FORMAT, "version": __version__, "cells": [cell.name for cell in cells]}
+        if not (self.path / _MANIFEST).exists():  # It comes first: it marks the folder as a sweep's.
+            write_json(claim_output(self.path, "") / _MANIFEST, manifest)
+        try:
+            held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"Another sweep is running in {self.path}.") from None
+        with held:
+            begun_by = read_json(self.path / _MANIFEST, SWEEP_FORMAT)["version"]
+            write_json(self.path / _MANIFEST, manifest | {"version": begun_by})
+            shutil.rmtree(self.unfinished, ignore_errors=True)
+            self.unfinished.mkdir(parents=True, exist_ok=True)
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.unfinished, ignore_errors=True)

@@ -1,0 +1,139 @@
+"""A sweep, from a scenario and the keys to vary to results.csv and its report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wareyard.api.run import make_study
+from wareyard.api.sweeps.cells import Cell, make_cells
+from wareyard.api.sweeps.folder import SweepFolder
+from wareyard.api.sweeps.table import make_table
+from wareyard.api.sweeps.workers import Worker, run_cells
+from wareyard.errors import InputError, RunError
+from wareyard.folders import SUMMARY_FORMAT, read_json
+from wareyard.progress import Progress, shown
+from wareyard.report.sweep import write_sweep_report
+from wareyard.report.toolkit.spreadsheet import write_csv
+from wareyard.runtime.backend import check_backend, open_backend
+from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.config.loading import ScenarioSource, StoredPlan
+from wareyard.scenarios.plugins.study import read_plugins
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def sweep(
+    scenario: ScenarioSource,
+    *,
+    out: str | Path,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int = 1,
+    data: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    compare: bool = False,
+    audit: bool = False,
+    backend: str = "ray",
+    workers: int | None = None,
+    progress: bool = True,
+) -> "pandas.DataFrame":
+    """Run the scenario for each combination of the values in `vary`, with `seeds` seeds counted from its own.
+
+    Returns the table that is written to `out`/results.csv, with a row for each run. A run that fails has the
+    status "failed" and its reason, and does not stop the others. Calling again with the same `out` does only
+    what is missing. `audit` audits each run, and adds the figures. The other arguments are those of `run`.
+
+    Raises `InputError`, before anything is started or written, if the input is wrong.
+    """
+    check_backend(backend, workers)
+    cells = make_cells(scenario, vary or {}, seeds, data, settings or {}, compare)
+    folder = SweepFolder(Path(out).expanduser().resolve())
+    folder.check(cells)
+    with single_threaded(), shown(progress) as shower:
+        shower.stage("Reading the data")
+        _check_data(cells, folder)
+        try:
+            with folder.begun(cells):
+                failures = _finish(cells, folder, audit, backend, workers, shower)
+                rows = make_table(cells, folder, failures, audit)
+                write_csv(folder.results, list(rows[0]), [list(row.values()) for row in rows])
+                shower.stage("Writing the report")
+                keys = [key for key in cells[0].values if key != "seed"]
+                write_sweep_report(folder.path, cells[0].plan.name, keys, rows, compare)
+        except OSError as error:
+            raise RunError(f"The sweep in {folder.path} stopped: {error}") from error
+
+    import pandas
+
+    return pandas.DataFrame(rows)
+
+
+def _check_data(cells: Sequence[Cell], folder: SweepFolder) -> None:
+    """Finished cells must have read today's data. If none is finished, at least one must be able to start."""
+    finished = {cell.data_key: cell for cell in cells if folder.cell(cell).summary.exists()}
+    for cell in finished.values():
+        if StoredPlan.read(folder.cell(cell)).fingerprint != cell.plan.load_data().fingerprint:
+            raise InputError(
+                f"The data has changed since the sweep in {folder.path} began. Choose another folder."
+            )
+    for cell in cells:
+        if folder.cell(cell).summary.exists():
+            _check_plugins(cell, folder)
+    if finished:
+        return
+    worker, errors, unreadable = Worker(), [], set()
+    for cell in sorted(cells, key=lambda cell: cell.plan.scenario.seed):
+        if cell.data_key in unreadable:
+            continue
+        try:
+            unreadable.add(cell.data_key)
+            dataset = worker.dataset(cell)
+            unreadable.remove(cell.data_key)
+            make_study(cell.plan, dataset, cell.compare)
+            return
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _check_plugins(cell: Cell, folder: SweepFolder) -> None:
+    for key, plugin in read_plugins(cell.plan.scenario, cell.plan.folders[-1]).items():
+        if read_json(folder.cell(cell).summary, SUMMARY_FORMAT)["plugins"][key]["sha256"] != plugin.sha256:
+            raise InputError(
+                f"{plugin} has changed since the sweep in {folder.path} began. Choose another folder."
+            )
+
+
+def _finish(
+    cells: Sequence[Cell],
+    folder: SweepFolder,
+    audit: bool,
+    backend: str,
+    workers: int | None,
+    shower: Progress,
+) -> dict[str, str]:
+    """Runs the cells that are not done, and returns the reasons of those that failed, by name."""
+    pending = [
+        cell
+        for cell in cells
+        if not (folder.cell(cell).audit if audit else folder.cell(cell).summary).exists()
+    ]
+    if len(pending) < len(cells):
+        shower.note(f"{len(cells) - len(pending):,} of {len(cells):,} cells are already done.")
+    failures: dict[str, str] = {}
+    if not pending:
+        return failures
+    if backend == "ray":
+        shower.stage("Starting Ray")
+    with (
+        open_backend(backend, workers) as opened,
+        closing(run_cells(opened, pending, folder, audit)) as ended,
+    ):
+        shower.stage("Running the cells", len(pending))
+        for cell, failure in ended:
+            shower.advance()
+            if failure is not None:
+                failures[cell.name] = failure
+                shower.note(f"  {cell.label} failed: {failure}")
+    return failures

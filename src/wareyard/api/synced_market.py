@@ -1,0 +1,132 @@
+"""Keeps the state machine behind `wareyard.Market` and its file in step, whoever else writes to that file."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from wareyard.errors import InputError, RunError
+from wareyard.market.market import Market
+from wareyard.market.registry.changes import Change
+from wareyard.market.settings import MarketSettings
+from wareyard.market.state import Stock
+from wareyard.market.storage.database import Heading, Store
+from wareyard.methods.rkme.specification import MAX_POINTS, SpecificationSettings
+from wareyard.protocol.messages.terms import Terms
+from wareyard.scenarios.market.saved import open_store
+
+# One for all markets: they share this process's memos and its limit on numerical threads.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class MarketState:
+    def __init__(self, heading: Heading) -> None:
+        self._store: Store | None = None
+        self._revision: int | None = None  # the store's, if memory is known to match it
+        self._kept: list[Change] = []
+        self._start(heading)
+
+    @property
+    def stock(self) -> Stock:
+        return self.party.stock
+
+    def terms(self, heading: Heading) -> Terms:
+        classes = None if heading.classes is None else len(heading.classes)
+        size, models = SpecificationSettings(MAX_POINTS), MarketSettings().models
+        return Terms(heading.columns, classes, heading.gamma or 1.0, size, models=models)
+
+    def agree(self, heading: Heading) -> None:
+        """Take the columns and the kernel of the first specification."""
+        if heading != self.heading:
+            self._start(heading)
+
+    def keep(self, changes: Iterable[Change]) -> None:
+        self._kept += changes
+
+    def open(self, path: Path) -> None:
+        """A run's market is that run's record, so it is read and left as it is."""
+        store = open_store(path)
+        try:
+            with store.transaction(writing=False):
+                self._read(store)
+        finally:
+            if path.is_dir() or self._revision is None:
+                store.close()
+        self._store = None if path.is_dir() else store
+
+    def save(self, path: Path) -> None:
+        with self.current():
+            heading = replace(self.heading, classes=_plain(self.heading.classes))
+            try:
+                store = Store.create(path, heading, self.stock.contents())
+                self._take()
+            except FileExistsError:
+                raise InputError(f"{path} already exists, and is never overwritten.") from None
+            except OSError as error:
+                raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
+        self.close()
+        self._store, self._revision = store, store.revision
+
+    def close(self) -> None:
+        if self._store:
+            self._store.close()
+        self._store = None
+
+    @contextmanager
+    def current(self, changing: bool = False) -> Iterator[None]:
+        """Memory holds all that the file does, and what the block changes is in the file when it ends.
+
+        A file that cannot be written still serves a block that is not `changing` the market's contents.
+        """
+        with _ONE_AT_A_TIME:
+            if self._store is None:
+                yield
+                self._take()
+            else:
+                yield from self._in_step_with(self._store, changing)
+
+    def _in_step_with(self, store: Store, changing: bool) -> Iterator[None]:
+        writing = changing or all(os.access(each, os.W_OK) for each in (store.path, store.path.parent))
+        try:
+            with store.transaction(writing):
+                if store.revision != self._revision:
+                    self._read(store)
+                heading, revision, self._revision = self.heading, self._revision, None
+                try:
+                    yield
+                except InputError:  # A refusal changes nothing.
+                    self._revision = revision
+                    raise
+                if writing:  # Otherwise the changes wait, since later ones will build on them.
+                    plain = replace(self.heading, classes=_plain(heading.classes))
+                    store.write(self._take(), heading=None if heading == self.heading else plain)
+                revision = store.revision
+            self._revision = revision
+        except OSError as error:
+            raise RunError(f"Nothing was changed, because {store.path} cannot be written: {error}") from None
+
+    def _take(self) -> list[Change]:
+        changes, self._kept = self._kept + self.stock.take_changes(), []
+        return changes
+
+    def _start(self, heading: Heading) -> None:
+        self.heading = heading
+        self.party = Market(self.terms(heading), MarketSettings(branching=heading.branching), heading.seed)
+
+    def _read(self, store: Store) -> None:
+        self._revision, self._kept = None, []
+        self._start(store.heading)
+        for rows in store.paging():
+            self.party.restore(store.page(rows))
+        self._revision = store.revision
+
+
+def _plain(classes: tuple[object, ...] | None) -> tuple[str | bool | int | float, ...] | None:
+    plain = [each.item() if isinstance(each, np.generic) else each for each in classes or ()]
+    if len(kept := tuple(each for each in plain if isinstance(each, str | int | float))) < len(plain):
+        raise InputError("Only a market whose classes are numbers or text can be saved.")
+    return kept or None

@@ -1,0 +1,1 @@
+"""What an observer can learn from what it saw."""

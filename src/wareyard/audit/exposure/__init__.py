@@ -1,0 +1,1 @@
+"""What each observer saw, and whose data it derives from."""

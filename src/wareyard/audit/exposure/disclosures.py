@@ -1,0 +1,140 @@
+"""What messages disclose about one party's rows. Each is examined once, however often it is sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from wareyard.audit.attacks.membership import row_losses
+from wareyard.audit.findings.finding import Payload
+from wareyard.audit.truth import Truth
+from wareyard.base import Floats, Ints
+from wareyard.methods.rkme.specification import Specification
+from wareyard.models.model import Model, ModelError
+from wareyard.protocol.messages.hmr import Triple
+from wareyard.protocol.messages.parts import ModelPart
+
+
+class Copy(NamedTuple):
+    """Rows of `owner`, as positions among its own. Copies that are not `exposed` are only near."""
+
+    owner: str
+    rows: Ints
+    exposed: bool
+
+
+@dataclass(eq=False)
+class Disclosure:
+    """A specification, a party's specifications by class, a model or a triple. A model itself is not kept."""
+
+    owner: str
+    payload: Payload
+    size: int
+    """How much it holds, for ranking things of one payload. For a model, its bytes."""
+    copies: list[Copy] = field(default_factory=list)
+    specifications: tuple[Specification, ...] = ()
+    classes: tuple[int, ...] | None = None
+    """The class of each specification, if there is one for each."""
+    labels: Floats | None = None
+    """For each point, the shares of the classes or the value to expect there."""
+    losses: Floats | None = None
+    """A model's loss on each of its owner's candidates."""
+
+    @property
+    def points(self) -> Floats:
+        return np.concatenate([each.points for each in self.specifications])
+
+    @property
+    def answers(self) -> Floats | None:
+        """The one label that each point carries or implies."""
+        if self.classes is not None:
+            return np.repeat(np.array(self.classes, float), [len(s.points) for s in self.specifications])
+        if self.labels is None:
+            return None
+        return self.labels.argmax(axis=1).astype(float) if self.labels.shape[1] > 1 else self.labels[:, 0]
+
+
+class Carried(NamedTuple):
+    """A disclosure, and the bytes that it took up in one message."""
+
+    disclosure: Disclosure
+    bytes: int
+
+
+class Disclosures:
+    """Makes disclosures, and hands back the same one for the same content. Without `truth`, finds no rows."""
+
+    def __init__(self, truth: Truth | None) -> None:
+        self._truth = truth
+        self._made: dict[tuple[object, ...], Disclosure] = {}
+
+    def specifications(
+        self,
+        owner: str,
+        specifications: Sequence[Specification],
+        classes: tuple[int, ...] | None = None,
+        labels: Floats | None = None,
+    ) -> Disclosure:
+        key = (owner, classes, None if labels is None else labels.tobytes(), *specifications)
+        if key not in self._made:
+            made = self._made[key] = Disclosure(
+                owner,
+                "specification",
+                sum(each.points.size for each in specifications),
+                specifications=tuple(specifications),
+                classes=classes,
+                labels=None if labels is None else labels.reshape(len(labels), -1),
+            )
+            if self._truth and self._fits(owner, {each.points.shape[1] for each in specifications}):
+                matches = self._truth.finder(owner).match(made.points)
+                found = (Copy(owner, matches.exact, True), Copy(owner, matches.near, False))
+                made.copies = [copy for copy in found if len(copy.rows)]
+        return self._made[key]
+
+    def model(
+        self, owner: str, part: ModelPart, classes: Sequence[int] | None = None, mixed: bool = False
+    ) -> Disclosure:
+        """`classes` names the first columns of a peer's model. A `mixed` one may hold others' rows."""
+        key = (owner, part.model.digest)
+        if key not in self._made:
+            made = self._made[key] = Disclosure(owner, "model", len(part.data))
+            if self._truth and self._fits(owner, {part.model.inputs}):
+                embedded = self._truth.embedded(owner, part.model.tensors(), mixed)
+                made.copies = [Copy(holder, rows, True) for holder, rows in embedded.items()]
+                if game := self._truth.game(owner):
+                    known = range(self._truth.classes) if self._truth.classes else None
+                    made.losses = losses_of(
+                        part.model, game.candidates.X, game.candidates.y, classes or known
+                    )
+        return self._made[key]
+
+    def triple(self, sender: str, triple: Triple) -> Disclosure:
+        key = (sender, (triple.x.values + 0.0).tobytes(), triple.y)
+        if key not in self._made:
+            place = self._truth.locate(sender, triple.x.values, triple.y) if self._truth else None
+            made = self._made[key] = Disclosure(
+                place[0] if place else sender, "triple", len(triple.x.packed.data)
+            )
+            if place:
+                made.copies = [Copy(place[0], np.array([place[1]]), True)]
+        return self._made[key]
+
+    def _fits(self, owner: str, widths: set[int]) -> bool:
+        return (
+            self._truth is not None
+            and owner in self._truth.rows
+            and widths == {len(self._truth.schema.columns)}
+        )
+
+
+def losses_of(model: Model, X: Floats, y: Ints | Floats, classes: Sequence[int] | None) -> Floats | None:
+    """A column beyond `classes` is a peer's reserved class. None if the model fails on these rows."""
+    if classes is not None and model.outputs - len(classes) not in (0, 1):
+        return None
+    try:
+        scores = model.scores(X)
+    except ModelError:
+        return None
+    columns = None if classes is None else [*classes, -1][: model.outputs]
+    return row_losses(scores, y, columns).astype(np.float32)

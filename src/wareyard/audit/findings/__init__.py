@@ -1,0 +1,1 @@
+"""From attacks to findings with intervals, and the policy's verdict on them."""

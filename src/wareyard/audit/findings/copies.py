@@ -1,0 +1,85 @@
+"""Findings about copies of rows. They cover all that anyone in a role saw, since one sighting is enough."""
+
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from wareyard.audit.exposure.disclosures import Disclosure
+from wareyard.audit.exposure.observation import Observation, Observer
+from wareyard.audit.findings.finding import NO_CONTROLS, Finding, cite
+from wareyard.audit.findings.statistics import Scored, closeness_test
+from wareyard.audit.truth import Truth
+from wareyard.base import stream
+from wareyard.methods.privacy.copies import NEAR, RowFinder
+
+
+class CopyFindings:
+    def __init__(self, observation: Observation, truth: Truth, seed: int) -> None:
+        self._observation, self._truth, self._seed = observation, truth, seed
+        self._ratios = cache(self._measure)
+
+    def finding(self, base: Finding, observer: Observer) -> Finding:
+        """A row in a triple or a model is a leak outright."""
+        carriers: defaultdict[Disclosure, list[int]] = defaultdict(list)
+        for view in self._observation.views_of(observer, base.lane):
+            for seen, sighting in view.items():
+                if seen.payload == base.payload and self._observation.roster.role(seen.owner) == base.about:
+                    carriers[seen].append(sighting.number)
+        exposed: set[tuple[str, int]] = set()
+        near: set[tuple[str, int]] = set()
+        for copy in (copy for seen in carriers for copy in seen.copies):
+            if not (observer.together and copy.owner in observer.parties):
+                (exposed if copy.exposed else near).update((copy.owner, row) for row in copy.rows.tolist())
+        finding = replace(
+            base,
+            verdict="leak" if exposed else "not detected",
+            parties=len({seen.owner for seen in carriers}),
+            exact_copies=len(exposed),
+        )
+        if exposed or near:
+            evidence, messages = cite([n for seen, found in carriers.items() if seen.copies for n in found])
+            finding = replace(finding, evidence=evidence, messages=messages)
+        if base.payload != "specification":
+            return finding
+        points = sum(len(seen.points) for seen in carriers)
+        copied = sum(len(copy.rows) for seen in carriers for copy in seen.copies)
+        finding = replace(
+            finding, near_copies=len(near - exposed), points=points, share_of_points=copied / points
+        )
+        return self._against_controls(finding, list(carriers)) if copied else finding
+
+    def _against_controls(self, finding: Finding, carriers: list[Disclosure]) -> Finding:
+        """Points lie among the rows by design, so copies are a leak only if the controls fare better."""
+        by_owner: defaultdict[str, list[Disclosure]] = defaultdict(list)
+        for seen in carriers:
+            by_owner[seen.owner].append(seen)
+        measured = [each for owner, seen in by_owner.items() if (each := self._ratios(owner, tuple(seen)))]
+        if not measured and finding.exact_copies:
+            return finding
+        if not measured:
+            return replace(finding, verdict="inconclusive", note=NO_CONTROLS)
+        controls = Scored.join(measured).controls
+        by_chance = int((controls < NEAR).sum())
+        return replace(
+            finding,
+            p_value=closeness_test(measured, NEAR),
+            verdict="not detected" if by_chance and not finding.exact_copies else "inconclusive",
+            note=f"Chance could explain it: points also copy {by_chance:,} of {len(controls):,} controls.",
+        )
+
+    def _measure(self, owner: str, seen: tuple[Disclosure, ...]) -> Scored | None:
+        """How closely each member and each control is copied, by a point to which it is nearest."""
+        if self._truth.game(owner) is None or (controls := self._truth.controls(owner)) is None:
+            return None
+        members = self._truth.rows[owner]
+        tables = [specification.points for each in seen for specification in each.specifications]
+        if any(table.shape[1] != members.X.shape[1] for table in tables):
+            return None
+        # Shuffled, because of two equal rows the finder names the first.
+        order = stream(self._seed, "audit", "copies").permutation(len(members) + len(controls))
+        matches = RowFinder(np.vstack([members.X, controls.X])[order]).match(np.vstack(tables))
+        ratios = np.full(len(order), np.inf)
+        np.minimum.at(ratios, order[matches.row], matches.ratio)
+        return Scored(ratios[: len(members)], ratios[len(members) :])

@@ -1,0 +1,1 @@
+"""Differential privacy, and the search for copies of rows."""

@@ -1,0 +1,1 @@
+"""Reduced kernel mean embeddings: fitting, comparing and mixing specifications."""

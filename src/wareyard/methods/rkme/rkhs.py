@@ -1,0 +1,154 @@
+"""Inner products and distances between kernel mean embeddings, in batches."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.cache import Recent
+from wareyard.errors import InputError
+from wareyard.methods.rkme.kernel import KernelRows, exponentiate
+from wareyard.methods.rkme.specification import Specification
+
+# Kernel blocks of about this many entries stay in the processor's cache.
+_BLOCK = 1 << 17
+_TILE = 256
+_PRODUCTS: Recent[float] = Recent(100_000)
+_ROWS: Recent[dict[bytes, float]] = Recent(1024)
+_ROW_LENGTH = 256
+
+
+def mismatch(one: Specification, other: Specification) -> str | None:
+    """Why the two cannot be compared, if they cannot."""
+    if one.gamma != other.gamma:
+        return f"their kernels differ (gamma {one.gamma:g} and {other.gamma:g})"
+    if one.points.shape[1] != other.points.shape[1]:
+        return f"they have {one.points.shape[1]} and {other.points.shape[1]} columns"
+    if one.columns and other.columns and one.columns != other.columns:
+        return "their columns differ in name or order"
+    return None
+
+
+def require_comparable(specifications: Sequence[Specification]) -> None:
+    """Refuse a mix of kernels or columns, whose distances would mean nothing."""
+    named = next((each for each in specifications if each.columns), None)
+    for each in specifications:
+        if reason := mismatch(named or specifications[0], each):
+            raise InputError(f"These specifications cannot be compared: {reason}.")
+
+
+def empirical(X: Floats, gamma: float) -> Specification:
+    """The rows' own embedding, with every row a point. It is for use at home, and must never be sent."""
+    return Specification(X, np.full(len(X), 1 / len(X)), gamma)
+
+
+def inner_products(left: Sequence[Specification], right: Sequence[Specification]) -> Floats:
+    """⟨μᵢ, μⱼ⟩, of shape (left, right)."""
+    require_comparable([*left, *right])
+    products = np.zeros((len(left), len(right)))
+    if products.size:
+        stack = _Stack(right)
+        for row, specification in enumerate(left):
+            products[row] = stack.products(specification, 0)
+    return products
+
+
+def gram(specifications: Sequence[Specification]) -> Floats:
+    """`inner_products` of a list with itself, exactly symmetric and at half the cost."""
+    require_comparable(specifications)
+    products = np.zeros((len(specifications), len(specifications)))
+    if products.size:
+        stack = _Stack(specifications)
+        for row, specification in enumerate(specifications):
+            products[row, row:] = products[row:, row] = stack.products(specification, row)
+    return products
+
+
+def inner_product(one: Specification, other: Specification) -> float:
+    """⟨μ, μ′⟩ for one pair, remembered: most users are sent the same anchors."""
+    first, second = (one, other) if one.digest <= other.digest else (other, one)
+    return _PRODUCTS.get(first.digest + second.digest, lambda: _product(first, second))
+
+
+def gram_row(one: Specification, others: Sequence[Specification]) -> list[float]:
+    """`inner_product` with each of `others`, at one look-up of the memo for them all."""
+    row = _ROWS.get(one.digest, dict)
+    if len(row) > _ROW_LENGTH:
+        row.clear()
+    for other in others:
+        if other.digest not in row:
+            row[other.digest] = inner_product(one, other)
+    return [row[other.digest] for other in others]
+
+
+def squared_norms(specifications: Sequence[Specification]) -> Floats:
+    """‖μ‖² of each."""
+    return np.array([inner_product(each, each) for each in specifications])
+
+
+def rkhs_distances(products: Floats, left_norms: Floats, right_norms: Floats) -> Floats:
+    """ELSI's Eq. 7, the squared distance ‖μᵢ − μⱼ‖², from inner products and squared norms."""
+    return np.maximum(left_norms[:, None] + right_norms - 2 * products, 0)
+
+
+def mmd_squared(one: Specification, other: Specification) -> float:
+    """Eq. 7 for one pair. With `empirical` rows on one side, it is what Eq. 1 minimises."""
+    return max(inner_product(one, one) + inner_product(other, other) - 2 * inner_product(one, other), 0.0)
+
+
+def product_flops(one: Specification, other: Specification) -> int:
+    """What one inner product is charged in virtual time."""
+    return 2 * one.points.size * len(other.points)
+
+
+def densities(X: Floats, specifications: Sequence[Specification]) -> Floats:
+    """μⱼ(x) = Σ β·k(z, x) at each row, of shape (rows, specifications)."""
+    return np.column_stack([_density(each, X) for each in specifications])
+
+
+class _Stack:
+    """The points of many specifications, end to end."""
+
+    def __init__(self, specifications: Sequence[Specification]) -> None:
+        self._points = np.concatenate([each.points for each in specifications])
+        self._weights = np.concatenate([each.weights for each in specifications])
+        self._starts = np.cumsum([0] + [len(each.weights) for each in specifications[:-1]])
+
+    def products(self, specification: Specification, first: int) -> Floats:
+        """Its inner product with each member, from the `first` on."""
+        start = self._starts[first]
+        terms = _density(specification, self._points[start:]) * self._weights[start:]
+        return np.add.reduceat(terms, self._starts[first:] - start)
+
+
+def _product(one: Specification, other: Specification) -> float:
+    if len(one.weights) > _TILE and one.digest == other.digest:
+        return _squared_norm(one)
+    require_comparable([one, other])
+    return float(_density(one, other.points) @ other.weights)
+
+
+def _squared_norm(specification: Specification) -> float:
+    """The kernel matrix is symmetric, so only its tiles on and above the diagonal are computed."""
+    rows = KernelRows(specification.points, specification.gamma)
+    left, right = rows.extended, rows.extend(rows.scaled(specification.points))
+    weights, total = specification.weights.astype(rows.dtype), 0.0
+    tiles = [slice(start, start + _TILE) for start in range(0, len(weights), _TILE)]
+    for one, other in combinations_with_replacement(tiles, 2):
+        tile = float(weights[one] @ exponentiate(left[one] @ right[other].T) @ weights[other])
+        total += tile if one is other else 2 * tile
+    return total
+
+
+def _density(specification: Specification, X: Floats) -> Floats:
+    rows = KernelRows(specification.points, specification.gamma)
+    weights = specification.weights.astype(rows.dtype)
+    return np.concatenate(
+        [weights @ rows.kernel(block) for block in _blocks(X, len(weights))], dtype=np.float64
+    )
+
+
+def _blocks(X: Floats, against: int) -> Iterator[Floats]:
+    step = max(64, _BLOCK // against)
+    return (X[start : start + step] for start in range(0, len(X), step))

@@ -1,0 +1,79 @@
+"""What a user's weights on some anchors say about specifications that it has never seen.
+
+At the optimum w of ELSI's Eq. 11, ⟨μ_user, aᵢ⟩ − (Gw)ᵢ is the same for every anchor aᵢ with wᵢ > 0, and
+no larger for the others. Put a candidate in the user's place, and see how far it is from meeting these
+conditions. The market knows its own products with the anchors, so the anchors need not resemble anything.
+"""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.methods.rkme.kernel import gaussian
+from wareyard.methods.rkme.simplex import shortest_mixture
+from wareyard.methods.rkme.specification import Specification
+
+_RIDGE = 1e-4
+_PASSES = 3
+# A smaller share of the decoded mixture is taken for the noise of the user's sample.
+SLIGHT = 0.03
+
+
+def sketch_products(candidates: Sequence[Specification], anchors: Sequence[Specification]) -> Floats:
+    """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points."""
+    (left, left_weights), (right, right_weights) = _stacked(anchors), _stacked(candidates)
+    kernel = gaussian(left, right, anchors[0].gamma)
+    kernel *= right_weights.astype(kernel.dtype)
+    by_candidate = np.add.reduceat(kernel, _starts(candidates), axis=1).astype(np.float64)
+    return np.add.reduceat(by_candidate * left_weights[:, None], _starts(anchors)).T
+
+
+class Decoding:
+    """`products` is ⟨μ_c, aᵢ⟩ of shape (candidates, anchors), `gram` is G, and `weights` is w."""
+
+    def __init__(self, products: Floats, gram: Floats, weights: Floats) -> None:
+        active = weights > 0
+        residuals = products - (gram @ weights).astype(products.dtype)
+        residuals -= residuals[:, active].mean(axis=1, keepdims=True)
+        self._equal, self._at_most = residuals[:, active], residuals[:, ~active]
+
+    def misfits(self) -> Floats:
+        """For each candidate: zero if it would have given this very reply."""
+        return (self._equal**2).sum(axis=1) + (np.maximum(self._at_most, 0) ** 2).sum(axis=1)
+
+    def mixture(self) -> Floats:
+        """The mixture of candidates with the least misfit. Residuals are linear in it, so this is a QP.
+
+        An inequality joins the equalities once a solution breaks it.
+        """
+        binding = np.zeros(self._at_most.shape[1], bool)
+        for _ in range(_PASSES):
+            residuals = np.hstack([self._equal, self._at_most[:, binding]])
+            squares = (residuals**2).sum(axis=1)
+            shares = shortest_mixture(
+                residuals, _RIDGE * float(np.median(squares)) + 1e-9 * squares.max() or 1.0
+            )
+            broken = (shares @ self._at_most > 0) & ~binding
+            if not broken.any():
+                break
+            binding |= broken
+        return shares
+
+
+def ranking(misfits: Floats, mixture: Floats) -> list[int]:
+    """Candidates, likeliest first. It takes turns, since the user may be like one of them or mix several."""
+    alone = np.argsort(misfits, kind="stable").tolist()
+    mixed = [each for each in np.argsort(-mixture, kind="stable").tolist() if mixture[each] > SLIGHT]
+    turns = (each for pair in zip_longest(alone, mixed) for each in pair if each is not None)
+    return list(dict.fromkeys(turns))
+
+
+def _stacked(specifications: Sequence[Specification]) -> tuple[Floats, Floats]:
+    points = np.vstack([each.points for each in specifications])
+    return points, np.concatenate([each.weights for each in specifications])
+
+
+def _starts(specifications: Sequence[Specification]) -> list[int]:
+    return np.cumsum([0] + [len(each.weights) for each in specifications[:-1]]).tolist()

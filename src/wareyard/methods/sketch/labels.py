@@ -1,0 +1,95 @@
+"""Labels for a specification's points, and how far a model's scores are from them."""
+
+import numpy as np
+
+from wareyard.base import Floats, Ints
+from wareyard.methods.rkme.kernel import gaussian, squared_distances
+
+_PENALTIES = np.logspace(-2, 4, 13)
+# The trend needs no more than this many rows, and this many bumps, however large the part is.
+_TREND_ROWS = 4000
+_BUMPS = 128
+_BUMP_HEIGHT = 3.0
+_WIDE = 512
+# A cell of this many rows corrects half of its mean residual.
+_PRIOR_ROWS = 10
+
+
+def label_points(points: Floats, X: Floats, y: Floats | Ints, classes: int | None) -> Floats:
+    """What y is expected to be at each point: a row of class shares, or one value.
+
+    It is a smooth trend's value at the point, corrected by the trend's mean residual in the point's cell,
+    the rows to which it is nearest. The cell's mean label would do only if y were linear there and the point
+    at its centre. A small cell corrects less, or models that memorised its rows would look best.
+    """
+    targets = np.asarray(y, np.float64)[:, None] if classes is None else np.eye(classes)[np.asarray(y, int)]
+    trend = _Trend(points, X, targets)
+    sums, members = np.zeros((len(points), targets.shape[1])), np.zeros((len(points), 1))
+    for start in range(0, len(X), _TREND_ROWS):
+        rows = slice(start, start + _TREND_ROWS)
+        cells = squared_distances(X[rows], points).argmin(axis=1)
+        np.add.at(sums, cells, targets[rows] - trend(X[rows]))
+        np.add.at(members, cells, 1)
+    labels = trend(points) + sums / (members + _PRIOR_ROWS)
+    if classes is None:
+        return labels
+    labels = np.maximum(labels, 0)
+    return labels / labels.sum(axis=1, keepdims=True)
+
+
+def as_labels(scores: Floats, classifying: bool) -> Floats:
+    """A model's scores in the form of labels. Class scores that are not shares are taken for logits."""
+    scores = scores.astype(np.float64)
+    if not classifying or (scores.min() > -1e-3 and np.abs(scores.sum(axis=1) - 1).max() < 1e-2):
+        return scores
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def squared_errors(answers: Floats, labels: Floats) -> Floats:
+    """At each point. For classes it is the Brier score, which tells models apart that an error rate ties."""
+    return ((answers - labels) ** 2).sum(axis=-1)
+
+
+def label_variance(labels: Floats, weights: Floats) -> float:
+    """The mean squared error of the best constant answer."""
+    return float(weights @ squared_errors(weights @ labels, labels))
+
+
+class _Trend:
+    """A ridge regression on the columns and on Gaussian bumps at the points."""
+
+    def __init__(self, points: Floats, X: Floats, targets: Floats) -> None:
+        sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
+        X, targets = X[sample].astype(np.float64), targets[sample]
+        self._centres = points[:: 1 + (len(points) - 1) // _BUMPS]
+        self._gamma = 0.5 / (float(X.var(axis=0).sum()) or 1.0)
+        features = self._features(X)
+        self._origin, self._level = features.mean(axis=0), targets.mean(axis=0)
+        self._coefficients = _ridge(features - self._origin, targets - self._level)
+
+    def __call__(self, X: Floats) -> Floats:
+        return self._level + (self._features(X) - self._origin) @ self._coefficients
+
+    def _features(self, X: Floats) -> Floats:
+        return np.hstack([X, _BUMP_HEIGHT * gaussian(X, self._centres, self._gamma)], dtype=np.float64)
+
+
+def _ridge(features: Floats, targets: Floats) -> Floats:
+    """Coefficients at the penalty that generalised cross-validation prefers (Golub et al., 1979)."""
+    spectrum, axes = _principal_axes(features)
+    projected = axes.T @ (features.T @ targets)
+    shrunk = spectrum + _PENALTIES[:, None]
+    explained = ((2 * shrunk - spectrum) / shrunk**2) @ (projected**2).sum(axis=1)
+    left = np.maximum(len(features) - 1 - (spectrum / shrunk).sum(axis=1), 1e-6)
+    best = np.argmin(np.maximum((targets**2).sum() - explained, 0) / left**2)
+    return axes @ (projected / shrunk[best][:, None])
+
+
+def _principal_axes(features: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and eigenvectors of FᵀF. With very many columns, only those that the rows span."""
+    if features.shape[1] > max(len(features), _WIDE):
+        _, lengths, axes = np.linalg.svd(features, full_matrices=False)
+        return lengths**2, axes.T
+    spectrum, axes = np.linalg.eigh(features.T @ features)
+    return np.maximum(spectrum, 0), axes

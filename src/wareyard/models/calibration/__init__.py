@@ -1,0 +1,1 @@
+"""How an HMR peer's model learns again."""

@@ -1,0 +1,165 @@
+"""A peer's local model, and how it learns again once it has heard of other peers' classes.
+
+Labels here are local: the peer's own classes count from 0, and the next number is the reserved class, which
+stands for every other. Its score is the model's last column, and the max-model predictor leaves it out.
+"""
+
+import importlib.util
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from wareyard.base import Floats, Ints
+from wareyard.errors import InputError
+from wareyard.models.model import Model
+from wareyard.models.training import learners
+from wareyard.models.training.learners import Estimator, Kind, Learner, Network, imported
+
+Width = Annotated[int, Meta(ge=1, le=2048)]
+Lesson: TypeAlias = Callable[[], tuple[Floats, Ints]]  # the rows and local labels of one epoch
+
+# Enough for five-fold cross-validation inside an estimator, after a tenth is held out to stop early.
+_FEWEST_COPIES = 10
+
+
+class _Torch(Kind, frozen=True, kw_only=True):
+    epochs: Annotated[int, Meta(ge=1, le=10_000)] = 30
+    rate: Annotated[float, Meta(gt=0, le=1)] = 0.005
+
+    def check(self) -> None:
+        """Kept apart from parsing, so that reading a stored scenario needs no PyTorch and runs no code."""
+        if importlib.util.find_spec("torch") is None:
+            raise InputError(f"the learner {self.kind!r} needs PyTorch: pip install 'wareyard[torch]'")
+
+
+class CNN(_Torch, frozen=True, tag="cnn"):
+    """Blocks of convolution, pooling and batch normalisation, then dense layers."""
+
+    channels: Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)] = (16, 32, 64)
+    kernel: Literal[3, 5, 7] = 3  # of the first block
+    hidden: Annotated[tuple[Width, ...], Meta(max_length=4)] = ()
+    distortion: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
+
+
+class Torch(_Torch, frozen=True, tag="torch"):
+    """A user's network: `path(inputs, outputs, **params)` makes a module whose last layer is linear."""
+
+    path: str
+    params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
+
+    def check(self) -> None:
+        super().check()
+        imported(self.path)
+
+
+PeerLearner: TypeAlias = Learner | CNN | Torch
+PeerLearnerName: TypeAlias = Literal[learners.Name, "cnn"]
+
+
+class Calibrator(Protocol):
+    """A learner together with what it has learned so far. `copy.deepcopy` gives an independent one."""
+
+    epochs: int  # of the first training
+
+    def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
+        """Trains on, and returns the model and the flops. `outputs` grows once, by the reserved class."""
+        ...
+
+
+@dataclass(frozen=True)
+class Custom:
+    """A calibrator that a plug-in supplies. No scenario can name it as a learner."""
+
+    make: Callable[[], Calibrator]
+    kind = "custom"
+
+
+def resolve(learner: str | PeerLearner) -> PeerLearner:
+    if isinstance(learner, CNN | Torch):
+        return learner
+    return CNN() if learner == "cnn" else learners.resolve(learner)
+
+
+def check_learner(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> None:
+    """Refuses a learner that could not take part, before anything is trained."""
+    if isinstance(learner, CNN | Torch):
+        learner.check()
+    if isinstance(learner, CNN) and image_shape is None:
+        raise InputError(
+            "The learner 'cnn' needs images, and these rows are not (or are principal components)."
+        )
+    if isinstance(learner, Estimator) and not hasattr(learner.build(0), "predict_proba"):
+        raise InputError(
+            f"{learner.path!r} gives no class probabilities (it has no predict_proba), and HMR compares "
+            "probabilities across peers. Choose another classifier, such as the learner 'svm' or 'linear'."
+        )
+
+
+def calibrator(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> Calibrator:
+    if isinstance(learner, Custom):
+        return learner.make()
+    if isinstance(learner, CNN | Torch):
+        from wareyard.models.calibration.pytorch import TorchNetwork
+
+        return TorchNetwork(learner, image_shape)
+    return DenseNetwork(learner) if isinstance(learner, Network) else Refitted(learner)
+
+
+def training_flops(model: Model, rows: int) -> int:
+    """A pass forwards and backwards costs about three passes forwards."""
+    return 3 * model.flops * rows
+
+
+class Refitted:
+    """A learner that cannot go on from where it stopped, and so is fitted afresh each time."""
+
+    epochs = 1
+    _PASSES = 30  # for virtual time only: a fit is charged as this many epochs
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+
+    def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
+        X, y = lesson()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # Such as that a class has very few rows.
+                model = learners.train(self._learner, X, y, outputs, rng)
+        except InputError:
+            # The reserved class starts as one row, which an estimator that cross-validates cannot split.
+            copies = -(-_FEWEST_COPIES // np.bincount(y)[y])
+            model = learners.train(self._learner, X.repeat(copies, axis=0), y.repeat(copies), outputs, rng)
+        return model, training_flops(model, self._PASSES * len(y))
+
+
+class DenseNetwork:
+    """The learner "network", which keeps its weights from one calibration to the next."""
+
+    def __init__(self, settings: Network) -> None:
+        self.epochs = settings.epochs
+        self._settings = settings
+        self._layers: list[tuple[Floats, Floats]] = []
+
+    def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
+        from wareyard.models.graph import dense_model
+        from wareyard.models.training.network import initial_layers, train_layers
+
+        pending = [lesson()]
+        rows, columns = pending[0][0].shape
+
+        def draw() -> tuple[Floats, Floats]:
+            X, y = pending.pop() if pending else lesson()
+            return X, (y[:, None] == np.arange(outputs)).astype(np.float32)
+
+        layers = self._layers or initial_layers([columns, *self._settings.hidden, outputs], rng)
+        weights, biases = layers[-1]
+        if outputs > len(biases):
+            # As in the authors' supplement, the reserved class starts at the mean of the others.
+            layers[-1] = np.column_stack([weights, weights.mean(axis=1)]), np.append(biases, biases.mean())
+        self._layers = train_layers(layers, replace(self._settings, epochs=epochs), draw, True, rng)
+        model = dense_model(self._layers, softmax=True)
+        return model, training_flops(model, epochs * rows)

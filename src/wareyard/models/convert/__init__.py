@@ -1,0 +1,1 @@
+"""From other tools' models to ours, and from ours to smaller or joint ones."""

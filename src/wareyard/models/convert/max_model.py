@@ -1,0 +1,20 @@
+"""HMR's max-model predictor as one ONNX graph, so that whoever receives it holds an ordinary model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wareyard.models.convert.merging import adopt_all
+from wareyard.models.graph import Graph
+from wareyard.models.model import Model
+
+
+def join(parties: Sequence[tuple[Sequence[int], Model]], classes: int) -> Model:
+    """Each party gives its classes and a model whose first columns are their probabilities."""
+    graph = Graph(parties[0][1].inputs)
+    scores = []
+    adopted = adopt_all(graph, [model for _, model in parties])
+    for (own, _), every in zip(parties, adopted, strict=True):
+        kept = graph.op("Gather", every, graph.integers(np.arange(len(own))), axis=1)
+        scores.append(graph.spread(kept, np.array(own), classes))
+    return graph.finish(graph.op("Max", *scores), classes)

@@ -1,0 +1,1 @@
+"""What every page is built from: blocks, charts, tables and text."""

@@ -1,0 +1,29 @@
+"""CSV that a spreadsheet opens as data, never as formulas."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from wareyard.folders import write_whole
+from wareyard.report.toolkit.blocks import Cell
+
+# A spreadsheet that splits on semicolons or tabs starts a new cell after each, quotes or not.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Numbers keep every digit, and missing ones are empty. Text like a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_safe, columns))
+    writer.writerows(map(_safe, row) for row in rows)
+    write_whole(path, text.getvalue().encode(errors="replace"))
+
+
+def _safe(cell: Cell) -> Cell:
+    if isinstance(cell, str):
+        return _FORMULA.sub(r"\1'", cell)
+    return cell if cell is None or math.isfinite(cell) else None

@@ -1,0 +1,98 @@
+"""A sheet to draw on, in the report's one style.
+
+Figures are written as SVG directly: a plotting library would add seconds to every run.
+"""
+
+from collections.abc import Iterable, Sequence
+from xml.etree import ElementTree
+
+from wareyard.report.toolkit.text import printable, shorten
+
+WIDTH = 640
+FONT_SIZE = 12
+INK, MUTED, GRID = "#1c2128", "#68717c", "#e4e7eb"
+# Okabe and Ito's colours, which stay apart for colour-blind readers, then some of Paul Tol's.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#999933", "#882255", "#ddcc77", "#117733", "#555555"),
+)
+# Shapes too, for a paper printed in grey. Each is a path from the point that it marks.
+_MARKS = (
+    "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+    "m-3.5-3.5h7v7h-7z",
+    "m0-5l4.7 8.5h-9.4z",
+    "m0-5l5 5l-5 5l-5-5z",
+    "m0 5l4.7-8.5h-9.4z",
+)
+
+Point = tuple[float, float]
+
+
+def colour(style: int) -> str:
+    return COLOURS[style % len(COLOURS)]
+
+
+def text_width(text: str) -> float:
+    """A generous estimate: the reader's fonts are not known."""
+    return FONT_SIZE * sum(0.58 if ord(char) < 0x2E80 else 1.0 for char in text)
+
+
+class Sheet:
+    def __init__(self, description: str) -> None:
+        self._root = ElementTree.Element(
+            "svg",
+            {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria-label": printable(description)}
+            | {"font-family": "Helvetica, Arial, sans-serif", "font-size": str(FONT_SIZE), "fill": INK},
+        )
+        self.add("rect", width="100%", height="100%", fill="white")
+
+    def add(self, tag: str, tip: str = "", **attributes: str | float) -> ElementTree.Element:
+        """`tip` shows under the pointer."""
+        written = {
+            name.replace("_", "-"): value if isinstance(value, str) else f"{round(value, 2):g}"
+            for name, value in attributes.items()
+        }
+        element = ElementTree.SubElement(self._root, tag, written)
+        if tip:
+            ElementTree.SubElement(element, "title").text = printable(tip)
+        return element
+
+    def text(self, x: float, y: float, text: str, anchor: str = "start", **attributes: str | float) -> None:
+        """Centred vertically on y."""
+        element = self.add("text", "", x=x, y=y + 0.35 * FONT_SIZE, text_anchor=anchor, **attributes)
+        element.text = printable(text)
+
+    def line(self, points: Iterable[Point], stroke: str, width: float = 1, dashed: bool = False) -> None:
+        dashes = "5 4" if dashed else "none"
+        self.add(
+            "path", d=path(points), fill="none", stroke=stroke, stroke_width=width, stroke_dasharray=dashes
+        )
+
+    def mark(self, x: float, y: float, style: int, tip: str = "", scale: float = 1) -> None:
+        place = f"translate({x:.1f} {y:.1f}) scale({scale:g})"
+        shape = _MARKS[style % len(_MARKS)]
+        self.add("path", tip, d=shape, transform=place, fill=colour(style), stroke="white", stroke_width=0.7)
+
+    def legend(self, left: float, entries: Sequence[tuple[str, int]], squares: bool = False) -> float:
+        """Flows (label, style) along the top of the sheet, and returns the y below it."""
+        x, y = left, 12.0
+        for label, style in entries:
+            shown = shorten(label, 70)
+            if x > left and x + 16 + text_width(shown) > WIDTH:
+                x, y = left, y + 18
+            if squares:
+                self.add("rect", x=x, y=y - 5, width=10, height=10, fill=colour(style))
+            else:
+                self.mark(x + 5, y, style)
+            self.text(x + 15, y, shown)
+            x += 28 + text_width(shown)
+        return y + 20 if entries else 12.0
+
+    def finish(self, height: float) -> str:
+        self._root.attrib |= {"width": str(WIDTH), "height": f"{height:.0f}"}
+        self._root.set("viewBox", f"0 0 {WIDTH} {height:.0f}")
+        return ElementTree.tostring(self._root, encoding="unicode")
+
+
+def path(points: Iterable[Point]) -> str:
+    return "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in points)

@@ -1,0 +1,45 @@
+"""Numbers and names as people read them."""
+
+import math
+from numbers import Integral
+
+from wareyard.report.toolkit.blocks import Cell
+
+
+def number(value: Cell) -> str:
+    """Whole numbers in full, and others to four figures."""
+    if isinstance(value, str):
+        return value
+    if value is None or not math.isfinite(value):
+        return "–"
+    if isinstance(value, Integral) or 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def size(count: float) -> str:
+    """Bytes, in powers of 1,000."""
+    for unit in ("B", "KB", "MB", "GB"):
+        if abs(count) < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def percent(share: float) -> str:
+    return f"{round(100 * share, 6):.4g}%"
+
+
+def printable(text: str) -> str:
+    """Marks the characters that XML forbids, or that would reorder the text around them."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(char: str) -> str:
+    if char.isprintable() or char in "\u200c\u200d":  # Persian and Indic words need the two joiners.
+        return char
+    return " " if char.isspace() else "\ufffd"
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - (length + 1) // 2 :]}"
