@@ -64,7 +64,7 @@ class Cell:
 def descent(cell: Cell) -> Iterator[Row]:
     """The descent towards each user's nearest specification"""
     summary = cell.run({"developers.learners": ["linear"]}, ELSI)
-    known = list(cell.study.parties[0].stock.catalogue.specifications.values())
+    known = list(cell.study.parties[0].state.catalogue.specifications.values())
     users = [empirical(rows.X, cell.study.terms.gamma) for _, rows in cell.dataset().users]
     nearest = (squared_norms(known) - 2 * inner_products(users, known)).argmin(axis=1)
     yield "specifications", len(known)
@@ -102,7 +102,7 @@ def _follow_the_weights(self: GuidedDescent, by_place: dict[int, float], zeta: f
     """The paper's reading of a reply: the weights are the mixture, and heavy nodes' children come next."""
     self.zeta, self.shares = zeta, {self.sent[place]: weight for place, weight in by_place.items()}
     heavy = sorted(self.shares, key=self.shares.get, reverse=True)
-    self.ranked = list(dict.fromkeys([*heavy, *self._atlas.children([*heavy, *self.sent]), *self.sent]))
+    self.ranked = list(dict.fromkeys([*heavy, *self._index.children([*heavy, *self.sent]), *self.sent]))
 
 
 def ablation(cell: Cell) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from wareyard.base import stream
 from wareyard.protocol.party import Party
 from wareyard.protocol.roster import SETUP, Roster
 from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
-from wareyard.scenarios.market.history import History
+from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.study import Scores, Study
 
 
@@ -29,8 +29,8 @@ def play_directly(study: Study, seed: int) -> Scores:
     outcomes = {SETUP: play_lane(list(study.parties), SETUP, roster, seed)}
     for lane in study.lanes:
         outcomes[lane] = play_lane([party.fork(lane) for party in study.parties], lane, roster, seed)
-    held = study.parties[0].stock.catalogue.learnwares.values()
-    with patch.object(History, "models", lambda _: (each.model.load() for each in held)):
+    held = study.parties[0].state.catalogue.learnwares.values()
+    with patch.object(MarketHistory, "models", lambda _: (each.model.load() for each in held)):
         return study.score(outcomes, _NoTrace(roster))
 
 

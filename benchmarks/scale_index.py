@@ -98,7 +98,7 @@ def timings(folders):
         passes = [[bench.ask(user, "default")[0] for user, _ in users] for _ in ("cold", "warm")]
         figures = np.array([statistics.median(builds), *(1000 * statistics.median(each) for each in passes)])
         ratios = [""] * 3 if before is None else [f" ({each:.2f}×)" for each in figures / before]
-        catalogue, before = bench.market.stock.catalogue, figures
+        catalogue, before = bench.market.state.catalogue, figures
         cells = [f"{len(catalogue.ids):,}", f"{len(catalogue.specifications):,}"]
         cells += [f"{figure:.1f}{ratio}" for figure, ratio in zip(figures, ratios, strict=True)]
         print("|", " | ".join(cells), "|", flush=True)

@@ -1,7 +1,7 @@
 """Counts the market's computation, which it pays for in virtual time."""
 
 
-class Meter:
+class FlopCounter:
     """Floating-point operations since they were last taken."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeAlias
 
 from wareyard.base import stream
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.admission import refusal
 from wareyard.market.registry.changes import Change, Key
 from wareyard.market.search.base import Emptied, Method, Search, Unsuitable
@@ -14,7 +14,7 @@ from wareyard.market.search.contenders import ADistance, RandomPick, RkmeTask
 from wareyard.market.search.elsi.search import ElsiHash, ElsiTraverse
 from wareyard.market.search.sketch.search import Default
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import (
     Decline,
@@ -74,35 +74,35 @@ class Market(Party):
 
     def __init__(self, terms: Terms, settings: MarketSettings, seed: int) -> None:
         self.name = "market"
-        self.stock = Stock(terms, settings, seed)
+        self.state = MarketState(terms, settings, seed)
         self._refusals: list[tuple[str, Refusal]] = []
         self._reset()
 
     def _reset(self) -> None:
-        self._meter = Meter()
+        self._flops = FlopCounter()
         self._methods: dict[str, Method] = {}
         self._searches: dict[QueryId, Search] = {}
         self._listings: dict[int, Listing] = {}
         self._events: Counter[str] = Counter()
 
     def method(self, lane: str) -> Method:
-        return METHODS[lane](self.stock, self._meter)
+        return METHODS[lane](self.state, self._flops)
 
     def restore(self, page: Sequence[Change]) -> None:
-        self.stock.restore(page)
+        self.state.restore(page)
 
     def fork(self, lane: str) -> Self:
         forked = copy.copy(self)
-        forked.stock, forked._refusals = self.stock.copy(), self._refusals.copy()
+        forked.state, forked._refusals = self.state.copy(), self._refusals.copy()
         forked._reset()
         return forked
 
     def begin(self, port: Port) -> None:
         if port.lane != SETUP:
-            self._record(self.stock.catalogue.ids, 0.0)
+            self._record(self.state.catalogue.ids, 0.0)
             self._serving(port.lane)
             # Indexing happens between the two stages, so no query waits for it.
-            self._meter.take()
+            self._flops.take()
             self._keep(port)
 
     def receive(self, port: Port, got: Received) -> None:
@@ -112,8 +112,8 @@ class Market(Party):
             return
         if query not in self._searches:
             method = None if port.lane == SETUP else self._serving(port.lane)
-            rng = stream(self.stock.seed, "search", *query)
-            self._searches[query] = method.search(rng) if method else Emptied(self.stock, self._meter, rng)
+            rng = stream(self.state.seed, "search", *query)
+            self._searches[query] = method.search(rng) if method else Emptied(self.state, self._flops, rng)
         try:
             self._respond(port, query, message)
         except Unsuitable as unsuitable:
@@ -134,25 +134,25 @@ class Market(Party):
         self._searches.clear()
 
     def outcome(self) -> Inventory:
-        self.stock.settle()
-        self._record([each for each in self.stock.catalogue.ids if each not in self._listings], 0.0)
-        parents = {node.anchor: node.parent.anchor if node.parent else None for node in self.stock.tree}
+        self.state.settle()
+        self._record([each for each in self.state.catalogue.ids if each not in self._listings], 0.0)
+        parents = {node.anchor: node.parent.anchor if node.parent else None for node in self.state.tree}
         return Inventory(self._listings, parents, sorted(self._refusals), self._events)
 
     def _serving(self, lane: str) -> Method | None:
-        """The lane's method, up to date with the stock. An empty market has none."""
+        """The lane's method, up to date with the state. An empty market has none."""
         self._settle()
-        if lane not in self._methods and self.stock.catalogue.ids:
+        if lane not in self._methods and self.state.catalogue.ids:
             self._methods[lane] = self.method(lane)
         return self._methods.get(lane)
 
     def _settle(self) -> list[int]:
         """Returns the learnwares that came or went."""
-        update = self.stock.settle()
-        if not self.stock.catalogue.ids:
+        update = self.state.settle()
+        if not self.state.catalogue.ids:
             self._methods.clear()
             for query, search in self._searches.items():
-                self._searches[query] = Emptied(self.stock, self._meter, search.rng)
+                self._searches[query] = Emptied(self.state, self._flops, search.rng)
         elif update.learnwares:
             for method in self._methods.values():
                 method.update(update)
@@ -160,33 +160,33 @@ class Market(Party):
 
     def _change(self, port: Port, key: Key, message: Submit | Withdraw) -> Message:
         """The set-up's submissions are indexed together at its end, and later ones before their receipt."""
-        tree, before = self.stock.tree, self.stock.holdings.get(key)
+        tree, before = self.state.tree, self.state.holdings.get(key)
         flops, rebuilds = tree.flops, tree.rebuilds
         if isinstance(message, Submit):
             answer: Message = self._admit(port, key, message)
         else:
-            answer = Withdrawn(self.stock.withdraw(key))
-        if port.lane != SETUP and (after := self.stock.holdings.get(key)) is not before:
+            answer = Withdrawn(self.state.withdraw(key))
+        if port.lane != SETUP and (after := self.state.holdings.get(key)) is not before:
             self._record(self._settle(), port.now)
-            self._meter.add(tree.flops - flops)
+            self._flops.add(tree.flops - flops)
             self._events["replaced" if before and after else "arrived" if after else "withdrawn"] += 1
             self._events["rebuilds"] += tree.rebuilds - rebuilds
         return answer
 
     def _admit(self, port: Port, key: Key, submission: Submit) -> Receipt:
         """If no model is admitted, an earlier submission with this key stays."""
-        stock, specification = self.stock, submission.specification
+        state, specification = self.state, submission.specification
         models = [part.model for part in submission.models]
         port.work(len(specification.specification.points) * sum(model.flops for model in models))
-        refusals = tuple(refusal(stock.terms, each, specification, stock.settings.screen) for each in models)
+        refusals = tuple(refusal(state.terms, each, specification, state.settings.screen) for each in models)
         self._refusals.extend((key.developer, reason) for reason in refusals if reason)
         if kept := [model for model, reason in zip(models, refusals, strict=True) if not reason]:
-            stock.admit(key, specification, kept)
+            state.admit(key, specification, kept)
         return Receipt(refusals)
 
     def _record(self, learnwares: Sequence[int], now: float) -> None:
         for number in learnwares:
-            if held := self.stock.catalogue.learnwares.get(number):
+            if held := self.state.catalogue.learnwares.get(number):
                 model = held.model
                 self._listings[number] = Listing(
                     held.developer, held.specification, model.digest, model.size, now
@@ -195,7 +195,7 @@ class Market(Party):
                 self._listings[number] = self._listings[number]._replace(until=now)
 
     def _respond(self, port: Port, query: QueryId, message: Message) -> None:
-        if isinstance(message, Upload) and (objection := self.stock.terms.objection(message.specification)):
+        if isinstance(message, Upload) and (objection := self.state.terms.objection(message.specification)):
             raise Unsuitable(NoMatch(objection))
         if isinstance(message, Decline):
             self.conclude(port, query, self._searches.pop(query), "declined")
@@ -205,12 +205,12 @@ class Market(Party):
             self._reply(port, query, question)
 
     def _reply(self, port: Port, query: QueryId, message: Message) -> None:
-        port.work(self._meter.take())
+        port.work(self._flops.take())
         self._keep(port)
         port.send(query[0], message, query[1])
 
     def _keep(self, port: Port) -> None:
         """The store follows the set-up and the run's own method, and not those that it is compared with."""
-        changes = self.stock.take_changes()
+        changes = self.state.take_changes()
         if changes and port.lane in port.roster.lanes[:2]:
             port.keep(changes)

@@ -19,7 +19,7 @@ from wareyard.market.registry.changes import (
 )
 from wareyard.market.registry.refinements import Refinements
 from wareyard.market.settings import MarketSettings
-from wareyard.market.storage.models import Shelf, Shelved
+from wareyard.market.storage.models import ModelStore, StoredModel
 from wareyard.methods.index.tree import IndexTree
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model
@@ -32,7 +32,7 @@ _ANCHORS: Recent[SpecPart] = Recent(64 * 2**20)
 
 class Holding(NamedTuple):
     specification: SpecPart
-    models: tuple[Shelved, ...]
+    models: tuple[StoredModel, ...]
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Update:
     specifications: dict[int, None] = field(default_factory=dict)  # those whose learnwares changed
 
 
-class Stock:
+class MarketState:
     """Admissions wait until `settle` numbers and indexes them. A withdrawal takes effect at once."""
 
     def __init__(self, terms: Terms, settings: MarketSettings, seed: int) -> None:
@@ -53,7 +53,7 @@ class Stock:
         self.tree = IndexTree(settings.branching, stream(seed, "tree"))
         self._journal: list[Change] = []
         self.refinements = Refinements(self._journal)
-        self._shelf = Shelf()
+        self._models = ModelStore()
         self._waiting: set[Key] = set()
         self._withdrawn: dict[Key, None] = {}
         self._unindexed: set[int] = set()
@@ -126,12 +126,12 @@ class Stock:
                 case Measured():
                     self.refinements.restore(change)
 
-    def copy(self) -> "Stock":
-        """A settled stock that shares nothing that changes."""
+    def copy(self) -> "MarketState":
+        """A settled state that shares nothing that changes."""
         self.settle()
-        other = Stock(self.terms, self.settings, self.seed)
+        other = MarketState(self.terms, self.settings, self.seed)
         other.holdings, other.catalogue = self.holdings.copy(), self.catalogue.copy()
-        other.tree, other._shelf = self.tree.copy(), self._shelf
+        other.tree, other._models = self.tree.copy(), self._models
         other._journal += self._journal
         other._withdrawn |= self._withdrawn
         other.restore(self.refinements)
@@ -153,20 +153,20 @@ class Stock:
 
     def model(self, learnware: int) -> ModelPart:
         """In the form in which it is sent. One that has been withdrawn cannot be had."""
-        shelved, precision = self.catalogue.learnwares[learnware].model, self.settings.model_precision
+        stored, precision = self.catalogue.learnwares[learnware].model, self.settings.model_precision
 
         def pack() -> ModelPart:
-            model = shelved.load()
+            model = stored.load()
             if precision != "float32":
                 from wareyard.models.convert.precision import reduce
 
                 model = reduce(model, "float16" if precision == "float16" else "int8")
             return ModelPart.pack(model, self.terms.compress)
 
-        return _PACKED.get((shelved.digest, precision, self.terms.compress), pack, shelved.size + 400)
+        return _PACKED.get((stored.digest, precision, self.terms.compress), pack, stored.size + 400)
 
     def _hold(self, admitted: Admitted, specification: SpecPart) -> None:
-        models = tuple(self._shelf.put(*model) for model in admitted.models)
+        models = tuple(self._models.put(*model) for model in admitted.models)
         self.holdings[admitted.key] = Holding(specification, models)
         self._waiting.add(admitted.key)
         self._withdrawn.pop(admitted.key, None)

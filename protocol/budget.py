@@ -67,7 +67,7 @@ class _Account:
     left: Room
 
 
-class Meter:
+class BudgetMeter:
     def __init__(self, budgets: Budgets, roster: Roster) -> None:
         self._budgets = budgets
         self._roster = roster
@@ -75,7 +75,7 @@ class Meter:
         self._elapsed = 0.0
         self.limited = budgets != Budgets()
 
-    def fork(self, elapsed: float) -> "Meter":
+    def fork(self, elapsed: float) -> "BudgetMeter":
         """A method's own copy of what the set-up left, which took `elapsed` seconds."""
         forked = copy.copy(self)
         forked._elapsed = elapsed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wareyard.base import stream
-from wareyard.protocol.budget import Meter, Room, Route, cost_of
+from wareyard.protocol.budget import BudgetMeter, Room, Route, cost_of
 from wareyard.protocol.errors import Reason, Violation, require
 from wareyard.protocol.limits import MAX_INDEX
 from wareyard.protocol.messages.base import Message, Phase, Rule
@@ -55,7 +55,7 @@ class Endpoint:
         roster: Roster,
         number: int,
         lane: str,
-        meter: Meter,
+        meter: BudgetMeter,
         seed: int,
         speed: float,
     ) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from wareyard.folders import RunFolder
 from wareyard.protocol.party import Party
 from wareyard.protocol.trace.reader import Trace
-from wareyard.runtime.store import Keeper
+from wareyard.runtime.store import StateStore
 
 
 class Scores(NamedTuple):
@@ -31,7 +31,7 @@ class Study(Protocol):
     def notes(self) -> Sequence[str]:
         """What the user should know before it starts."""
 
-    def keeper(self, folder: RunFolder) -> AbstractContextManager[Keeper | None]:
+    def open_store(self, folder: RunFolder) -> AbstractContextManager[StateStore | None]:
         """The market's store in this folder, if there is a market."""
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:

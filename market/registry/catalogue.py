@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wareyard.base import Floats
 from wareyard.market.registry.changes import Issued, Key, Numbered
-from wareyard.market.storage.models import Shelved
+from wareyard.market.storage.models import StoredModel
 from wareyard.methods.rkme.specification import Specification
 
 
@@ -15,7 +15,7 @@ from wareyard.methods.rkme.specification import Specification
 class Learnware:
     """A model, its submission, the id of its specification, and any labels for its points."""
 
-    model: Shelved
+    model: StoredModel
     key: Key
     specification: int
     labels: Floats | None = None
@@ -46,7 +46,11 @@ class Catalogue:
         return Numbered(key, shared, self.issued.learnwares)
 
     def add(
-        self, ids: Numbered, specification: Specification, labels: Floats | None, models: Sequence[Shelved]
+        self,
+        ids: Numbered,
+        specification: Specification,
+        labels: Floats | None,
+        models: Sequence[StoredModel],
     ) -> range:
         """Submissions come in the order of their ids. Returns those of the new learnwares."""
         key, shared, first = ids

@@ -4,14 +4,14 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.cache import Recent
-from wareyard.market.storage.models import Shelved
+from wareyard.market.storage.models import StoredModel
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import ModelError
 
 _SCORES: Recent[Floats] = Recent(128 * 2**20)
 
 
-def scores_at(model: Shelved, specification: Specification) -> Floats | None:
+def scores_at(model: StoredModel, specification: Specification) -> Floats | None:
     """None if it fails there. The points are one batch, so nothing else that is measured can change it."""
 
     def run() -> Floats:

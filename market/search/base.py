@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock, Update
+from wareyard.market.state import MarketState, Update
 from wareyard.methods.rkme.rkhs import inner_product
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room
@@ -36,11 +36,11 @@ class Unsuitable(Exception):
 class Search(ABC):
     """The market's side of one query. `rng` is this query's own, so no other user's timing can change it.
 
-    The stock may change between any two calls.
+    The state may change between any two calls.
     """
 
-    def __init__(self, stock: Stock, meter: Meter, rng: np.random.Generator) -> None:
-        self.stock, self.meter, self.rng = stock, meter, rng
+    def __init__(self, state: MarketState, flops: FlopCounter, rng: np.random.Generator) -> None:
+        self.state, self.flops, self.rng = state, flops, rng
 
     @abstractmethod
     def respond(self, message: Message, room: Room) -> Message | None:
@@ -52,12 +52,12 @@ class Search(ABC):
 
     def pick(self) -> Pick:
         """The best answer so far. Knowing nothing of the user, that is any learnware."""
-        ids = self.stock.catalogue.ids
+        ids = self.state.catalogue.ids
         return Pick(ids[self.rng.integers(len(ids))])
 
     def conclude(self, cut_short: Interruption | None) -> Message:
         learnware, estimate, zeta, fits = self.pick()
-        return Delivery(learnware, self.stock.model(learnware), estimate, zeta, fits, cut_short)
+        return Delivery(learnware, self.state.model(learnware), estimate, zeta, fits, cut_short)
 
     def least(self, values: Floats) -> int:
         """The place of the least value. Ties fall at random, so that no developer is favoured."""
@@ -84,8 +84,8 @@ def resembles(weights: Mapping[int, float], known: Mapping[int, Specification], 
 class Method(ABC):
     """Whatever a method keeps from one query to the next."""
 
-    def __init__(self, stock: Stock, meter: Meter) -> None:
-        self.stock, self.meter = stock, meter
+    def __init__(self, state: MarketState, flops: FlopCounter) -> None:
+        self.state, self.flops = state, flops
 
     @staticmethod
     def uploads(settings: MarketSettings) -> bool:
@@ -93,7 +93,7 @@ class Method(ABC):
         return False
 
     def update(self, update: Update) -> None:  # noqa: B027  (most methods keep no index)
-        """The stock has changed, and is not empty."""
+        """The state has changed, and is not empty."""
 
     @abstractmethod
     def search(self, rng: np.random.Generator) -> Search: ...

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.search.base import Method, Pick, Search, Unsuitable, resembles
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.rkme.a_distance import a_distance
 from wareyard.methods.rkme.rkhs import mmd_squared, product_flops
 from wareyard.methods.rkme.specification import Specification
@@ -20,7 +20,7 @@ Distance = Callable[[Specification, Specification], tuple[float, int]]
 
 class RandomPick(Method):
     def search(self, rng: np.random.Generator) -> Search:
-        return _Blind(self.stock, self.meter, rng)
+        return _Blind(self.state, self.flops, rng)
 
 
 class RkmeTask(Method):
@@ -31,14 +31,14 @@ class RkmeTask(Method):
         return True
 
     def search(self, rng: np.random.Generator) -> Search:
-        return _Nearest(self.stock, self.meter, rng, _in_rkhs)
+        return _Nearest(self.state, self.flops, rng, _in_rkhs)
 
 
 class ADistance(RkmeTask):
     """RKME-task with the A-distance in place of Eq. 7."""
 
     def search(self, rng: np.random.Generator) -> Search:
-        return _Nearest(self.stock, self.meter, rng, _by_classifier)
+        return _Nearest(self.state, self.flops, rng, _by_classifier)
 
 
 def _in_rkhs(user: Specification, other: Specification) -> tuple[float, int]:
@@ -58,8 +58,10 @@ class _Blind(Search):
 class _Nearest(Search):
     """Scans every specification. `distance` also says how many operations it took."""
 
-    def __init__(self, stock: Stock, meter: Meter, rng: np.random.Generator, distance: Distance) -> None:
-        super().__init__(stock, meter, rng)
+    def __init__(
+        self, state: MarketState, flops: FlopCounter, rng: np.random.Generator, distance: Distance
+    ) -> None:
+        super().__init__(state, flops, rng)
         self._distance = distance
 
     def respond(self, message: Message, room: Room) -> None:
@@ -68,10 +70,10 @@ class _Nearest(Search):
         self._user = message.specification.specification
 
     def pick(self) -> Pick:
-        catalogue = self.stock.catalogue
+        catalogue = self.state.catalogue
         known = catalogue.specifications
         measured = {anchor: self._distance(self._user, each) for anchor, each in known.items()}
-        self.meter.add(sum(flops for _, flops in measured.values()))
+        self.flops.add(sum(flops for _, flops in measured.values()))
         # The specification cannot tell its models apart, so every learnware at the least distance is tied.
         distances = [measured[catalogue.learnwares[each].specification][0] for each in catalogue.ids]
         learnware = catalogue.ids[self.least(np.array(distances))]

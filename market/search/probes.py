@@ -25,12 +25,12 @@ class ProbingMarket(Market):
     def method(self, lane: str) -> Method:
         """It probes in the scenario's own method only. The others are there to be compared with."""
         honest = super().method(lane)
-        return _Probing(honest) if lane == self.stock.settings.method else honest
+        return _Probing(honest) if lane == self.state.settings.method else honest
 
 
 class _Probing(Method):
     def __init__(self, honest: Method) -> None:
-        super().__init__(honest.stock, honest.meter)
+        super().__init__(honest.state, honest.flops)
         self._honest = honest
 
     def search(self, rng: np.random.Generator) -> Search:
@@ -42,7 +42,7 @@ class _ProbingSearch(Search):
 
     def __init__(self, honest: Search) -> None:
         # A stream of its own leaves the honest search's draws, and so its pick, as they would have been.
-        super().__init__(honest.stock, honest.meter, honest.rng.spawn(1)[0])
+        super().__init__(honest.state, honest.flops, honest.rng.spawn(1)[0])
         self._honest = honest
         self._sent: list[Specification] = []
         self._weights: dict[int, float] = {}
@@ -52,7 +52,7 @@ class _ProbingSearch(Search):
         if isinstance(message, Weights):
             self._weights = message.by_place()
         if not self._rounds and (question := self._honest.respond(message, room)) is not None:
-            known = self.stock.catalogue.specifications
+            known = self.state.catalogue.specifications
             if isinstance(question, Anchors):
                 self._sent += [known[each.id] for each in question.anchors]
             elif isinstance(question, Sketches):
@@ -61,11 +61,11 @@ class _ProbingSearch(Search):
         if self._rounds == ROUNDS or isinstance(message, Upload):
             return None
         self._rounds += 1
-        first = self.stock.catalogue.issued.specifications + len(self._sent)
-        probes = [Specification([point], [1.0], self.stock.terms.gamma) for point in self._breed()]
+        first = self.state.catalogue.issued.specifications + len(self._sent)
+        probes = [Specification([point], [1.0], self.state.terms.gamma) for point in self._breed()]
         self._sent += probes
         return Anchors(
-            tuple(Anchor(first + n, self.stock.terms.pack(probe)) for n, probe in enumerate(probes))
+            tuple(Anchor(first + n, self.state.terms.pack(probe)) for n, probe in enumerate(probes))
         )
 
     def conclude(self, cut_short: Interruption | None) -> Message:
@@ -73,9 +73,9 @@ class _ProbingSearch(Search):
 
     def _breed(self) -> Floats:
         parents = [(self._sent[place], w) for place, w in self._weights.items() if place < len(self._sent)]
-        parents = parents or [(each, 1.0) for each in self.stock.catalogue.specifications.values()]
+        parents = parents or [(each, 1.0) for each in self.state.catalogue.specifications.values()]
         points = np.concatenate([parent.points for parent, _ in parents])
         odds = np.concatenate([weight * parent.weights for parent, weight in parents])
-        chosen = points[self.rng.choice(len(points), self.stock.settings.probes, p=odds / odds.sum())]
-        spread = _STRAY / math.sqrt(self.stock.terms.gamma * points.shape[1])
+        chosen = points[self.rng.choice(len(points), self.state.settings.probes, p=odds / odds.sum())]
+        spread = _STRAY / math.sqrt(self.state.terms.gamma * points.shape[1])
         return chosen + self.rng.normal(scale=spread, size=chosen.shape)

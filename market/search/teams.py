@@ -30,14 +30,14 @@ class _Team:
     failure: Cause | None = None
 
 
-class Broker(Market):
+class TeamSearch(Market):
     """Searches as the default method does. A team calibrates once, and serves every user who needs it."""
 
     def begin(self, port: Port) -> None:
         self._teams: list[_Team] = []  # by exchange
         self._exchanges: dict[tuple[int, ...], int] = {}
         if port.lane == TEAM_LANE:
-            self._table = LossTable(self.stock, self._meter)
+            self._table = LossTable(self.state, self._flops)
         super().begin(port)
 
     def method(self, lane: str) -> Method:
@@ -77,7 +77,7 @@ class Broker(Market):
 
     def _pick(self, weights: Mapping[int, float]) -> tuple[int, ...]:
         """For each heavy specification, the one of its learnwares with the least estimated loss."""
-        catalogue = self.stock.catalogue
+        catalogue = self.state.catalogue
         picked: dict[str, int] = {}
         for anchor in sorted(weights, key=lambda anchor: -weights[anchor])[:_LARGEST_TEAM]:
             if weights[anchor] >= _LEAST_WEIGHT:
@@ -89,9 +89,9 @@ class Broker(Market):
     def _commission(self, port: Port, learnwares: tuple[int, ...]) -> None:
         exchange = self._exchanges[learnwares] = len(self._teams)
         self._teams.append(_Team(learnwares))
-        members = [self.stock.catalogue.learnwares[each] for each in learnwares]
+        members = [self.state.catalogue.learnwares[each] for each in learnwares]
         team = tuple(port.roster.id(member.developer) for member in members)
-        port.work(self._meter.take())
+        port.work(self._flops.take())
         for member in members:
             port.send(member.developer, Commission(team, model_tag(member.model.load())), exchange)
 
@@ -99,7 +99,7 @@ class Broker(Market):
         """None if a developer withheld its model, or if together they pass the limits on one model."""
         from wareyard.models.convert.max_model import join
 
-        terms, answers = self.stock.terms, [team.models[name] for name in sorted(team.models)]
+        terms, answers = self.state.terms, [team.models[name] for name in sorted(team.models)]
         parties = [(each.classes, each.model.model) for each in answers if each.model]
         if len(parties) < len(answers) or terms.classes is None:
             return None
@@ -117,7 +117,7 @@ class Broker(Market):
                 continue
             pick = search.pick()
             delivery = Delivery(team.learnwares[0], team.joined, None, pick.zeta, pick.fits, cut_short)
-            if port.size(query[0], delivery, query[1]) <= self.stock.terms.delivery_bytes:
+            if port.size(query[0], delivery, query[1]) <= self.state.terms.delivery_bytes:
                 self._reply(port, query, delivery)
             else:
                 super().conclude(port, query, search, cut_short or "budget")

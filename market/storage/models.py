@@ -15,13 +15,13 @@ _LOADED: Recent[Model] = Recent(16 * 2**20)
 
 
 @dataclass(frozen=True, slots=True)
-class Shelved:
-    """A model's bytes, or their offset in the shelf's file, and what is known without reading them."""
+class StoredModel:
+    """A model's bytes, or their offset in the store's file, and what is known without reading them."""
 
     digest: bytes
     size: int
     flops: int
-    place: "bytes | tuple[Shelf, int]"
+    place: "bytes | tuple[ModelStore, int]"
 
     @property
     def onnx(self) -> bytes:
@@ -32,15 +32,15 @@ class Shelved:
         return _LOADED.get(self.digest, lambda: Model.from_bytes(self.onnx), self.size + 400)
 
 
-class Shelf:
+class ModelStore:
     def __init__(self) -> None:
         self._used = 0
         self._file: IO[bytes] | None = None
 
-    def put(self, onnx: bytes, flops: int) -> Shelved:
+    def put(self, onnx: bytes, flops: int) -> StoredModel:
         self._used += len(onnx)
         place = onnx if self._used <= IN_MEMORY else (self, self._append(onnx))
-        return Shelved(hashlib.sha256(onnx).digest(), len(onnx), flops, place)
+        return StoredModel(hashlib.sha256(onnx).digest(), len(onnx), flops, place)
 
     def read(self, offset: int, size: int) -> bytes:
         assert self._file is not None
@@ -49,7 +49,7 @@ class Shelf:
 
     def _append(self, data: bytes) -> int:
         if self._file is None:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the shelf)
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the store)
             weakref.finalize(self, self._file.close)
         offset = self._file.seek(0, os.SEEK_END)
         self._file.write(data)

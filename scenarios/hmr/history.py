@@ -23,7 +23,7 @@ class Stage(NamedTuple):
     views: Counter[Held]  # how many peers hold each set of models: one set, unless messages were lost
 
 
-class History:
+class HmrHistory:
     def __init__(self, trace: Trace, entries: Iterable[Entry], peers: Sequence[str]) -> None:
         self._trace = trace
         self._carriers: dict[int, Entry] = {}
@@ -64,7 +64,7 @@ class History:
 class Predictor:
     """The max-model predictor on fixed rows. It keeps the last stage's scores for the next."""
 
-    def __init__(self, history: History, X: Floats, classes: int) -> None:
+    def __init__(self, history: HmrHistory, X: Floats, classes: int) -> None:
         self._history, self._X, self._classes = history, X, classes
         self._scores: dict[int, LocalScores] = {}
 

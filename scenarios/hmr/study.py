@@ -22,7 +22,7 @@ from wareyard.protocol.messages.hmr import MAX_CLASSES_A_PEER, MAX_PEERS, Ending
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
-from wareyard.scenarios.hmr.history import History, Predictor
+from wareyard.scenarios.hmr.history import HmrHistory, Predictor
 from wareyard.scenarios.study import Scores
 
 _CURVE_POINTS = 101
@@ -77,7 +77,7 @@ class HmrStudy:
             for part, learner in zip(dataset.parts, cycle(self._learners))
         ]
 
-    def keeper(self, folder: RunFolder) -> AbstractContextManager[None]:
+    def open_store(self, folder: RunFolder) -> AbstractContextManager[None]:
         return nullcontext()
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
@@ -85,7 +85,7 @@ class HmrStudy:
         lanes = [lane for lane in self.lanes if lane in outcomes]
         told = {lane: [cast(PeerOutcome, outcomes[lane][name]) for name in names] for lane in lanes}
         histories = {
-            lane: History(trace, (entry for entry in trace.messages() if entry.lane == lane), names)
+            lane: HmrHistory(trace, (entry for entry in trace.messages() if entry.lane == lane), names)
             for lane in lanes
         }
         curves = {lane: self._curve(history) for lane, history in histories.items()}
@@ -110,7 +110,7 @@ class HmrStudy:
         }
         return Scores(summary, {"hmr": details})
 
-    def _curve(self, history: History) -> list[dict[str, Any]]:
+    def _curve(self, history: HmrHistory) -> list[dict[str, Any]]:
         test, stages = self._dataset.test, history.stages
         predictor = Predictor(history, test.X, self._classes)
         shown = (
@@ -158,7 +158,7 @@ class HmrStudy:
         ]
 
     def _regions(
-        self, told: Sequence[PeerOutcome], histories: Mapping[str, History], pooled: Model
+        self, told: Sequence[PeerOutcome], histories: Mapping[str, HmrHistory], pooled: Model
     ) -> dict[str, Any] | None:
         """For two columns, each predictor's class over a grid. No row is drawn: a report may be passed on."""
         schema, rows = self._dataset.schema, self._dataset.test.X

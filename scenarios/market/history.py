@@ -14,7 +14,7 @@ from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.market.saved import loaded_models
 
 
-class History:
+class MarketHistory:
     """The ids are those of the run's own method.
 
     Each lane numbers its late arrivals in its own order, and a lossy link may keep one from some lanes.

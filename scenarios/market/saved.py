@@ -126,8 +126,8 @@ def _encodings(heading: Heading) -> dict[str, Encoding]:
     return msgspec.convert(heading.encodings, dict[str, Encoding])
 
 
-class RunKeeper:
-    """Implements the runtime's `Keeper`. The store's position says how many events a resumed run skips."""
+class RunStore:
+    """The runtime's `StateStore`. The store's position says how many events a resumed run skips."""
 
     def __init__(self, loaded: Store | None, store: Store) -> None:
         self._loaded, self._store = loaded, store
@@ -159,7 +159,7 @@ class RunKeeper:
 
 
 @contextmanager
-def keeping(folder: RunFolder, heading: Heading, load: str | None) -> Iterator[RunKeeper]:
+def keeping(folder: RunFolder, heading: Heading, load: str | None) -> Iterator[RunStore]:
     """The run works from its own copy of a loaded market, so it never changes the original."""
     folder.private.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -171,7 +171,7 @@ def keeping(folder: RunFolder, heading: Heading, load: str | None) -> Iterator[R
             loaded = stack.enter_context(closing(Store(folder.loaded_market)))
         resumed = folder.market.exists()
         store = Store(folder.market) if resumed else Store.create(folder.market, heading, loaded or ())
-        keeper = RunKeeper(loaded, stack.enter_context(closing(store)))
+        keeper = RunStore(loaded, stack.enter_context(closing(store)))
         yield keeper
         keeper.commit()
 

@@ -14,7 +14,7 @@ from wareyard.protocol.trace.accounting import Traffic, tally
 from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Rows
-from wareyard.scenarios.market.history import History
+from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.oracle import true_loss, true_losses
 from wareyard.scenarios.study import Scores
 
@@ -32,7 +32,7 @@ def score_market(
     scenario: Scenario,
 ) -> Scores:
     """A loss is None if the market is empty."""
-    history, labelled = History(outcomes, trace), scenario.users.known_labels > 0
+    history, labelled = MarketHistory(outcomes, trace), scenario.users.known_labels > 0
     lanes = [lane for lane in outcomes if lane != SETUP]
     traffic = tally(trace.messages(), _query_and_phase)
     drawn = stream(scenario.seed, "oracle").permutation(len(users))[: scenario.users.oracle]
@@ -106,7 +106,7 @@ def _query_and_phase(entry: Entry) -> Iterable[tuple[str, str, int, str | None]]
 
 
 def _user_rows(
-    history: History,
+    history: MarketHistory,
     users: Mapping[str, Rows],
     sample: set[str],
     unserved: set[str],

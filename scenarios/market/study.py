@@ -26,7 +26,7 @@ from wareyard.protocol.party import Party
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, Part, Rows
-from wareyard.scenarios.market.saved import RunKeeper, check_agreement, heading_of, keeping, open_store
+from wareyard.scenarios.market.saved import RunStore, check_agreement, heading_of, keeping, open_store
 from wareyard.scenarios.market.scores import score_market
 from wareyard.scenarios.study import Scores
 
@@ -76,7 +76,7 @@ class MarketStudy:
             *users,
         ]
 
-    def keeper(self, folder: RunFolder) -> AbstractContextManager[RunKeeper]:
+    def open_store(self, folder: RunFolder) -> AbstractContextManager[RunStore]:
         return keeping(folder, self._heading, self._scenario.market.load)
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from wareyard.errors import InputError
-from wareyard.market.search.teams import Broker
+from wareyard.market.search.teams import TeamSearch
 from wareyard.models.calibration.calibrators import check_learner, resolve
 from wareyard.parties.developer.teammate import PeerDeveloper
 from wareyard.protocol.messages.hmr import TEAM_LANE, Commission, Triple
@@ -25,7 +25,7 @@ class TeamStudy(MarketStudy):
         self.lanes = list(dict.fromkeys([TEAM_LANE, "default", *self.lanes]))
         terms = terms_of(scenario, dataset)
         self.parties = [
-            Broker(self.terms, scenario.market, scenario.seed),
+            TeamSearch(self.terms, scenario.market, scenario.seed),
             *(
                 PeerDeveloper(developer, part.train.ids, terms)
                 for developer, part in zip(self.developers, dataset.parts, strict=True)

@@ -9,12 +9,12 @@ import numpy as np
 
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.market import Market
 from wareyard.market.search import base as search
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock, Update
-from wareyard.market.storage.models import Shelved
+from wareyard.market.state import MarketState, Update
+from wareyard.market.storage.models import StoredModel
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.base import Message
@@ -32,15 +32,15 @@ class PluginMarket(Market):
         self._plugin = plugin
 
     def method(self, lane: str) -> search.Method:
-        return _Method(self.stock, self._meter, self._plugin) if lane == CUSTOM_LANE else super().method(lane)
+        return _Method(self.state, self._flops, self._plugin) if lane == CUSTOM_LANE else super().method(lane)
 
 
 class _Method(search.Method):
     """The researcher's class knows learnwares by place. `ids` gives each place's id in the market."""
 
-    def __init__(self, stock: Stock, meter: Meter, plugin: Plugin[Method]) -> None:
-        super().__init__(stock, meter)
-        self.plugin, self._rng = plugin, stream(stock.seed, CUSTOM_LANE)
+    def __init__(self, state: MarketState, flops: FlopCounter, plugin: Plugin[Method]) -> None:
+        super().__init__(state, flops)
+        self.plugin, self._rng = plugin, stream(state.seed, CUSTOM_LANE)
         self._own = plugin.make(self._rng)
         self.ids: list[int] = []
         self.current()
@@ -51,7 +51,7 @@ class _Method(search.Method):
     def current(self) -> Method:
         """Prepared again if the market has changed since it was last asked."""
         if not self.ids:
-            catalogue = self.stock.catalogue
+            catalogue = self.state.catalogue
             self.ids, self._own.rng = catalogue.ids.copy(), self._rng
             self._own.learnwares = tuple(
                 Learnware(
@@ -67,13 +67,13 @@ class _Method(search.Method):
         return _Search(self, rng)
 
 
-def _run(model: Shelved, X: Floats) -> Floats:
+def _run(model: StoredModel, X: Floats) -> Floats:
     return model.load().scores(X)
 
 
 class _Search(search.Search):
     def __init__(self, method: _Method, rng: np.random.Generator) -> None:
-        super().__init__(method.stock, method.meter, rng)
+        super().__init__(method.state, method.flops, rng)
         self._method, self._plugin = method, method.plugin
         self._upload: Specification | None = None
         self._sent: dict[int, Specification] = {}
@@ -91,7 +91,7 @@ class _Search(search.Search):
                 raise search.Unsuitable(NoMatch("weights"))
             self._weights = {each: by_place.get(place, 0.0) for place, each in enumerate(self._sent)}
             self._zeta = message.zeta
-        return self._next_anchors() if self._rounds < self.stock.settings.rounds else None
+        return self._next_anchors() if self._rounds < self.state.settings.rounds else None
 
     def _next_anchors(self) -> Anchors | None:
         own, query = self._ask()
@@ -99,7 +99,7 @@ class _Search(search.Search):
             asked = own.anchors(query)
             learnwares = [self._id(each, "anchors") for each in (() if asked is None else asked)]
         # Learnwares share specifications, and a repeated anchor would tell the market nothing.
-        before, catalogue = len(self._sent), self.stock.catalogue
+        before, catalogue = len(self._sent), self.state.catalogue
         for each in learnwares:
             specification = catalogue.learnwares[each].specification
             self._sent.setdefault(specification, catalogue.specifications[specification])
@@ -110,7 +110,7 @@ class _Search(search.Search):
                 f"{self._plugin} asks for {len(new):,} anchors at once; the limit is {MAX_ANCHORS:,}."
             )
         self._rounds += 1
-        return Anchors(tuple(Anchor(each, self.stock.anchor(each)) for each in new)) if new else None
+        return Anchors(tuple(Anchor(each, self.state.anchor(each)) for each in new)) if new else None
 
     def mixture(self) -> Mapping[int, float]:
         return {each: weight for each, weight in self._weights.items() if weight}
@@ -125,9 +125,9 @@ class _Search(search.Search):
 
     def _ask(self) -> tuple[Method, Query]:
         """The query so far, in today's places. A learnware near to a withdrawn anchor stands in for it."""
-        own, catalogue = self._method.current(), self.stock.catalogue
+        own, catalogue = self._method.current(), self.state.catalogue
         own.rng = self.rng
-        weights = self.stock.surviving(self._weights, self._sent)
+        weights = self.state.surviving(self._weights, self._sent)
         named = (
             first if (first := self._named_by.get(each, -1)) in catalogue.learnwares else None
             for each in weights

@@ -17,7 +17,7 @@ from wareyard.models.training import learners
 from wareyard.protocol.party import Party
 from wareyard.protocol.roster import matching
 from wareyard.protocol.trace.reader import Trace
-from wareyard.runtime.store import Keeper
+from wareyard.runtime.store import StateStore
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr.study import HmrStudy
@@ -56,8 +56,8 @@ class PluginStudy:
         self.parties, self.lanes = self._study.parties, self._study.lanes
         self.notes = self._study.notes
 
-    def keeper(self, folder: RunFolder) -> AbstractContextManager[Keeper | None]:
-        return self._study.keeper(folder)
+    def open_store(self, folder: RunFolder) -> AbstractContextManager[StateStore | None]:
+        return self._study.open_store(folder)
 
     def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
         summary, details = self._study.score(outcomes, trace)

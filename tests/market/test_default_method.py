@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from support.markets import play_market, sites
 from support.samples import brute_product
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Key
 from wareyard.market.search.sketch import appraisal
 from wareyard.market.search.sketch.descent import GuidedDescent
-from wareyard.market.search.sketch.index import Atlas
+from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.rkme.mixture import Mixture
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
 from wareyard.methods.sketch.sketch import Sketch
@@ -315,17 +315,20 @@ def test_a_user_is_found_among_families_that_no_tree_can_lead_to():
     centres = rng.normal(size=(400, 1, 20)) + 0.4 * rng.normal(size=(400, 3, 20))
     spread = np.vstack([np.eye(20), -np.eye(20)]) * 2
     tasks = [Specification(centre + spread, np.full(40, 1 / 40), 0.03) for centre in centres.reshape(-1, 20)]
-    stock = Stock(terms, MarketSettings(), 0)
+    state = MarketState(terms, MarketSettings(), 0)
     model = dense_model([(np.zeros((20, 1)), np.zeros(1))], softmax=False)
     for place, task in enumerate(tasks):
-        stock.admit(Key(f"{place:04}", 0), SpecPart.pack(task), [model])
-    stock.settle()
-    atlas, found = Atlas(stock), []
+        state.admit(Key(f"{place:04}", 0), SpecPart.pack(task), [model])
+    state.settle()
+    index, found = SketchIndex(state), []
     for place in range(0, 1200, 30):
-        descent, mixture = GuidedDescent(atlas, Meter()), Mixture(brute_product(tasks[place], tasks[place]))
+        descent, mixture = (
+            GuidedDescent(index, FlopCounter()),
+            Mixture(brute_product(tasks[place], tasks[place])),
+        )
         for count in (16, 10, 10):
             descent.send(ids := descent.propose(count))
-            anchors = [atlas.anchor(each) for each in ids]
+            anchors = [index.anchor(each) for each in ids]
             mixture.add(anchors, np.array([brute_product(tasks[place], each) for each in anchors]))
             descent.learn(mixture.by_place(), mixture.zeta)
         found.append(descent.ranked[0] == place)

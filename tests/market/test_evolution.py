@@ -116,7 +116,7 @@ def test_ray_gives_the_same_digest_and_the_same_store(tmp_path):
         wareyard.run(SCENARIO, data=sites(8, 100), settings=CHURN, out=tmp_path / each, backend=each)
         for each in ("local", "ray")
     ]
-    stocks = [wareyard.Market.open(each.folder)._state.stock for each in results]
+    stocks = [wareyard.Market.open(each.folder)._synced.state for each in results]
     assert results[0].digest == results[1].digest
     assert list(stocks[0].contents()) == list(stocks[1].contents())
 

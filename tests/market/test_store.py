@@ -56,7 +56,7 @@ def run(out, table=None, resume=False, **settings):
 
 def contents(path):
     with Market.open(path) as market:
-        return list(market._state.stock.contents())
+        return list(market._synced.state.contents())
 
 
 def test_two_killed_writers_lose_nothing_that_was_acknowledged(saved):
@@ -138,7 +138,7 @@ def test_format_1_opens_whole_and_takes_changes(tmp_path):
     """scripts/make_market_fixture.py made it."""
     with Market.open(shutil.copy(FIXTURE, tmp_path)) as market:
         assert market.names == tuple(f"site {site}" for site in (0, 1, 2, 4, 5, 6))
-        claimants = {each.claimant for each in market._state.stock.refinements}
+        claimants = {each.claimant for each in market._synced.state.refinements}
         assert None in claimants and "site 1" in claimants
         for site, value in ((1, 10.0), (5, 5.0)):
             assert market.search(rows(site)).predict([[1.0, 0.0]]) == pytest.approx([value])
@@ -222,7 +222,7 @@ def test_what_a_search_could_not_write_goes_with_the_next_change(saved, monkeypa
             patch.setattr(os, "access", lambda *_: False)
             market.search(rows(0))
         market.withdraw("site 1")
-        assert contents(saved) == list(market._state.stock.contents())
+        assert contents(saved) == list(market._synced.state.contents())
 
 
 @pytest.mark.parametrize("seed", [2**70, np.int64(1)])

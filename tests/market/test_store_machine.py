@@ -66,10 +66,10 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def reopen(self):
         len(self.market)  # takes in what another program changed
-        before = list(self.market._state.stock.contents())
+        before = list(self.market._synced.state.contents())
         self.market.close()
         self.market = Market.open(self.path)
-        after = list(self.market._state.stock.contents())
+        after = list(self.market._synced.state.contents())
         assert len(before) == len(after) and all(change in after for change in before)
 
     @rule(site=sites, method=st.sampled_from(list(METHODS)))
@@ -97,12 +97,12 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def every_kept_loss_is_equation_5(self):
         assert len(self.market) == len(self.held)
-        stock = self.market._state.stock
-        learnwares = stock.catalogue.learnwares
+        state = self.market._synced.state
+        learnwares = state.catalogue.learnwares
         slopes = {each: self.held[it.developer][1] for each, it in learnwares.items()}
-        for specification, claimant, losses in stock.refinements:
-            where = stock.catalogue.specifications[specification]
-            own = stock.catalogue.described_by[specification]
+        for specification, claimant, losses in state.refinements:
+            where = state.catalogue.specifications[specification]
+            own = state.catalogue.described_by[specification]
             truths = [slopes[each] for each in own if claimant in (None, learnwares[each].developer)]
             reach = np.sqrt(where.weights @ where.points[:, 0] ** 2)
             for each in losses.keys() & slopes.keys():

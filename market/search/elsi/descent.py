@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.rkme.rkhs import gram_row
 from wareyard.methods.rkme.specification import Specification
 
@@ -10,8 +10,8 @@ from wareyard.methods.rkme.specification import Specification
 class Descent:
     """The first round sends the top of the tree. Each later one opens the s′ heaviest unopened nodes."""
 
-    def __init__(self, stock: Stock) -> None:
-        self._stock, self._settings = stock, stock.settings
+    def __init__(self, state: MarketState) -> None:
+        self._state, self._settings = state, state.settings
         self._unopened: list[int] = []
         self._rounds = 0
         self.sent: dict[int, Specification] = {}  # in the order of sending
@@ -23,7 +23,7 @@ class Descent:
         close_enough = self.zeta is not None and self.zeta <= self._settings.tolerance
         if close_enough or self._rounds == self._settings.rounds:
             return []
-        tree = self._stock.tree
+        tree = self._state.tree
         if self._rounds:
             # The tree may have changed since the last round.
             unopened = sorted(
@@ -37,7 +37,7 @@ class Descent:
             nodes = tree.top
         self._rounds += 1
         self._unopened.extend(node.anchor for node in nodes if node.children)
-        self.sent |= {node.anchor: self._stock.catalogue.specifications[node.anchor] for node in nodes}
+        self.sent |= {node.anchor: self._state.catalogue.specifications[node.anchor] for node in nodes}
         return [node.anchor for node in nodes]
 
     def learn(self, by_place: Mapping[int, float], zeta: float) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.market.search.elsi.loss_table import LossTable
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.index.loss_codes import LossCode, Projections, Thresholds, survey
 from wareyard.methods.index.multi_index import MultiIndex
 
@@ -19,18 +19,18 @@ _STALE = 1 / 4  # of the learnwares that it was built on
 
 
 class HashTable:
-    def __init__(self, stock: Stock, table: LossTable, thresholds: Thresholds) -> None:
-        self._stock, self._table, self._thresholds = stock, table, thresholds
-        catalogue = stock.catalogue
+    def __init__(self, state: MarketState, table: LossTable, thresholds: Thresholds) -> None:
+        self._state, self._table, self._thresholds = state, table, thresholds
+        catalogue = state.catalogue
         self._basis = sorted(catalogue.specifications.items())
         self._coordinates = {anchor: place for place, (anchor, _) in enumerate(self._basis)}
-        self._tree = stock.tree.copy(self._coordinates)
-        self.projections = Projections(self._tree, stock.settings.bits, stream(stock.seed, "projections"))
+        self._tree = state.tree.copy(self._coordinates)
+        self.projections = Projections(self._tree, state.settings.bits, stream(state.seed, "projections"))
         self.entries: dict[int, LossCode] = {}
-        self._index = MultiIndex(stock.settings.bits, len(catalogue.ids))
+        self._index = MultiIndex(state.settings.bits, len(catalogue.ids))
         self._slack = _STALE * len(catalogue.ids)
         self._enter(catalogue.ids)
-        for anchor, claimant, losses in list(stock.refinements):
+        for anchor, claimant, losses in list(state.refinements):
             if claimant is None:
                 self.refine(np.array([each for each in losses if each in self.entries], int), [anchor])
 
@@ -44,14 +44,14 @@ class HashTable:
         for each in learnwares:
             if self.entries.pop(each, None):
                 self._index.remove(each)
-        self._enter([each for each in learnwares if each in self._stock.catalogue.learnwares])
+        self._enter([each for each in learnwares if each in self._state.catalogue.learnwares])
 
     def candidates(self, weights: Mapping[int, float], count: int) -> Ints:
         """The learnwares whose codes B_f are nearest to the user's B_u."""
         by_coordinate: dict[int, float] = {}
         for anchor, weight in weights.items():
             if (place := self._coordinates.get(anchor)) is None:
-                place = self._tree.nearest(self._stock.catalogue.specifications[anchor])
+                place = self._tree.nearest(self._state.catalogue.specifications[anchor])
             by_coordinate[place] = by_coordinate.get(place, 0.0) + weight
         return np.array(self._index.nearest(self.projections.query_code(by_coordinate), count))
 
@@ -77,5 +77,5 @@ class HashTable:
 
     def _losses(self, learnwares: Ints, place: int) -> Floats:
         anchor, specification = self._basis[place]
-        (heir,) = self._stock.surviving({anchor: 1.0}, {anchor: specification})
+        (heir,) = self._state.surviving({anchor: 1.0}, {anchor: specification})
         return self._table.losses(learnwares, heir)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from wareyard.base import Floats, Ints
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Measured
 from wareyard.market.registry.scores import scores_at
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.losses import NO_ANSWER, decisions, weighted_loss
 from wareyard.methods.rkme.specification import Specification
 
@@ -20,9 +20,9 @@ class LossTable:
     equally, so their columns merge into one: the mean of Eq. 5 over them.
     """
 
-    def __init__(self, stock: Stock, meter: Meter) -> None:
-        self._catalogue, self._refinements, self._meter = stock.catalogue, stock.refinements, meter
-        self._classifying = stock.terms.classifying
+    def __init__(self, state: MarketState, flops: FlopCounter) -> None:
+        self._catalogue, self._refinements, self._flops = state.catalogue, state.refinements, flops
+        self._classifying = state.terms.classifying
 
     def losses(self, learnwares: Ints, specification: int) -> Floats:
         """L_{f,c} for each of these f."""
@@ -34,7 +34,7 @@ class LossTable:
 
     def estimates(self, learnwares: Ints, weights: Mapping[int, float]) -> Floats:
         """wᵀL_f of Eq. 6 for each of these f, from the non-zero weights by specification."""
-        self._meter.add(2 * len(learnwares) * len(weights))
+        self._flops.add(2 * len(learnwares) * len(weights))
         total = np.zeros(len(learnwares))
         for specification, weight in weights.items():
             total += weight * self.losses(learnwares, specification)
@@ -46,7 +46,7 @@ class LossTable:
         predicted, truths = (
             self._predict(ids, where) for ids in (learnwares, catalogue.described_by[column])
         )
-        self._meter.add(len(where.points) * sum(catalogue.learnwares[f].model.flops for f in learnwares))
+        self._flops.add(len(where.points) * sum(catalogue.learnwares[f].model.flops for f in learnwares))
         losses = (weighted_loss(predicted, truth, where.weights, self._classifying) for truth in truths)
         return sum(losses, np.zeros(len(learnwares))) / len(truths)
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from wareyard.base import Floats, Ints
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.search.base import Method, Pick, Search, Unsuitable, resembles
 from wareyard.market.search.elsi.descent import Descent
 from wareyard.market.search.elsi.hash_table import HashTable
 from wareyard.market.search.elsi.loss_table import LossTable
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock, Update
+from wareyard.market.state import MarketState, Update
 from wareyard.methods.index.loss_codes import BATCH, Thresholds, survey
 from wareyard.methods.rkme.mixture import Mixture
 from wareyard.methods.rkme.rkhs import inner_product, product_flops
@@ -24,9 +24,9 @@ from wareyard.protocol.messages.elsi import Anchor, Anchors, NoMatch, Query, Upl
 class ElsiTraverse(Method):
     """Estimates the loss of every learnware."""
 
-    def __init__(self, stock: Stock, meter: Meter) -> None:
-        super().__init__(stock, meter)
-        self.table = LossTable(stock, meter)
+    def __init__(self, state: MarketState, flops: FlopCounter) -> None:
+        super().__init__(state, flops)
+        self.table = LossTable(state, flops)
         self._index()
 
     @staticmethod
@@ -38,19 +38,19 @@ class ElsiTraverse(Method):
 
     def estimate(self, weights: Mapping[int, float]) -> tuple[Ints, Floats]:
         """The learnwares that are considered for these weights, and Eq. 6's estimate for each."""
-        everyone = np.array(self.stock.catalogue.ids)
+        everyone = np.array(self.state.catalogue.ids)
         return everyone, self.table.estimates(everyone, weights)
 
     def _index(self) -> None:
         """A traversal needs no more than the losses that Algorithm 2 leaves in the table."""
-        survey(self.table.losses, np.array(self.stock.catalogue.ids), self.stock.tree, self._thresholds())
+        survey(self.table.losses, np.array(self.state.catalogue.ids), self.state.tree, self._thresholds())
 
     def _thresholds(self) -> Thresholds:
         """The paper gives no values. An error rate is at most 1; RMSE takes its scale from the market."""
-        ceiling, ids = 1.0, self.stock.catalogue.ids
-        if not self.stock.terms.classifying:
+        ceiling, ids = 1.0, self.state.catalogue.ids
+        if not self.state.terms.classifying:
             sample = np.array(ids[:: 1 + len(ids) // BATCH])
-            at_top = [self.table.losses(sample, node.anchor) for node in self.stock.tree.top]
+            at_top = [self.table.losses(sample, node.anchor) for node in self.state.tree.top]
             ceiling = float(np.quantile(at_top, 0.9)) or 1.0
         return Thresholds(floor=0.1 * ceiling, ceiling=ceiling, step=0.25 * ceiling)
 
@@ -59,9 +59,9 @@ class ElsiHash(ElsiTraverse):
     """Estimates the loss of only the K learnwares whose codes are nearest to the user's."""
 
     def estimate(self, weights: Mapping[int, float]) -> tuple[Ints, Floats]:
-        settings = self.stock.settings
+        settings = self.state.settings
         candidates = self.hash_table.candidates(weights, settings.candidates)
-        self.meter.add(2 * settings.bits * len(weights) * (1 + len(candidates)))
+        self.flops.add(2 * settings.bits * len(weights) * (1 + len(candidates)))
         self.hash_table.refine(candidates, weights)
         return candidates, self.table.estimates(candidates, weights)
 
@@ -72,16 +72,16 @@ class ElsiHash(ElsiTraverse):
             self.hash_table.update(update.learnwares)
 
     def _index(self) -> None:
-        self.hash_table: HashTable = HashTable(self.stock, self.table, self._thresholds())
+        self.hash_table: HashTable = HashTable(self.state, self.table, self._thresholds())
 
 
 class ElsiSearch(Search):
     """The user weighs each round's anchors at home, or uploads a specification for the market to use."""
 
     def __init__(self, method: ElsiTraverse, rng: np.random.Generator) -> None:
-        super().__init__(method.stock, method.meter, rng)
+        super().__init__(method.state, method.flops, rng)
         self._method = method
-        self._descent = Descent(self.stock)
+        self._descent = Descent(self.state)
         self._cached: frozenset[int] = frozenset()
 
     def respond(self, message: Message, room: Room) -> Message | None:
@@ -100,7 +100,7 @@ class ElsiSearch(Search):
 
     def next_anchors(self) -> tuple[Anchor, ...]:
         return tuple(
-            Anchor(anchor, None if anchor in self._cached else self.stock.anchor(anchor))
+            Anchor(anchor, None if anchor in self._cached else self.state.anchor(anchor))
             for anchor in self._descent.advance()
         )
 
@@ -111,15 +111,15 @@ class ElsiSearch(Search):
         weights, sent, zeta = self._descent.weights, self._descent.sent, self._descent.zeta
         if zeta is None:
             return super().pick()
-        learnwares, estimates = self._method.estimate(self.stock.surviving(weights, sent))
+        learnwares, estimates = self._method.estimate(self.state.surviving(weights, sent))
         best = self.least(estimates)
         return Pick(int(learnwares[best]), float(estimates[best]), zeta, resembles(weights, sent, zeta))
 
     def _descend_for(self, user: Specification) -> None:
         mixture = Mixture(inner_product(user, user))
         while ids := self._descent.advance():
-            anchors = [self.stock.catalogue.specifications[anchor] for anchor in ids]
-            self.meter.add(
+            anchors = [self.state.catalogue.specifications[anchor] for anchor in ids]
+            self.flops.add(
                 sum(product_flops(user, anchor) for anchor in anchors) + mixture.flops_to_add(anchors)
             )
             mixture.add(anchors, np.array([inner_product(user, anchor) for anchor in anchors]))

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Measured
 from wareyard.market.registry.refinements import Column
 from wareyard.market.registry.scores import scores_at
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.losses import NO_ANSWER
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import as_labels, squared_errors
@@ -29,10 +29,10 @@ class Claim:
 
 
 class Appraisal:
-    def __init__(self, stock: Stock, meter: Meter) -> None:
-        self.catalogue, self.classifying = stock.catalogue, stock.terms.classifying
-        self._refinements, self._meter = stock.refinements, meter
-        self._outputs = stock.terms.classes or 1
+    def __init__(self, state: MarketState, flops: FlopCounter) -> None:
+        self.catalogue, self.classifying = state.catalogue, state.terms.classifying
+        self._refinements, self._flops = state.refinements, flops
+        self._outputs = state.terms.classes or 1
         self._claims: dict[int, list[Claim]] = {}
 
     def claims(self, specification: int) -> list[Claim]:
@@ -63,7 +63,7 @@ class Appraisal:
             measured = np.sqrt((self.errors(missing, claim) * weights).sum(axis=1))
             losses = dict(zip(missing, measured.tolist(), strict=True))
             self._refinements.note(Measured(claim.specification, claim.developer, losses))
-            self._meter.add(
+            self._flops.add(
                 len(weights) * sum(self.catalogue.learnwares[each].model.flops for each in missing)
             )
         return np.array([claim.losses[each] for each in learnwares])

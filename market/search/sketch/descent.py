@@ -6,8 +6,8 @@ from itertools import compress
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.market.flops import Meter
-from wareyard.market.search.sketch.index import Atlas
+from wareyard.market.flops import FlopCounter
+from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking, sketch_products
 
@@ -23,8 +23,8 @@ _OUTLINED = 16
 class GuidedDescent:
     """It considers a pool of specifications, whose size does not depend on the market's."""
 
-    def __init__(self, atlas: Atlas, meter: Meter) -> None:
-        self._atlas, self._meter = atlas, meter
+    def __init__(self, index: SketchIndex, flops: FlopCounter) -> None:
+        self._index, self._flops = index, flops
         self._pool: list[int] = []
         self._products = np.zeros((0, 0))  # the pool with the anchors that have been answered
         self._anchors: dict[int, Specification] = {}  # as they were sent, whatever became of them since
@@ -46,14 +46,14 @@ class GuidedDescent:
     def propose(self, count: int) -> list[int]:
         """The next round's anchors."""
         if not self.ranked:
-            return self._atlas.landmarks(count)
+            return self._index.landmarks(count)
         sent = set(self.sent)
         return [each for each in self.ranked if each not in sent][:count]
 
     def send(self, specifications: Iterable[int]) -> None:
         for each in specifications:
             self.sent.append(each)
-            self._anchors[each] = self._atlas.anchor(each)
+            self._anchors[each] = self._index.anchor(each)
 
     def learn(self, by_place: Mapping[int, float], zeta: float) -> None:
         """Take the user's non-zero weights, by their place in `sent`."""
@@ -66,23 +66,23 @@ class GuidedDescent:
         heirs = self._drop_withdrawn()
         unmeasured = self._answered[self._products.shape[1] :]
         self._products = np.hstack([self._products, self._measure(self._pool, unmeasured)])
-        children = self._atlas.children(self.sent[place] for place in by_place)
-        self._search([*self.sent, *self._atlas.overview, *children, *heirs, *self._likely()])
+        children = self._index.children(self.sent[place] for place in by_place)
+        self._search([*self.sent, *self._index.overview, *children, *heirs, *self._likely()])
 
     def catch_up(self) -> None:
         """Read the last reply again, if a specification that was considered has been withdrawn since."""
         if heirs := self._drop_withdrawn():
-            self._search([*self._atlas.overview, *heirs])
+            self._search([*self._index.overview, *heirs])
 
     def _likely(self) -> list[int]:
-        if (held := len(self._atlas.specifications)) <= _LARGE:
+        if (held := len(self._index.specifications)) <= _LARGE:
             return []
-        self._meter.add(2 * held * sum(each.points.size for each in self._answered))
-        return self._atlas.outlines.likeliest(self._answered, *self._reply, _OUTLINED)
+        self._flops.add(2 * held * sum(each.points.size for each in self._answered))
+        return self._index.outlines.likeliest(self._answered, *self._reply, _OUTLINED)
 
     def _drop_withdrawn(self) -> list[int]:
         """Returns the specifications to consider instead, if any is dropped."""
-        held = [each in self._atlas.specifications for each in self._pool]
+        held = [each in self._index.specifications for each in self._pool]
         if all(held):
             return []
         self._pool, self._products = list(compress(self._pool, held)), self._products[held]
@@ -98,17 +98,17 @@ class GuidedDescent:
 
     def _surroundings(self) -> list[int]:
         """The tree finds specifications of a like shape, and the means find those in other branches."""
-        atlas, leaders = self._atlas, self.ranked[:_LEADERS]
-        centre = np.average(atlas.means(self.shares), axis=0, weights=list(self.shares.values()))
-        self._places = [centre, *atlas.means(leaders)]
-        return [*atlas.children(leaders), *self._neighbours()]
+        index, leaders = self._index, self.ranked[:_LEADERS]
+        centre = np.average(index.means(self.shares), axis=0, weights=list(self.shares.values()))
+        self._places = [centre, *index.means(leaders)]
+        return [*index.children(leaders), *self._neighbours()]
 
     def _neighbours(self) -> list[int]:
-        return [each for place in self._places for each in self._atlas.around(place, _NEIGHBOURS)]
+        return [each for place in self._places for each in self._index.around(place, _NEIGHBOURS)]
 
     def _consider(self, specifications: Iterable[int]) -> bool:
         """Whether any of them is new to the pool."""
-        known, held = set(self._pool), self._atlas.specifications
+        known, held = set(self._pool), self._index.specifications
         new = [each for each in dict.fromkeys(specifications) if each not in known and each in held]
         self._pool += new
         self._products = np.vstack([self._products, self._measure(new, self._answered)])
@@ -117,15 +117,15 @@ class GuidedDescent:
     def _measure(self, specifications: list[int], anchors: list[Specification]) -> Floats:
         if not specifications or not anchors:
             return np.zeros((len(specifications), len(anchors)))
-        whole = [self._atlas.specifications[each] for each in specifications]
-        points = len(anchors) * self._atlas.anchor_points
-        self._meter.add(2 * sum(each.points.size for each in whole) * points)
+        whole = [self._index.specifications[each] for each in specifications]
+        points = len(anchors) * self._index.anchor_points
+        self._flops.add(2 * sum(each.points.size for each in whole) * points)
         return sketch_products(whole, anchors)
 
     def _decode(self) -> None:
         decoding = Decoding(self._products, *self._reply)
         mixture = decoding.mixture()
-        self._meter.add(4 * self._products.size * len(self._pool))
+        self._flops.add(4 * self._products.size * len(self._pool))
         self.ranked = [self._pool[place] for place in ranking(decoding.misfits(), mixture)]
         heavy = np.flatnonzero(mixture >= min(SLIGHT, mixture.max()))
         self.shares = {self._pool[place]: float(mixture[place] / mixture[heavy].sum()) for place in heavy}

@@ -7,7 +7,7 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.cache import Recent
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.methods.index.neighbours import Neighbours
 from wareyard.methods.rkme.kernel import squared_distances
 from wareyard.methods.rkme.specification import Specification
@@ -28,16 +28,16 @@ _MERGED: Recent[tuple[Sketch, Floats]] = Recent(128 * 2**20)
 _ANCHORS: Recent[Specification] = Recent(20_000)
 
 
-class Atlas:
+class SketchIndex:
     """A user may hold an anchor whose id is below `regridded` on an earlier grid."""
 
-    def __init__(self, stock: Stock) -> None:
-        self.tree, self._catalogue, self._gamma = stock.tree, stock.catalogue, stock.terms.gamma
-        self.specifications = stock.catalogue.specifications
+    def __init__(self, state: MarketState) -> None:
+        self.tree, self._catalogue, self._gamma = state.tree, state.catalogue, state.terms.gamma
+        self.specifications = state.catalogue.specifications
         self._near = Neighbours({anchor: _mean(each) for anchor, each in self.specifications.items()})
         self.grain, self.regridded = self._best_grain(), 0
         self.outlines = self._outlined()
-        self.anchor_points = min(max(_ANCHOR_NUMBERS // len(stock.terms.columns), 1), _MOST_ANCHOR_POINTS)
+        self.anchor_points = min(max(_ANCHOR_NUMBERS // len(state.terms.columns), 1), _MOST_ANCHOR_POINTS)
         self._outliers = list(self.specifications)
         self._overview: list[int] = []
 

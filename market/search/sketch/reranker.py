@@ -22,7 +22,7 @@ _FROM_ONE_DEVELOPER = 2
 _ABSURD = 1e3
 
 
-class Finals:
+class Reranker:
     """`finalists` are claims and `candidates` are learnwares, both with the likeliest first."""
 
     def __init__(

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from wareyard.market.flops import Meter
+from wareyard.market.flops import FlopCounter
 from wareyard.market.search.base import Method, Search, Unsuitable
 from wareyard.market.search.sketch.appraisal import Appraisal
 from wareyard.market.search.sketch.descent import GuidedDescent
-from wareyard.market.search.sketch.index import Atlas
-from wareyard.market.search.sketch.reranker import Finals
-from wareyard.market.state import Stock, Update
+from wareyard.market.search.sketch.index import SketchIndex
+from wareyard.market.search.sketch.reranker import Reranker
+from wareyard.market.state import MarketState, Update
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.base import Message
@@ -55,13 +55,13 @@ _ERROR_RANGE = 1e-5, 1e3
 
 
 class Default(Method):
-    def __init__(self, stock: Stock, meter: Meter) -> None:
-        super().__init__(stock, meter)
-        self.atlas = Atlas(stock)
-        self.appraisal = Appraisal(stock, meter)
+    def __init__(self, state: MarketState, flops: FlopCounter) -> None:
+        super().__init__(state, flops)
+        self.index = SketchIndex(state)
+        self.appraisal = Appraisal(state, flops)
 
     def update(self, update: Update) -> None:
-        self.atlas.update(update.specifications)
+        self.index.update(update.specifications)
         self.appraisal.forget(update.specifications)
 
     def search(self, rng: np.random.Generator) -> Search:
@@ -72,9 +72,9 @@ class DefaultSearch(Search):
     """A budget goes first to finding the user, and what is left buys detail on the shortlist."""
 
     def __init__(self, method: Default, rng: np.random.Generator) -> None:
-        super().__init__(method.stock, method.meter, rng)
-        self._atlas, self._appraisal = method.atlas, method.appraisal
-        self.descent = GuidedDescent(method.atlas, method.meter)
+        super().__init__(method.state, method.flops, rng)
+        self._index, self._appraisal = method.index, method.appraisal
+        self.descent = GuidedDescent(method.index, method.flops)
         self._cached: frozenset[int] = frozenset()
         self._rounds = self._shortlists = self._listed = self._weighed = 0
         self._choice: tuple[int, ...] = (0,)
@@ -91,7 +91,7 @@ class DefaultSearch(Search):
                 self._weighed = len(self.descent.sent)
                 self.descent.learn(by_place, message.zeta)
             case Choice() if max(message.candidates) < self._listed:
-                self._choice = message.candidates[: self.stock.terms.models]
+                self._choice = message.candidates[: self.state.terms.models]
                 again = self._forget_withdrawn() and self._shortlists < _MOST_SHORTLISTS
                 return self._shortlist(room) if again else None
             case _:
@@ -106,39 +106,39 @@ class DefaultSearch(Search):
         if self.descent.zeta is None:
             return super().conclude(cut_short)
         self._forget_withdrawn()
-        first, *others = (self._finals.candidates[place] for place in self._choice)
-        left, companions = self.stock.terms.delivery_bytes - _ENVELOPE - self._cost(first), []
+        first, *others = (self._reranker.candidates[place] for place in self._choice)
+        left, companions = self.state.terms.delivery_bytes - _ENVELOPE - self._cost(first), []
         for place, learnware in zip(self._choice[1:], others, strict=True):
-            if learnware in self.stock.catalogue.learnwares and self._cost(learnware) <= left:
+            if learnware in self.state.catalogue.learnwares and self._cost(learnware) <= left:
                 left -= self._cost(learnware)
-                companions.append(Companion(place, learnware, self.stock.model(learnware)))
-        estimate, zeta, fits = self._finals.estimate(first), self.descent.zeta, self.descent.fits
-        return Delivery(first, self.stock.model(first), estimate, zeta, fits, cut_short, tuple(companions))
+                companions.append(Companion(place, learnware, self.state.model(learnware)))
+        estimate, zeta, fits = self._reranker.estimate(first), self.descent.zeta, self.descent.fits
+        return Delivery(first, self.state.model(first), estimate, zeta, fits, cut_short, tuple(companions))
 
     @cached_property
-    def _finals(self) -> Finals:
+    def _reranker(self) -> Reranker:
         """First asked for when the descent is over."""
-        limit = self.stock.terms.delivery_bytes - _ENVELOPE
+        limit = self.state.terms.delivery_bytes - _ENVELOPE
         descent = self.descent
         descent.catch_up()
-        return Finals(
+        return Reranker(
             self._appraisal,
             descent.ranked,
             descent.shares,
             lambda learnware: math.isinf(limit) or self._cost(learnware) <= limit,
-            self.stock.settings.screen,
+            self.state.settings.screen,
         )
 
     def _forget_withdrawn(self) -> bool:
-        """Whether the first choice has been withdrawn. The finals are then held again."""
-        if self._finals.candidates[self._choice[0]] in self.stock.catalogue.learnwares:
+        """Whether the first choice has been withdrawn. The reranker are then held again."""
+        if self._reranker.candidates[self._choice[0]] in self.state.catalogue.learnwares:
             return False
-        del self._finals
+        del self._reranker
         self._choice = (0,)
         return True
 
     def _cost(self, learnware: int) -> int:
-        return _PART + len(self.stock.model(learnware).data)
+        return _PART + len(self.state.model(learnware).data)
 
     def _next_round(self, room: Room) -> Message | None:
         # Of two rounds or more, the last is kept for the shortlist.
@@ -156,9 +156,9 @@ class DefaultSearch(Search):
         return offer
 
     def _pack(self, ids: list[int]) -> SketchSet:
-        named = {each for each in ids if each in self._cached and each >= self._atlas.regridded}
-        sketches = [None if each in named else self._atlas.sketch(each) for each in ids]
-        return SketchSet.pack(ids, sketches, self._atlas.grain)
+        named = {each for each in ids if each in self._cached and each >= self._index.regridded}
+        sketches = [None if each in named else self._index.sketch(each) for each in ids]
+        return SketchSet.pack(ids, sketches, self._index.grain)
 
     def _shortlist(self, room: Room) -> Message | None:
         offers = (self._list(*shape) for shape in _SHORTLISTS if self.descent.zeta is not None)
@@ -168,18 +168,18 @@ class DefaultSearch(Search):
         return offer
 
     def _list(self, sizes: tuple[int, ...], count: int) -> Shortlist:
-        finals, sketches, columns = self._finals, [], []
-        for claim, size in zip(finals.finalists, sizes, strict=False):
-            sketch, averaging = self._atlas.merged(claim.specification, size)
+        reranker, sketches, columns = self._reranker, [], []
+        for claim, size in zip(reranker.finalists, sizes, strict=False):
+            sketch, averaging = self._index.merged(claim.specification, size)
             sketches.append(sketch)
-            columns.append(self._appraisal.errors(finals.candidates[:count], claim) @ averaging.T)
+            columns.append(self._appraisal.errors(reranker.candidates[:count], claim) @ averaging.T)
         errors = np.hstack(columns)
         typical = np.clip(np.median(errors.mean(axis=1)), 1e-60, 1e70)
         logarithms = np.log(np.clip(errors, *(typical * bound for bound in _ERROR_RANGE)))
-        ids = [claim.specification for claim in finals.finalists[: len(sizes)]]
+        ids = [claim.specification for claim in reranker.finalists[: len(sizes)]]
         # Fewer distinct values compress better, and the rounding averages out over the points.
         packed = Array.pack(np.rint(4 * logarithms) / 4, "8-bit", compress=True)
-        return Shortlist(SketchSet.pack(ids, sketches, self._atlas.grain), packed)
+        return Shortlist(SketchSet.pack(ids, sketches, self._index.grain), packed)
 
 
 def _first_affordable(offers: Iterable[Offer], room: Room, reply: int) -> Offer | None:

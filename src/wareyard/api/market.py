@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
-from wareyard.api.synced_market import MarketState
+from wareyard.api.synced_market import SyncedMarket
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError, suggest
 from wareyard.market.market import METHODS
@@ -72,22 +72,22 @@ class Market:
         if labels is not None and not 2 <= len(set(labels)) == len(labels):
             raise InputError("classes must list two or more labels, each once.")
         seed = int(seed) if isinstance(seed, np.integer) else seed
-        self._state = MarketState(Heading((), labels, None, MarketSettings().branching, seed))
+        self._synced = SyncedMarket(Heading((), labels, None, MarketSettings().branching, seed))
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
         """A saved market. Its file takes every later change, unless `path` is the folder of a run."""
         market = cls()
-        market._state.open(Path(path).expanduser())
+        market._synced.open(Path(path).expanduser())
         return market
 
     def save(self, path: str | Path) -> None:
         """Write a new file. From now on, each change is in it before the call that made it returns."""
-        self._state.save(Path(path).expanduser())
+        self._synced.save(Path(path).expanduser())
 
     def close(self) -> None:
         """Let go of the file. The market carries on in memory."""
-        self._state.close()
+        self._synced.close()
 
     def __enter__(self) -> Self:
         return self
@@ -96,8 +96,8 @@ class Market:
         self.close()
 
     def __len__(self) -> int:
-        with self._state.current():
-            return sum(len(each.models) for each in self._state.stock.holdings.values())
+        with self._synced.current():
+            return sum(len(each.models) for each in self._synced.state.holdings.values())
 
     def __repr__(self) -> str:
         classes = self._heading.classes
@@ -107,13 +107,13 @@ class Market:
     @property
     def names(self) -> tuple[str, ...]:
         """In order. All of a simulated developer's learnwares go by its name."""
-        with self._state.current():
-            return tuple(sorted({key.developer for key in self._state.stock.holdings}))
+        with self._synced.current():
+            return tuple(sorted({key.developer for key in self._synced.state.holdings}))
 
     def submit(self, model: Any, specification: Specification, name: str | None = None) -> str:
         """Admit a fitted estimator or an ONNX file, and return its name. A refusal raises `InputError`."""
-        with self._state.current(changing=True):
-            held = self._state.stock.holdings
+        with self._synced.current(changing=True):
+            held = self._synced.state.holdings
             if name is None:
                 numbers = range(len(held) + 1, 2 * len(held) + 2)
                 name = next(each for n in numbers if Key(each := f"learnware-{n}", 0) not in held)
@@ -124,31 +124,31 @@ class Market:
 
     def replace(self, name: str, model: Any, specification: Specification) -> None:
         """Put a new learnware in the place of this one. If it is refused, the old one stays."""
-        with self._state.current(changing=True):
+        with self._synced.current(changing=True):
             self._admit(self._key(name), model, specification)
 
     def withdraw(self, name: str) -> None:
         """No later search delivers it, and its bytes leave the market's file."""
-        with self._state.current(changing=True), single_threaded():
-            self._state.stock.withdraw(self._key(name))
+        with self._synced.current(changing=True), single_threaded():
+            self._synced.state.withdraw(self._key(name))
 
     def search(self, task: ArrayLike | Specification, method: str = "default") -> Match:
         """Find models for unlabelled rows, or for their specification, by any method of `market.method`."""
         if method not in METHODS:
             raise InputError(f"There is no method {method!r}. {suggest(method, METHODS)}")
-        with self._state.current(), single_threaded():
-            stock, upload = self._state.stock, None
-            if not stock.holdings:
+        with self._synced.current(), single_threaded():
+            state, upload = self._synced.state, None
+            if not state.holdings:
                 raise InputError("The market is empty. Submit a learnware first.")
             if isinstance(task, Specification):
                 upload = Upload(SpecPart.pack(task, columns=self._columns(task)))
-                if objection := stock.terms.objection(upload.specification):
+                if objection := state.terms.objection(upload.specification):
                     raise InputError(f"The search is refused: {REASONS[objection]}.")
                 X = task.points.repeat(np.rint(task.weights * _STAND_IN_ROWS).astype(int), axis=0)
             else:
                 X = self._rows(task)
             answer = self._ask(X, method, upload)
-            found = [stock.catalogue.learnwares[each] for each in answer.learnwares]
+            found = [state.catalogue.learnwares[each] for each in answer.learnwares]
         if answer.predictions is None:
             raise InputError(f"The search failed: {answer.failure}.")
         predictions = None if upload else self._labels(answer.predictions)
@@ -169,14 +169,14 @@ class Market:
 
     @property
     def _heading(self) -> Heading:
-        return self._state.heading
+        return self._synced.heading
 
     @property
     def _named(self) -> bool:
         return self._heading.columns != _numbered(len(self._heading.columns))
 
     def _key(self, name: str) -> Key:
-        held = self._state.stock.holdings
+        held = self._synced.state.holdings
         if (key := Key(str(name), 0)) not in held:
             advice = suggest(str(name), (each.developer for each in held))
             raise InputError(f"The market has no learnware named {str(name)!r}. {advice}")
@@ -195,28 +195,28 @@ class Market:
                 f"{key.developer!r} is refused: its model has the market's columns in another order. "
                 f"Fit it on {list(heading.columns)[:20]}."
             )
-        terms = self._state.terms(heading)
+        terms = self._synced.terms(heading)
         part = SpecPart.pack(specification, columns=self._columns(specification) or terms.columns)
         with single_threaded():
             reason: Refusal | None = terms.objection(part)
             exported = None if reason else as_model(model, specification.points, heading.classes)
             if exported is None or (reason := refusal(terms, exported, part)):
                 raise InputError(f"{key.developer!r} is refused: {REASONS[reason or 'fails']}.")
-            self._state.agree(heading)
-            self._state.stock.admit(key, part, [exported])
+            self._synced.agree(heading)
+            self._synced.state.admit(key, part, [exported])
 
     def _ask(self, X: Floats, method: str, upload: Upload | None) -> Answer:
         """Runs one query to its end. `upload` is sent in place of a specification that the user fits."""
-        seller, stock, seed = self._state.party, self._state.stock, self._heading.seed
-        uploads_in = [method] if METHODS[method].uploads(stock.settings) else []
-        rows = SpecificationRecipe(X, SpecificationSettings(), stock.terms.gamma, seed)
-        user = User("user", rows, stock.terms, UserSettings(), Defences(PrivacySettings()), uploads_in)
+        seller, state, seed = self._synced.party, self._synced.state, self._heading.seed
+        uploads_in = [method] if METHODS[method].uploads(state.settings) else []
+        rows = SpecificationRecipe(X, SpecificationSettings(), state.terms.gamma, seed)
+        user = User("user", rows, state.terms, UserSettings(), Defences(PrivacySettings()), uploads_in)
         roster = keyless_roster([seller, user], [SETUP, method])
         post: Post = deque()
         seats = {
             each.name: (
                 each,
-                DirectPort(each.name, method, roster, stream(seed, "direct"), post, self._state.keep),
+                DirectPort(each.name, method, roster, stream(seed, "direct"), post, self._synced.keep),
             )
             for each in (seller, user)
         }

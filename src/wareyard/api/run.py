@@ -120,7 +120,7 @@ def play(
 ) -> dict[str, dict[str, object]]:
     """Write the trace, and return the parties' outcomes."""
     scenario = plan.scenario
-    with study.keeper(folder) as keeper:
+    with study.open_store(folder) as store:
         return simulate(
             study.parties,
             study.lanes,
@@ -131,7 +131,7 @@ def play(
             isolation=scenario.isolation,
             backend=backend,
             progress=progress,
-            keeper=keeper,
+            store=store,
         )
 
 

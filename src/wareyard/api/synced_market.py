@@ -13,7 +13,7 @@ from wareyard.errors import InputError, RunError
 from wareyard.market.market import Market
 from wareyard.market.registry.changes import Change
 from wareyard.market.settings import MarketSettings
-from wareyard.market.state import Stock
+from wareyard.market.state import MarketState
 from wareyard.market.storage.database import Heading, Store
 from wareyard.methods.rkme.specification import MAX_POINTS, SpecificationSettings
 from wareyard.protocol.messages.terms import Terms
@@ -23,7 +23,7 @@ from wareyard.scenarios.market.saved import open_store
 _ONE_AT_A_TIME = threading.RLock()
 
 
-class MarketState:
+class SyncedMarket:
     def __init__(self, heading: Heading) -> None:
         self._store: Store | None = None
         self._revision: int | None = None  # the store's, if memory is known to match it
@@ -31,8 +31,8 @@ class MarketState:
         self._start(heading)
 
     @property
-    def stock(self) -> Stock:
-        return self.party.stock
+    def state(self) -> MarketState:
+        return self.party.state
 
     def terms(self, heading: Heading) -> Terms:
         classes = None if heading.classes is None else len(heading.classes)
@@ -62,7 +62,7 @@ class MarketState:
         with self.current():
             heading = replace(self.heading, classes=_plain(self.heading.classes))
             try:
-                store = Store.create(path, heading, self.stock.contents())
+                store = Store.create(path, heading, self.state.contents())
                 self._take()
             except FileExistsError:
                 raise InputError(f"{path} already exists, and is never overwritten.") from None
@@ -110,7 +110,7 @@ class MarketState:
             raise RunError(f"Nothing was changed, because {store.path} cannot be written: {error}") from None
 
     def _take(self) -> list[Change]:
-        changes, self._kept = self._kept + self.stock.take_changes(), []
+        changes, self._kept = self._kept + self.state.take_changes(), []
         return changes
 
     def _start(self, heading: Heading) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from wareyard.errors import RunError, WareyardError
-from wareyard.protocol.budget import Budgets, Meter
+from wareyard.protocol.budget import BudgetMeter, Budgets
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.party import Party
 from wareyard.protocol.port import Endpoint, Kept, Outgoing, Output, Refusal, Timer
@@ -54,7 +54,7 @@ class Host:
 
     def admit(self, guests: Sequence[Guest]) -> None:
         for number, party, secret in guests:
-            meter = Meter(self._briefing.budgets, self._roster)
+            meter = BudgetMeter(self._briefing.budgets, self._roster)
             self._setup[number] = self._seat(number, party, Identity(secret), SETUP, meter)
 
     def restore(self, party: int, page: object) -> None:
@@ -108,7 +108,7 @@ class Host:
         outputs, endpoint.outbox = endpoint.outbox, []
         return outputs
 
-    def _seat(self, number: int, party: Party, identity: Identity, lane: str, meter: Meter) -> _Seat:
+    def _seat(self, number: int, party: Party, identity: Identity, lane: str, meter: BudgetMeter) -> _Seat:
         briefing = self._briefing
         return _Seat(
             party, Endpoint(identity, self._roster, number, lane, meter, briefing.seed, briefing.speed)

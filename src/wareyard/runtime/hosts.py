@@ -16,7 +16,7 @@ from wareyard.runtime.host import Briefing, Guest, Host, Result
 from wareyard.runtime.journal import Journal
 from wareyard.runtime.router import Action, Posting
 from wareyard.runtime.spool import Spool
-from wareyard.runtime.store import Keeper
+from wareyard.runtime.store import StateStore
 
 # Calls and their results are cut to these sizes, so that progress shows and memory stays bounded.
 _BYTES_A_CALL = 4 * 2**20
@@ -67,9 +67,9 @@ class Hosts:
         spool: Spool,
         folder: Path,
         progress: Progress,
-        keeper: Keeper | None = None,
+        store: StateStore | None = None,
     ) -> None:
-        self._keeper, self._lane = keeper, SETUP
+        self._store, self._lane = store, SETUP
         self._backend = backend
         self._names = names
         self._spool = spool
@@ -181,8 +181,8 @@ class Hosts:
                     turn.actions.append(output)
                 else:
                     turn.actions.append(Posting(output[0], self._spool.hold(output[1])))
-        if changes and self._keeper:
-            self._keeper.keep(self._lane, changes)
+        if changes and self._store:
+            self._store.keep(self._lane, changes)
         if self._backend.separate:
             (self._lane_journal if slot.fork else self._setup_journal).write(slot.number, events)
         slot.deaths = 0
@@ -241,8 +241,8 @@ class Hosts:
         return [deliver(what.message) if isinstance(what := event.what, Arrival) else b"" for event in events]
 
     def _page(self, number: int) -> object:
-        assert self._keeper
-        return self._keeper.page(number)
+        assert self._store
+        return self._store.page(number)
 
 
 def _batch_length(slot: _Slot) -> int:

@@ -16,7 +16,7 @@ from typing import TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from wareyard.protocol.budget import Meter, Route, cost_of
+from wareyard.protocol.budget import BudgetMeter, Route, cost_of
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.messages.base import Rule
 from wareyard.protocol.party import Cause, Lost
@@ -80,7 +80,13 @@ class Router:
     """
 
     def __init__(
-        self, lane: str, roster: Roster, network: Network, meter: Meter, recorder: Recorder, spool: Spool
+        self,
+        lane: str,
+        roster: Roster,
+        network: Network,
+        meter: BudgetMeter,
+        recorder: Recorder,
+        spool: Spool,
     ) -> None:
         self._spool = spool
         self.elapsed = 0.0

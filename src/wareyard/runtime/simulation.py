@@ -7,7 +7,7 @@ from contextlib import closing
 from wareyard.errors import InputError
 from wareyard.folders import RunFolder
 from wareyard.progress import SILENT, Progress
-from wareyard.protocol.budget import Budgets, Meter
+from wareyard.protocol.budget import BudgetMeter, Budgets
 from wareyard.protocol.limits import MAX_PARTIES
 from wareyard.protocol.party import Party
 from wareyard.protocol.roster import SETUP, Member, Opening, Roster
@@ -20,7 +20,7 @@ from wareyard.runtime.network import Network, NetworkSettings
 from wareyard.runtime.placement import Isolation, check_isolation, place
 from wareyard.runtime.router import Router
 from wareyard.runtime.spool import Spool
-from wareyard.runtime.store import Keeper
+from wareyard.runtime.store import StateStore
 
 
 def check_cast(parties: Sequence[Party], network: NetworkSettings, isolation: Isolation) -> None:
@@ -46,7 +46,7 @@ def simulate(
     isolation: Isolation = "role",
     backend: Backend | None = None,
     progress: Progress = SILENT,
-    keeper: Keeper | None = None,
+    store: StateStore | None = None,
 ) -> dict[str, dict[str, object]]:
     """Write the folder's keys and trace, and return each party's outcome by lane and name.
 
@@ -67,10 +67,10 @@ def simulate(
     with (
         Recorder(folder.trace, roster, recorder_identity) as recorder,
         closing(Spool(folder.private, recorder.envelope)) as spool,
-        closing(Hosts(backend, placement, names, spool, folder.private, progress, keeper)) as hosts,
+        closing(Hosts(backend, placement, names, spool, folder.private, progress, store)) as hosts,
     ):
 
-        def play(lane: str, meter: Meter) -> float:
+        def play(lane: str, meter: BudgetMeter) -> float:
             router = Router(lane, roster, Network(network, roster, seed, lane), meter, recorder, spool)
             _run_lane(lane, router, hosts, progress)
             outcomes[lane] = hosts.outcomes()
@@ -78,10 +78,10 @@ def simulate(
 
         guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
         hosts.admit(Briefing(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
-        if keeper and keeper.pages:
-            progress.stage("Opening the saved market", keeper.pages)
-            hosts.restore(roster.id(roster.market), keeper.pages)
-        meter = Meter(budgets, roster)
+        if store and store.pages:
+            progress.stage("Opening the saved market", store.pages)
+            hosts.restore(roster.id(roster.market), store.pages)
+        meter = BudgetMeter(budgets, roster)
         elapsed = play(SETUP, meter)
         for lane in lanes:
             hosts.fork(lane, elapsed)

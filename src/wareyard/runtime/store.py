@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 
-class Keeper(Protocol):
+class StateStore(Protocol):
     @property
     def pages(self) -> int:
         """How many pages of an earlier store the market starts from."""
