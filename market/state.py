@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wareyard.base import stream
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.market.registry.catalogue import Catalogue
 from wareyard.market.registry.changes import (
     Admitted,
@@ -25,9 +25,6 @@ from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.messages.terms import Terms
-
-_PACKED: Recent[ModelPart] = Recent(64 * 2**20)
-_ANCHORS: Recent[SpecPart] = Recent(64 * 2**20)
 
 
 class Holding(NamedTuple):
@@ -148,8 +145,8 @@ class MarketState:
     def anchor(self, specification: int) -> SpecPart:
         """In the form in which it is sent."""
         whole, terms = self.catalogue.specifications[specification], self.terms
-        key = whole.digest, terms.precision, terms.compress, terms.fingerprint
-        return _ANCHORS.get(key, lambda: terms.pack(whole), lambda part: len(part.data) + 400)
+        key = "anchor", whole.digest, terms.precision, terms.compress, terms.fingerprint
+        return remembered(key, lambda: terms.pack(whole), lambda part: len(part.data))
 
     def model(self, learnware: int) -> ModelPart:
         """In the form in which it is sent. One that has been withdrawn cannot be had."""
@@ -163,7 +160,7 @@ class MarketState:
                 model = reduce(model, "float16" if precision == "float16" else "int8")
             return ModelPart.pack(model, self.terms.compress)
 
-        return _PACKED.get((stored.digest, precision, self.terms.compress), pack, stored.size + 400)
+        return remembered(("packed", stored.digest, precision, self.terms.compress), pack, stored.size)
 
     def _hold(self, admitted: Admitted, specification: SpecPart) -> None:
         models = tuple(self._models.put(*model) for model in admitted.models)

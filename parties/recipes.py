@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from wareyard.base import Floats, Ints, stream
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
 from wareyard.models.model import Model
 from wareyard.models.training.learners import Learner, train
 from wareyard.parties.defences import Defences
 from wareyard.protocol.party import Port
-
-_TRAINED: Recent[Model] = Recent(256 * 2**20)
-_FITTED: Recent[Specification] = Recent(64 * 2**20)
 
 # The model of computing time: passes over the rows, in units of one prediction or one kernel matrix.
 _TRAINING_PASSES = 100
@@ -40,10 +37,10 @@ class ModelRecipe:
 
     def model(self, stored: bytes | None = None) -> Model:
         """`stored` is this recipe's model from an earlier process, and saves training it again."""
-        return _TRAINED.get(
-            self.key,
+        return remembered(
+            ("trained", self.key),
             lambda: self.train() if stored is None else Model.from_bytes(stored),
-            lambda model: len(model.onnx) + 512,
+            lambda model: len(model.onnx),
         )
 
     def train(self) -> Model:
@@ -69,8 +66,8 @@ class SpecificationRecipe:
         port.work(_FITTING_PASSES * 2 * self.X.size * size)
         if defences.private_specifications:
             return defences.specifications([self.X], size, self.gamma, port.rng)[0]
-        return _FITTED.get(
-            digest_of(self.X, size, self.gamma, min_rows, self.seed),
+        return remembered(
+            ("fitted", digest_of(self.X, size, self.gamma, min_rows, self.seed)),
             lambda: Specification.fit(self.X, size, self.gamma, min_rows, self.seed),
             lambda fitted: fitted.points.nbytes + 2048,
         )

@@ -3,12 +3,10 @@
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.market.storage.models import StoredModel
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import ModelError
-
-_SCORES: Recent[Floats] = Recent(128 * 2**20)
 
 
 def scores_at(model: StoredModel, specification: Specification) -> Floats | None:
@@ -20,5 +18,5 @@ def scores_at(model: StoredModel, specification: Specification) -> Floats | None
         except ModelError:
             return np.zeros(0, np.float32)
 
-    scores = _SCORES.get((model.digest, specification.digest), run, lambda got: got.nbytes + 400)
+    scores = remembered(("scores", model.digest, specification.digest), run, lambda got: got.nbytes)
     return scores if scores.size else None

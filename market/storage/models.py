@@ -7,11 +7,10 @@ import weakref
 from dataclasses import dataclass
 from typing import IO
 
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.models.model import Model
 
 IN_MEMORY = 256 * 2**20
-_LOADED: Recent[Model] = Recent(16 * 2**20)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +28,7 @@ class StoredModel:
 
     def load(self) -> Model:
         """A model from a store is checked here, when it is first used."""
-        return _LOADED.get(self.digest, lambda: Model.from_bytes(self.onnx), self.size + 400)
+        return remembered(("loaded", self.digest), lambda: Model.from_bytes(self.onnx), self.size)
 
 
 class ModelStore:

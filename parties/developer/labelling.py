@@ -7,14 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from wareyard.base import Floats, Ints
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import as_labels, label_points
 from wareyard.models.model import Model
 from wareyard.protocol.party import Port
-
-_LABELLED: Recent[Floats] = Recent(16 * 2**20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +25,10 @@ class FromRows:
 
     def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Floats:
         port.work(2 * len(self.X) * sum(specification.points.shape) ** 2)
-        return _LABELLED.get(
-            digest_of(specification.points, self.X, self.y, self.classes),
+        return remembered(
+            ("labels", digest_of(specification.points, self.X, self.y, self.classes)),
             lambda: label_points(specification.points, self.X, self.y, self.classes),
-            lambda labels: labels.nbytes + 400,
+            lambda labels: labels.nbytes,
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.protocol.errors import Violation, require
 from wareyard.protocol.limits import MAX_PARTS
 from wareyard.protocol.messages.arrays import Array, PackedArray
@@ -15,8 +15,6 @@ from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.parts import Part
 from wareyard.protocol.rules import KINDS
 
-# Parties that share a process share the checked copy of a part that they all receive.
-_checked: Recent[Part] = Recent(96 * 2**20)
 _PART_OVERHEAD = 2048
 
 
@@ -78,9 +76,11 @@ def decode(kind: str, plains: Sequence[Plain]) -> Message:
 
 
 def _checked_part(field: type[Part], plain: Plain) -> Part:
+    """Parties that share a process share the checked copy of a part that they all receive."""
+
     def check() -> Part:
         part = field(plain.data)
         part.check()
         return part
 
-    return _checked.get((field.__name__, plain.digest), check, len(plain.data) + _PART_OVERHEAD)
+    return remembered((field.__name__, plain.digest), check, len(plain.data) + _PART_OVERHEAD)

@@ -6,13 +6,11 @@ from functools import partial
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.methods.digest import digest_of
 from wareyard.methods.losses import decisions, weighted_loss
 from wareyard.models.model import Model, ModelError
 from wareyard.scenarios.data.dataset import Rows
-
-_LOSSES: Recent[Floats] = Recent(32 * 2**20)
 
 
 def true_loss(predicted: Floats, rows: Rows, classifying: bool) -> float:
@@ -46,7 +44,9 @@ def true_losses(
         return means if classifying else np.sqrt(means)
 
     losses = {
-        model.digest: _LOSSES.get((model.digest, everyone), partial(together, model), 8 * len(users) + 400)
+        model.digest: remembered(
+            ("true losses", model.digest, everyone), partial(together, model), 8 * len(users)
+        )
         for model in _once_each(models, digests)
     }
     return np.reshape([losses[digest] for digest in digests], (len(digests), len(users)))

@@ -1,49 +1,46 @@
-"""A bounded memo for pure functions of immutable values. A hit must equal computing afresh, bit for bit."""
+"""The process's one memo, for pure functions of immutable values. A hit equals computing afresh, bit for bit.
+
+Parties that share a process share it. The host that runs them sets its budget.
+"""
 
 import threading
-import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 T = TypeVar("T")
 
-_all: "weakref.WeakSet[Recent[Any]]" = weakref.WeakSet()
+MOST_BYTES = 640 * 2**20
+_ENTRY_BYTES = 600  # for a key, a small value, and their places in the memo
+
+_memo: LRUCache[Hashable, tuple[Any, float]] = LRUCache(MOST_BYTES, itemgetter(1))
+_lock = threading.RLock()
 
 
-class Recent(Generic[T]):
-    """What was used last, up to a total weight."""
+def remembered(key: tuple[Hashable, ...], make: Callable[[], T], size: int | Callable[[T], int] = 0) -> T:
+    """What `make` returns, which takes `size` bytes. A key begins with the name of what is computed."""
+    with _lock:
+        try:
+            return _memo[key][0]
+        except KeyError:
+            pass
+        value = make()
+        taken = _ENTRY_BYTES + (size(value) if callable(size) else size)
+        if taken <= _memo.maxsize:
+            _memo[key] = value, taken
+        return value
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = self._room = capacity
-        self._items: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
-        self._lock = threading.RLock()
-        _all.add(self)
 
-    def get(self, key: Hashable, make: Callable[[], T], weight: int | Callable[[T], int] = 1) -> T:
-        with self._lock:
-            if key in self._items:
-                self._items.move_to_end(key)
-                return self._items[key][0]
-            value = make()
-            cost = weight(value) if callable(weight) else weight
-            self._items[key] = (value, cost)
-            self._room -= cost
-            while self._room < 0 and len(self._items) > 1:
-                self._room += self._items.popitem(last=False)[1][1]
-            return value
-
-    def __reduce__(self) -> tuple[type["Recent[T]"], tuple[int]]:
-        """A copy starts empty."""
-        return Recent, (self._capacity,)
-
-    def clear(self) -> None:
-        with self._lock:
-            self._items.clear()
-            self._room = self._capacity
+def set_budget(most_bytes: float) -> None:
+    """Another budget than the present one empties the memo."""
+    global _memo
+    with _lock:
+        if most_bytes != _memo.maxsize:
+            _memo = LRUCache(most_bytes, itemgetter(1))
 
 
 def forget_everything() -> None:
-    """Empty every memo in this process."""
-    for memo in _all:
-        memo.clear()
+    with _lock:
+        _memo.clear()

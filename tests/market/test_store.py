@@ -17,9 +17,8 @@ import pytest
 import wareyard
 from support.markets import LEARNERS, sites
 from support.shops import SPECIFICATIONS, rows, slope
-from wareyard import InputError, Market
+from wareyard import InputError, Market, cache
 from wareyard.market.market import Market as MarketParty
-from wareyard.market.registry import scores as answers
 from wareyard.market.registry.changes import Measured
 from wareyard.market.storage import models as shelf
 from wareyard.market.storage.database import Store
@@ -149,7 +148,7 @@ def test_format_1_opens_whole_and_takes_changes(tmp_path):
 def test_models_beyond_memory_give_the_same_run(tmp_path, monkeypatch):
     whole = run(tmp_path / "memory")
     monkeypatch.setattr(shelf, "IN_MEMORY", 500)
-    monkeypatch.setattr(answers, "_SCORES", answers.Recent(0))
+    monkeypatch.setattr(cache, "MOST_BYTES", 0)
     assert run(tmp_path / "disk").digest == whole.digest
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.market.state import MarketState
 from wareyard.methods.index.neighbours import Neighbours
 from wareyard.methods.rkme.kernel import squared_distances
@@ -23,9 +23,6 @@ _STEPS = 40
 _DRIFT = 1.5
 _SAMPLE = 64
 _CENTRAL, _REMOTE = 48, 16
-
-_MERGED: Recent[tuple[Sketch, Floats]] = Recent(128 * 2**20)
-_ANCHORS: Recent[Specification] = Recent(20_000)
 
 
 class SketchIndex:
@@ -90,8 +87,8 @@ class SketchIndex:
         """As `sketch.merge` gives it."""
         whole = self.specifications[specification]
         size = min(size, len(whole.weights))
-        return _MERGED.get(
-            (whole.digest, size, self.grain),
+        return remembered(
+            ("merged", whole.digest, size, self.grain),
             lambda: merge(whole, size, self.grain),
             lambda got: got[0].steps.nbytes + got[1].nbytes + 600,
         )
@@ -102,9 +99,10 @@ class SketchIndex:
 
     def anchor(self, specification: int) -> Specification:
         """That sketch as the user weighs it."""
-        return _ANCHORS.get(
-            (self.specifications[specification].digest, self.grain),
+        return remembered(
+            ("sketched", self.specifications[specification].digest, self.grain),
             lambda: self.sketch(specification).specification(self.grain, self._gamma),
+            lambda anchor: anchor.points.nbytes + 1024,
         )
 
     def _remote(self, contenders: Sequence[int], central: Sequence[int]) -> list[int]:

@@ -12,17 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import Floats
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 from wareyard.models.plain import Layout
 
 __all__ = ["Model", "ModelError"]
 
 _Facts: TypeAlias = tuple[int, int, int, int, Layout | None]
-
-_checked: Recent[_Facts] = Recent(200_000)
-_layouts: Recent[deque[_Facts]] = Recent(256)  # of plain models, by their length
-_sessions: Recent[Any] = Recent(512 * 2**20)  # in bytes of memory; about 3,000 small models fit
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +41,7 @@ class Model:
         digest = hashlib.sha256(data).digest()
 
         def check() -> _Facts:
-            alike = _layouts.get(len(data), lambda: deque(maxlen=8))
+            alike: deque[_Facts] = remembered(("layouts", len(data)), lambda: deque(maxlen=8), 8 * len(data))
             if known := next((each for each in alike if each[-1] and each[-1].matches(data)), None):
                 return known
             from wareyard.models.validation.check import check_graph
@@ -56,7 +52,7 @@ class Model:
                 alike.append((*facts, layout))
             return *facts, layout
 
-        return cls(data, digest, *_checked.get(digest, check))
+        return cls(data, digest, *remembered(("checked", digest), check))
 
     def scores(self, X: Floats) -> NDArray[np.float32]:
         """A row of scores for each row of X: one for each class, or the predicted value."""
@@ -83,7 +79,7 @@ class Model:
             return self._layout.run(self.onnx, rows)
         try:
             memory = 2**17 + 3 * len(self.onnx)
-            session = _sessions.get(self.digest, lambda: open_session(self.onnx), memory)
+            session = remembered(("session", self.digest), lambda: open_session(self.onnx), memory)
             (scores,) = session.run(None, {"x": rows})
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise ModelError(f"the model does not run: {first_line(error)}") from error

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from wareyard import cache
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import BudgetMeter, Budgets
 from wareyard.protocol.errors import Violation
@@ -30,6 +31,7 @@ class Briefing(NamedTuple):
     seed: int
     budgets: Budgets
     speed: float
+    memo_bytes: float
 
 
 class Guest(NamedTuple):
@@ -46,6 +48,7 @@ class _Seat:
 
 class Host:
     def brief(self, briefing: Briefing) -> None:
+        cache.set_budget(briefing.memo_bytes)
         self._briefing = briefing
         self._backlog: deque[tuple[Event, bytes, Envelope | None]] = deque()
         self._roster = Roster(briefing.opening)

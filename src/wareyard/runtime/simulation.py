@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 
+from wareyard import cache
 from wareyard.errors import InputError
 from wareyard.folders import RunFolder
 from wareyard.progress import SILENT, Progress
@@ -77,7 +78,8 @@ def simulate(
             return router.elapsed
 
         guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
-        hosts.admit(Briefing(roster.opening, seed, budgets, network.gigaflops * 1e9), guests)
+        memo_bytes = min(cache.MOST_BYTES, backend.memory / len(placement) / 2)
+        hosts.admit(Briefing(roster.opening, seed, budgets, network.gigaflops * 1e9, memo_bytes), guests)
         if store and store.pages:
             progress.stage("Opening the saved market", store.pages)
             hosts.restore(roster.id(roster.market), store.pages)

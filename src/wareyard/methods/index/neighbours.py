@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from cachetools import LRUCache
 
 from wareyard.base import Floats, Ints
-from wareyard.cache import Recent
 
 # The tree is built anew once the changes pass this share of its points.
 _STALE = 1 / 8
@@ -35,7 +35,7 @@ class Neighbours:
         self._newcomers: dict[int, Floats] = {}
         self._stacked: tuple[list[int], Floats] | None = None
         self._changes = 0
-        self._found: Recent[list[int]] = Recent(4096)
+        self._found: LRUCache[tuple[bytes, int], list[int]] = LRUCache(4096)
         self._build()
 
     def update(self, added: Mapping[int, Floats], removed: Iterable[int]) -> bool:
@@ -55,7 +55,10 @@ class Neighbours:
 
     def nearest(self, place: Floats, count: int) -> list[int]:
         """The nearest first. A query asks about the same few places in every round."""
-        return self._found.get((place.tobytes(), count), lambda: self._search(place, count))
+        key = place.tobytes(), count
+        if key not in self._found:
+            self._found[key] = self._search(place, count)
+        return self._found[key]
 
     def _search(self, place: Floats, count: int) -> list[int]:
         found: list[tuple[float, int]] = []

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.methods.rkme.rkhs import require_comparable
 from wareyard.methods.rkme.specification import Specification
 
 # Against weights that sum to 1 and standardised columns: just enough to keep the fit well posed.
 _RIDGE = 1e-2
-_DISTANCES: Recent[float] = Recent(100_000)
 
 
 def a_distance(one: Specification, other: Specification) -> float:
@@ -18,7 +17,9 @@ def a_distance(one: Specification, other: Specification) -> float:
     above one half gives a negative distance. That is kept: it still orders sets that are alike.
     """
     require_comparable([one, other])
-    return _DISTANCES.get(one.digest + other.digest, lambda: 2 * (1 - 2 * _held_out_error(one, other)))
+    return remembered(
+        ("a-distance", one.digest, other.digest), lambda: 2 * (1 - 2 * _held_out_error(one, other))
+    )
 
 
 def _held_out_error(one: Specification, other: Specification) -> float:

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.cache import Recent
+from wareyard.cache import remembered
 from wareyard.errors import InputError
 from wareyard.methods.rkme.kernel import KernelRows, exponentiate
 from wareyard.methods.rkme.specification import Specification
@@ -14,8 +14,6 @@ from wareyard.methods.rkme.specification import Specification
 # Kernel blocks of about this many entries stay in the processor's cache.
 _BLOCK = 1 << 17
 _TILE = 256
-_PRODUCTS: Recent[float] = Recent(100_000)
-_ROWS: Recent[dict[bytes, float]] = Recent(1024)
 _ROW_LENGTH = 256
 
 
@@ -68,12 +66,13 @@ def gram(specifications: Sequence[Specification]) -> Floats:
 def inner_product(one: Specification, other: Specification) -> float:
     """⟨μ, μ′⟩ for one pair, remembered: most users are sent the same anchors."""
     first, second = (one, other) if one.digest <= other.digest else (other, one)
-    return _PRODUCTS.get(first.digest + second.digest, lambda: _product(first, second))
+    return remembered(("product", first.digest, second.digest), lambda: _product(first, second))
 
 
 def gram_row(one: Specification, others: Sequence[Specification]) -> list[float]:
     """`inner_product` with each of `others`, at one look-up of the memo for them all."""
-    row = _ROWS.get(one.digest, dict)
+    row: dict[bytes, float] = remembered(("products", one.digest), dict, 100 * _ROW_LENGTH)
+
     if len(row) > _ROW_LENGTH:
         row.clear()
     for other in others:
