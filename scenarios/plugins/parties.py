@@ -13,7 +13,7 @@ import numpy as np
 
 from wareyard.errors import InputError
 from wareyard.methods.rkme.specification import Specification
-from wareyard.models.convert.foreign import as_model
+from wareyard.models.foreign import as_model
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Anchors, Sketches, Submit, Upload, Weights

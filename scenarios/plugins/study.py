@@ -11,7 +11,7 @@ import numpy as np
 from wareyard.errors import InputError, suggest
 from wareyard.folders import RunFolder
 from wareyard.models.calibration.calibrators import Custom, Lesson, training_flops
-from wareyard.models.convert.foreign import as_model
+from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.models.training import learners
 from wareyard.protocol.party import Party

@@ -13,8 +13,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import wareyard
 from wareyard.errors import InputError
-from wareyard.models.convert.foreign import as_model
 from wareyard.models.export import export
+from wareyard.models.foreign import as_model
 from wareyard.models.training.learners import imported
 
 RNG = np.random.default_rng(0)

@@ -20,7 +20,7 @@ from wareyard.market.settings import MarketSettings
 from wareyard.market.storage.database import Heading
 from wareyard.methods.losses import decisions
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
-from wareyard.models.convert.foreign import as_model
+from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
@@ -159,7 +159,7 @@ class Market:
         """For a market that a run saved: rows of the run's table, encoded as its models take them."""
         import pandas
 
-        from wareyard.scenarios.data.features.recode import recode
+        from wareyard.scenarios.data.recode import recode
 
         if not self._heading.encodings:
             raise InputError("This market was not saved by a run on a table, so it takes rows as they are.")

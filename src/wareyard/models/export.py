@@ -13,6 +13,7 @@ from onnx import ModelProto
 from scipy.special import softmax
 
 from wareyard.base import Floats
+from wareyard.models.convert import trees
 from wareyard.models.convert.adopt import Source, adopt
 from wareyard.models.convert.merging import adopt_all
 from wareyard.models.convert.one_hot import convert_one_hot
@@ -20,7 +21,6 @@ from wareyard.models.convert.steps import chained, steps_of
 from wareyard.models.graph import Graph
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 from wareyard.models.model import Model
-from wareyard.models.training import trees
 from wareyard.models.validation.check import parse
 from wareyard.models.validation.operators import ML
 

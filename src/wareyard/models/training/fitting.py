@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from wareyard.base import Floats
 from wareyard.errors import InputError
+from wareyard.models.convert import trees
 from wareyard.models.graph import Graph
 from wareyard.models.limits import first_line
 from wareyard.models.model import Model
-from wareyard.models.training import network, trees
+from wareyard.models.training import network
 from wareyard.models.training.learners import SVM, Estimator, Learner, LightGBM, Linear, Neighbours, Network
 from wareyard.models.training.openmp import import_lightgbm
 
