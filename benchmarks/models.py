@@ -13,7 +13,8 @@ import msgspec
 import numpy as np
 
 from wareyard.base import stream
-from wareyard.models.training.learners import Estimator, train
+from wareyard.models.training.learners import Estimator
+from wareyard.models.training.train import train
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.data.dataset import load
 from wareyard.scenarios.data.settings import DataSettings

@@ -12,7 +12,8 @@ from wareyard.cache import remembered
 from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
 from wareyard.models.model import Model
-from wareyard.models.training.learners import Learner, train
+from wareyard.models.training.learners import Learner
+from wareyard.models.training.train import train
 from wareyard.parties.defences import Defences
 from wareyard.protocol.party import Port
 

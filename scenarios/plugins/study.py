@@ -13,7 +13,7 @@ from wareyard.folders import RunFolder
 from wareyard.models.calibration.calibrators import Custom, Lesson, training_flops
 from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
-from wareyard.models.training import learners
+from wareyard.models.training.train import train
 from wareyard.protocol.party import Party
 from wareyard.protocol.roster import matching
 from wareyard.protocol.trace.reader import Trace
@@ -124,7 +124,7 @@ class _Calibrator:
         X, y = rows.copy(), labels.copy()
         self._own_rows = own = self._own_rows or len(y)
         if outputs == 1:  # Few libraries can fit a single class.
-            return learners.train("linear", X, y, outputs, rng), 0
+            return train("linear", X, y, outputs, rng), 0
         self._own = self._own or self._plugin.make(rng)
         self._own.rng = rng
         with self._plugin.blamed():

@@ -8,7 +8,7 @@ from wareyard.methods.hmr.stand_ins import NO_CLASS, Points, Scattered, Strokes
 from wareyard.methods.rkme.specification import SpecificationSettings
 from wareyard.models.calibration.calibrators import resolve
 from wareyard.models.convert.max_model import join
-from wareyard.models.training.learners import train
+from wareyard.models.training.train import train
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.peer.local_model import Example, LocalModel
 from wareyard.parties.peer.settings import HmrSettings, PeerTerms

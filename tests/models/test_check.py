@@ -21,7 +21,8 @@ from wareyard.models import limits
 from wareyard.models.export import export
 from wareyard.models.graph import Graph, dense_model
 from wareyard.models.model import Model, ModelError
-from wareyard.models.training.learners import LightGBM, train
+from wareyard.models.training.learners import LightGBM
+from wareyard.models.training.train import train
 from wareyard.models.validation import wire
 
 RNG = np.random.default_rng(0)

@@ -14,7 +14,8 @@ from wareyard.errors import InputError
 from wareyard.models.convert.precision import reduce
 from wareyard.models.graph import dense_model
 from wareyard.models.training import network
-from wareyard.models.training.learners import SVM, Estimator, Learner, LightGBM, Name, Network, train
+from wareyard.models.training.learners import SVM, Estimator, Learner, LightGBM, Name, Network
+from wareyard.models.training.train import train
 
 NAMES = get_args(Name)
 X, FRESH = np.random.default_rng(0).uniform(-1, 1, (2, 400, 3)).astype(np.float32)

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.root
 
 TRAIN = """
 import numpy as np
-from wareyard.models.training.learners import train
+from wareyard.models.training.train import train
 X = np.random.default_rng(0).normal(size=(100, 2))
 print(train("lightgbm", X, X[:, 0], None, np.random.default_rng(0)).digest.hex())
 """

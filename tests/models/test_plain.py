@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from wareyard.cache import forget_everything
 from wareyard.models.graph import Graph, dense_model
 from wareyard.models.model import Model, ModelError, open_session
-from wareyard.models.training.learners import resolve, train
+from wareyard.models.training.learners import resolve
+from wareyard.models.training.train import train
 from wareyard.models.validation.check import check_graph
 
 

@@ -11,7 +11,7 @@ from wareyard.methods.privacy.copies import RowFinder
 from wareyard.methods.privacy.gaussian import BudgetSpent
 from wareyard.models.convert.precision import reduce
 from wareyard.models.export import export
-from wareyard.models.training.learners import train
+from wareyard.models.training.train import train
 from wareyard.parties.defences import Defences, PrivacySettings
 
 

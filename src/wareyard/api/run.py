@@ -13,7 +13,8 @@ from wareyard.api.summary import summarise
 from wareyard.base import stream
 from wareyard.errors import InputError
 from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, write_json
-from wareyard.models.training.learners import Estimator, train
+from wareyard.models.training.learners import Estimator
+from wareyard.models.training.train import train
 from wareyard.progress import SILENT, Progress, shown
 from wareyard.protocol.trace.reader import Trace
 from wareyard.report.page import write_report

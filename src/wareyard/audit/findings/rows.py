@@ -21,7 +21,7 @@ from wareyard.audit.findings.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.rkme.specification import Specification
-from wareyard.models.training.learners import train
+from wareyard.models.training.train import train
 from wareyard.protocol.messages.elsi import Shortlist
 from wareyard.protocol.messages.hmr import ClassSpecifications
 from wareyard.scenarios.config.schema import Scenario

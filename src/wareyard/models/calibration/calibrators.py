@@ -19,6 +19,7 @@ from wareyard.errors import InputError
 from wareyard.models.model import Model
 from wareyard.models.training import learners
 from wareyard.models.training.learners import Estimator, Kind, Learner, Network, imported
+from wareyard.models.training.train import train
 
 Width = Annotated[int, Meta(ge=1, le=2048)]
 Lesson: TypeAlias = Callable[[], tuple[Floats, Ints]]  # the rows and local labels of one epoch
@@ -128,11 +129,11 @@ class Refitted:
         X, y = lesson()
         try:
             with warnings.catch_warnings(action="ignore"):  # Such as that a class has very few rows.
-                model = learners.train(self._learner, X, y, outputs, rng)
+                model = train(self._learner, X, y, outputs, rng)
         except InputError:
             # The reserved class starts as one row, which an estimator that cross-validates cannot split.
             copies = -(-_FEWEST_COPIES // np.bincount(y)[y])
-            model = learners.train(self._learner, X.repeat(copies, axis=0), y.repeat(copies), outputs, rng)
+            model = train(self._learner, X.repeat(copies, axis=0), y.repeat(copies), outputs, rng)
         return model, training_flops(model, self._PASSES * len(y))
 
 

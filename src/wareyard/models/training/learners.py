@@ -1,4 +1,4 @@
-"""The learners that a scenario can name, their settings, and `train`."""
+"""The learners that a scenario can name, and their settings."""
 
 import importlib
 import sys
@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias
 
-import numpy as np
 from msgspec import Meta
 
-from wareyard.base import Floats, Ints, Settings
+from wareyard.base import Settings
 from wareyard.errors import InputError, suggest
 from wareyard.models.limits import first_line
-from wareyard.models.model import Model
 from wareyard.models.training.openmp import import_lightgbm
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -124,25 +122,6 @@ def resolve(learner: str | Learner) -> Learner:
     if learner not in known:
         raise InputError(f"unknown learner {learner!r}. {suggest(learner, known)}")
     return known[learner]
-
-
-def train(
-    learner: str | Learner, X: Floats, y: Floats | Ints, classes: int | None, rng: np.random.Generator
-) -> Model:
-    """A model with a score for each of `classes`, seen in y or not; with None, a regressor.
-
-    The model depends on the arguments alone. Rows that all have one label give a constant model.
-    """
-    from wareyard.models.training.fitting import fit
-
-    X = np.asarray(X, np.float32)
-    if X.ndim != 2 or X.size == 0 or np.shape(y) != X.shape[:1]:
-        raise InputError(f"cannot train on rows of shape {X.shape} with labels of shape {np.shape(y)}")
-    if not (np.isfinite(X).all() and np.isfinite(y).all()):
-        raise InputError("cannot train on missing or infinite values")
-    if classes is not None and not np.isin(y, np.arange(classes)).all():
-        raise InputError(f"class labels must be whole numbers from 0 to {classes - 1}")
-    return fit(resolve(learner), X, np.asarray(y), classes, rng)
 
 
 def imported(path: str) -> Any:
