@@ -13,7 +13,8 @@ from wareyard.methods.hmr.stand_ins import NO_CLASS, Points, Scattered, StandIns
 from wareyard.methods.privacy.gaussian import BudgetSpent
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.calibration.additive import AdditiveScorer
-from wareyard.models.calibration.calibrators import Calibrator, Custom, PeerLearner, calibrator
+from wareyard.models.calibration.base import Calibrator
+from wareyard.models.calibration.calibrators import Custom, PeerLearner, calibrator
 from wareyard.models.model import Model
 from wareyard.models.training.learners import Linear
 from wareyard.parties.defences import Defences

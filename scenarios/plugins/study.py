@@ -10,7 +10,8 @@ import numpy as np
 
 from wareyard.errors import InputError, suggest
 from wareyard.folders import RunFolder
-from wareyard.models.calibration.calibrators import Custom, Lesson, training_flops
+from wareyard.models.calibration.base import Lesson, training_flops
+from wareyard.models.calibration.calibrators import Custom
 from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.models.training.train import train

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from wareyard.errors import InputError
-from wareyard.models.calibration.calibrators import CNN, Lesson, Torch, training_flops
+from wareyard.models.calibration.base import CNN, Lesson, Torch, training_flops
 from wareyard.models.export import export
 from wareyard.models.limits import first_line
 from wareyard.models.model import Model
