@@ -20,6 +20,10 @@ class RunError(WareyardError):
     """A run began and could not finish."""
 
 
+class WorkerDiedError(RunError):
+    """A worker's process ended, and its state is gone."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence to follow "unknown NAME.": the near miss, or else what there is to choose from."""
     by_folded = {option.casefold(): option for option in known}

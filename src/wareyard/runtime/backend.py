@@ -7,14 +7,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
 
-from wareyard.errors import InputError, RunError, suggest
+from wareyard.errors import InputError, suggest
 
 BACKENDS = ("ray", "local")
 MAX_WORKERS = 1024
-
-
-class WorkerDiedError(RunError):
-    """A worker's process ended, and its state is gone."""
 
 
 class Backend(Protocol):
@@ -91,5 +87,5 @@ def open_backend(
         return
     from wareyard.runtime.ray_backend.actors import open_ray
 
-    with open_ray(workers, address) as backend:
+    with open_ray(workers, address, MAX_WORKERS) as backend:
         yield backend

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from wareyard.errors import WorkerDiedError
 from wareyard.progress import Progress
 from wareyard.protocol.port import Kept, Refusal, Timer
 from wareyard.protocol.roster import SETUP
-from wareyard.runtime.backend import Backend, WorkerDiedError
+from wareyard.runtime.backend import Backend
 from wareyard.runtime.events import Arrival, Begin, Event, pack
 from wareyard.runtime.host import Briefing, Guest, Host, Result
 from wareyard.runtime.journal import Journal

@@ -9,8 +9,7 @@ from typing import Any
 
 import ray
 
-from wareyard.errors import InputError, RunError, WareyardError
-from wareyard.runtime.backend import MAX_WORKERS, WorkerDiedError
+from wareyard.errors import InputError, RunError, WareyardError, WorkerDiedError
 from wareyard.runtime.ray_backend.cluster import check_installations, joined, on_node, working_nodes
 from wareyard.runtime.ray_backend.head import Head
 from wareyard.runtime.ray_backend.start import own_ray
@@ -98,7 +97,7 @@ class RayBackend:
 
 
 @contextmanager
-def open_ray(workers: int | None, address: str | None) -> Iterator[RayBackend]:
+def open_ray(workers: int | None, address: str | None, most_workers: int) -> Iterator[RayBackend]:
     with ExitStack() as stack:
         if address:
             stack.enter_context(joined(address))
@@ -111,4 +110,4 @@ def open_ray(workers: int | None, address: str | None) -> Iterator[RayBackend]:
             raise InputError(f"The Ray cluster has {cpus} CPUs, which is too few for {workers or 1} workers.")
         if address or len(nodes) > 1:
             check_installations()
-        yield RayBackend(workers or min(cpus, _MOST_DEFAULT_WORKERS * len(nodes), MAX_WORKERS))
+        yield RayBackend(workers or min(cpus, _MOST_DEFAULT_WORKERS * len(nodes), most_workers))
