@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wareyard.methods.rkme.rkhs import gram, inner_products
+from wareyard.methods.rkme.rkhs import gram, inner_products, sketch_products
 from wareyard.methods.rkme.simplex import shortest_mixture, solve_simplex
 from wareyard.methods.rkme.specification import Specification
-from wareyard.methods.sketch.decoding import Decoding, ranking, sketch_products
+from wareyard.methods.sketch.decoding import Decoding, ranking
 from wareyard.methods.sketch.labels import as_labels, label_points
 from wareyard.methods.sketch.routing import ErrorMap, evidence
 from wareyard.methods.sketch.sketch import covers, merge

@@ -8,8 +8,9 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
 from wareyard.market.search.sketch.index import SketchIndex
+from wareyard.methods.rkme.rkhs import sketch_products
 from wareyard.methods.rkme.specification import Specification
-from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking, sketch_products
+from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking
 
 # After each reply the pool widens this often, each time around so many leaders, and by so many neighbours.
 _WIDENINGS = 2

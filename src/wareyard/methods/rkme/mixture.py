@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.methods.rkme.rkhs import gram_row, inner_products
+from wareyard.methods.rkme.rkhs import gram_row, inner_products, sketch_products
 from wareyard.methods.rkme.simplex import simplex_objective, solve_simplex
 from wareyard.methods.rkme.specification import Specification
-from wareyard.methods.sketch.decoding import sketch_products
 
 # For anchors this small, one batch costs less than remembering each pair's product.
 FEW_POINTS = 4

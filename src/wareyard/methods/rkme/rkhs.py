@@ -8,7 +8,7 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.cache import remembered
 from wareyard.errors import InputError
-from wareyard.methods.rkme.kernel import KernelRows, exponentiate
+from wareyard.methods.rkme.kernel import KernelRows, exponentiate, gaussian
 from wareyard.methods.rkme.specification import Specification
 
 # Kernel blocks of about this many entries stay in the processor's cache.
@@ -50,6 +50,15 @@ def inner_products(left: Sequence[Specification], right: Sequence[Specification]
         for row, specification in enumerate(left):
             products[row] = stack.products(specification, 0)
     return products
+
+
+def sketch_products(candidates: Sequence[Specification], anchors: Sequence[Specification]) -> Floats:
+    """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points."""
+    left, right = _Stack(anchors), _Stack(candidates)
+    kernel = gaussian(left.points, right.points, anchors[0].gamma)
+    kernel *= right.weights.astype(kernel.dtype)
+    by_candidate = np.add.reduceat(kernel, right.starts, axis=1).astype(np.float64)
+    return np.add.reduceat(by_candidate * left.weights[:, None], left.starts).T
 
 
 def gram(specifications: Sequence[Specification]) -> Floats:
@@ -110,15 +119,15 @@ class _Stack:
     """The points of many specifications, end to end."""
 
     def __init__(self, specifications: Sequence[Specification]) -> None:
-        self._points = np.concatenate([each.points for each in specifications])
-        self._weights = np.concatenate([each.weights for each in specifications])
-        self._starts = np.cumsum([0] + [len(each.weights) for each in specifications[:-1]])
+        self.points = np.concatenate([each.points for each in specifications])
+        self.weights = np.concatenate([each.weights for each in specifications])
+        self.starts = np.cumsum([0] + [len(each.weights) for each in specifications[:-1]])
 
     def products(self, specification: Specification, first: int) -> Floats:
         """Its inner product with each member, from the `first` on."""
-        start = self._starts[first]
-        terms = _density(specification, self._points[start:]) * self._weights[start:]
-        return np.add.reduceat(terms, self._starts[first:] - start)
+        start = self.starts[first]
+        terms = _density(specification, self.points[start:]) * self.weights[start:]
+        return np.add.reduceat(terms, self.starts[first:] - start)
 
 
 def _product(one: Specification, other: Specification) -> float:

@@ -5,29 +5,17 @@ no larger for the others. Put a candidate in the user's place, and see how far i
 conditions. The market knows its own products with the anchors, so the anchors need not resemble anything.
 """
 
-from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.methods.rkme.kernel import gaussian
 from wareyard.methods.rkme.simplex import shortest_mixture
-from wareyard.methods.rkme.specification import Specification
 
 _RIDGE = 1e-4
 _PASSES = 3
 # A smaller share of the decoded mixture is taken for the noise of the user's sample.
 SLIGHT = 0.03
-
-
-def sketch_products(candidates: Sequence[Specification], anchors: Sequence[Specification]) -> Floats:
-    """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points."""
-    (left, left_weights), (right, right_weights) = _stacked(anchors), _stacked(candidates)
-    kernel = gaussian(left, right, anchors[0].gamma)
-    kernel *= right_weights.astype(kernel.dtype)
-    by_candidate = np.add.reduceat(kernel, _starts(candidates), axis=1).astype(np.float64)
-    return np.add.reduceat(by_candidate * left_weights[:, None], _starts(anchors)).T
 
 
 class Decoding:
@@ -68,12 +56,3 @@ def ranking(misfits: Floats, mixture: Floats) -> list[int]:
     mixed = [each for each in np.argsort(-mixture, kind="stable").tolist() if mixture[each] > SLIGHT]
     turns = (each for pair in zip_longest(alone, mixed) for each in pair if each is not None)
     return list(dict.fromkeys(turns))
-
-
-def _stacked(specifications: Sequence[Specification]) -> tuple[Floats, Floats]:
-    points = np.vstack([each.points for each in specifications])
-    return points, np.concatenate([each.weights for each in specifications])
-
-
-def _starts(specifications: Sequence[Specification]) -> list[int]:
-    return np.cumsum([0] + [len(each.weights) for each in specifications[:-1]]).tolist()
