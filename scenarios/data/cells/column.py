@@ -13,6 +13,7 @@ from wareyard.base import Ints
 from wareyard.errors import InputError, suggest
 
 MISSING = "(missing)"
+Cells = Any  # an Arrow array or chunked array; Arrow ships no types
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from wareyard.base import Floats
 from wareyard.scenarios.data.ambiguity import AmbiguousError
-from wareyard.scenarios.data.io.table import Cells
+from wareyard.scenarios.data.cells.column import Cells
 from wareyard.scenarios.data.notes import quote
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905

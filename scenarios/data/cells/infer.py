@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from wareyard.base import Floats
 from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
-from wareyard.scenarios.data.cells.column import Column, tidy
+from wareyard.scenarios.data.cells.column import Cells, Column, tidy
 from wareyard.scenarios.data.cells.dates import read_dates
 from wareyard.scenarios.data.cells.marks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from wareyard.scenarios.data.cells.numbers import Numbers, read_numbers
-from wareyard.scenarios.data.io.table import Cells
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import Reading
 

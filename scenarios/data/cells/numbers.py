@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wareyard.base import Floats
-from wareyard.scenarios.data.io.table import Cells
+from wareyard.scenarios.data.cells.column import Cells
 
 
 def _decorated(currency: str, unit: str) -> str:

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
-from wareyard.scenarios.data.cells.column import Column, find, match
+from wareyard.scenarios.data.cells.column import Cells, Column, find, match
 from wareyard.scenarios.data.cells.infer import Context, Role, infer
 from wareyard.scenarios.data.cells.numbers import read_numbers, with_points
-from wareyard.scenarios.data.io.table import Cells, Table
+from wareyard.scenarios.data.io.table import Table
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote, some
 from wareyard.scenarios.data.settings import DataSettings, listed

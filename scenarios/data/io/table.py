@@ -3,12 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from wareyard.base import Ints
-from wareyard.scenarios.data.cells.column import tidy
-
-Cells = Any  # an Arrow array or chunked array; Arrow ships no types
+from wareyard.scenarios.data.cells.column import Cells, tidy
 
 
 @dataclass(frozen=True)

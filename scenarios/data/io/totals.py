@@ -5,8 +5,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
+from wareyard.scenarios.data.cells.column import Cells
 from wareyard.scenarios.data.cells.numbers import read_numbers
-from wareyard.scenarios.data.io.table import Cells
 
 SUM = r"(?i)\b((sub|grand)?(total[es]?|totaal)|sum|(zwischen)?summe|gesamt|ergebnis)\b"
 MEAN = r"(?i)^\s*(average|avg|mean|mittelwert|moyenne)\b"

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wareyard.errors import InputError
-from wareyard.scenarios.data.io.table import Cells, Table, column_names
+from wareyard.scenarios.data.cells.column import Cells
+from wareyard.scenarios.data.io.table import Table, column_names
 from wareyard.scenarios.data.io.unpack import Allowance, read_member, readable
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote

@@ -12,10 +12,10 @@ from typing import Any
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
-from wareyard.scenarios.data.cells.column import find
+from wareyard.scenarios.data.cells.column import Cells, find
 from wareyard.scenarios.data.io.grid import Remarks, read_grid
 from wareyard.scenarios.data.io.header import Row, extent
-from wareyard.scenarios.data.io.table import Cells, Table
+from wareyard.scenarios.data.io.table import Table
 from wareyard.scenarios.data.io.unpack import read_member, readable
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote, some
