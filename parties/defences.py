@@ -12,7 +12,7 @@ from wareyard.base import Floats, Ints, Settings
 from wareyard.methods.privacy.copies import RowFinder, isolation
 from wareyard.methods.privacy.gaussian import Accountant
 from wareyard.methods.privacy.specification import embed, fit_points
-from wareyard.methods.privacy.weights import NoisyVisit, Visit
+from wareyard.methods.privacy.weights import GaussianVisitNoise, VisitNoise
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model
 
@@ -88,11 +88,11 @@ class Defences:
             Specification(*fit_points(embed(X, gamma, mu, rng), size, rng), gamma, columns) for X in groups
         ]
 
-    def visit(self, rows: int, gamma: float, rng: np.random.Generator) -> Visit:
+    def visit(self, rows: int, gamma: float, rng: np.random.Generator) -> VisitNoise:
         """The noise for one query. Raises `BudgetSpent` once the budget's visits are used."""
         if self._weights_budget is None:
-            return Visit()
-        return NoisyVisit(rows, gamma, self._weights_budget.spend(1 / self._visits), rng)
+            return VisitNoise()
+        return GaussianVisitNoise(rows, gamma, self._weights_budget.spend(1 / self._visits), rng)
 
     def allow_anchors(self, offered: int) -> int:
         """How many of these new anchors the user answers. They count against the cap from now on."""

@@ -13,7 +13,7 @@ from wareyard.methods.hmr.stand_ins import NO_CLASS, Points, Scattered, StandIns
 from wareyard.methods.privacy.gaussian import BudgetSpent
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.calibration.additive import AdditiveScorer
-from wareyard.models.calibration.base import Calibrator
+from wareyard.models.calibration.base import Trainer
 from wareyard.models.calibration.calibrators import Custom, PeerLearner, calibrator
 from wareyard.models.model import Model
 from wareyard.models.training.learners import Linear
@@ -65,7 +65,7 @@ class LocalModel:
         self.terms = terms
         self._learner = learner
         self._defences = defences
-        self._calibrator: Calibrator | None = None
+        self._calibrator: Trainer | None = None
         self._additive: AdditiveScorer | None = None
         # From global labels to local ones. The extra last entry serves `NO_CLASS`, which is -1.
         self._local = np.full(terms.classes + 1, _UNMET)
@@ -162,7 +162,7 @@ class LocalModel:
             return self._learn(1, 1, rng)
         return self._learn(-(-self._learner_state().epochs // _CALIBRATION_SHARE), REPLAYS, rng)
 
-    def _learner_state(self) -> Calibrator:
+    def _learner_state(self) -> Trainer:
         """Made on first use, so that PyTorch is imported only where a network is trained."""
         self._calibrator = self._calibrator or calibrator(self._learner, self.terms.image_shape)
         return self._calibrator

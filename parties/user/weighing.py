@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wareyard.methods.privacy.weights import NoisyVisit, Visit
+from wareyard.methods.privacy.weights import GaussianVisitNoise, VisitNoise
 from wareyard.methods.rkme.mixture import FEW_POINTS, Mixture
 from wareyard.methods.rkme.rkhs import inner_product, inner_products, product_flops
 from wareyard.methods.rkme.specification import Specification
@@ -17,13 +17,13 @@ from wareyard.protocol.messages.terms import Terms
 class Weighing:
     """One query's mixture. The rows reach it only through inner products, with the visit's noise added."""
 
-    def __init__(self, rows: Specification, noise: Visit) -> None:
+    def __init__(self, rows: Specification, noise: VisitNoise) -> None:
         self._rows, self._noise = rows, noise
         self.mixture = Mixture(inner_product(rows, rows) + noise.norm_noise)
 
     @property
     def private(self) -> bool:
-        return isinstance(self._noise, NoisyVisit)
+        return isinstance(self._noise, GaussianVisitNoise)
 
     def afresh(self) -> "Weighing":
         """An empty mixture under the same visit's noise, so it costs no more privacy."""

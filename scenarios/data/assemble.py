@@ -24,7 +24,7 @@ from wareyard.scenarios.data.partition.split import (
     split,
     stratified,
 )
-from wareyard.scenarios.data.rows import Dataset, Part, Rows
+from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
 from wareyard.scenarios.data.settings import DataSettings, Images, Users, listed
 from wareyard.scenarios.data.source import Source
 
@@ -89,7 +89,7 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
     schema = _schema(name, classes, features, settings)
     return Dataset(
         schema=schema,
-        parts=[Part(name, view(part.train), view(part.test)) for name, part in splits.items()],
+        parts=[PartRows(name, view(part.train), view(part.test)) for name, part in splits.items()],
         spare={name: view(part.spare) for name, part in splits.items()},
         users=[(name, view(ids)) for name, ids in users.items()] if kind == "market" else [],
         test=view(test),

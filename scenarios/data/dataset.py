@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.scenarios.data.features.schema import FeatureSchema
-from wareyard.scenarios.data.rows import Dataset, Part, Rows
+from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
 from wareyard.scenarios.data.settings import DataSettings
 
-__all__ = ["Dataset", "FeatureSchema", "Part", "Rows", "load"]
+__all__ = ["Dataset", "FeatureSchema", "PartRows", "Rows", "load"]
 
 
 def load(

@@ -22,7 +22,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class PartRows:
     """What a developer or a peer trains on, and the rows of the same kind that are held out."""
 
     name: str
@@ -35,7 +35,7 @@ class Dataset:
     """The truth of a run. Only the driver holds it whole; a party gets its own rows."""
 
     schema: FeatureSchema
-    parts: list[Part]
+    parts: list[PartRows]
     spare: dict[str, Rows]  # by part: up to `max_rows` more rows like its training rows, which nobody holds
     users: list[tuple[str, Rows]]
     test: Rows  # the data's own test set in HMR if it has one, or else all the held-out rows

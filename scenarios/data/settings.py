@@ -21,7 +21,7 @@ def listed(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-class Reading(Settings, frozen=True):
+class ReadSettings(Settings, frozen=True):
     """Overrides of what is inferred about a file."""
 
     separator: str | None = None
@@ -56,7 +56,7 @@ class Derived(Settings, frozen=True):
                 raise InputError(f"op = {self.op!r} {'needs' if needed else 'takes no'} `{key}`.")
 
 
-class Partition(Settings, frozen=True):
+class PartitionSettings(Settings, frozen=True):
     """How to make parties when no column or file names them."""
 
     by: Literal["classes", "dirichlet", "clusters", "time"]
@@ -130,7 +130,7 @@ class DataSettings(Settings, frozen=True):
     target: str | None = None
     task: Task | None = None
     party: Names = ()
-    partition: Partition | None = None
+    partition: PartitionSettings | None = None
     features: Names = ()
     drop: Names = ()
     numeric: Names = ()
@@ -144,7 +144,7 @@ class DataSettings(Settings, frozen=True):
     max_categories: Annotated[int, Meta(ge=2)] = 50
     classes: tuple[Label, ...] = ()
     schema: dict[str, Encoding] = field(default_factory=dict)
-    read: Reading = Reading()
+    read: ReadSettings = ReadSettings()
     images: Images = Images()
     users: Users = Users()
     generated: Generated = Generated()

@@ -25,7 +25,7 @@ from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.party import Party
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
-from wareyard.scenarios.data.dataset import Dataset, Part, Rows
+from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.market.saved import RunStore, check_agreement, heading_of, keeping, open_store
 from wareyard.scenarios.market.scores import score_market
 from wareyard.scenarios.study import Scores
@@ -129,7 +129,7 @@ class MarketStudy:
         order = stream(self._scenario.seed, "bad developers", name).permutation(len(self._dataset.parts))
         return set(order[: round(share * len(order))].tolist())
 
-    def _developer(self, place: int, part: Part, kept: NDArray[np.bool_]) -> Developer:
+    def _developer(self, place: int, part: PartRows, kept: NDArray[np.bool_]) -> Developer:
         scenario, rows = self._scenario, part.train
         rng = stream(scenario.seed, "bad developer", place)
         taught = rng.permutation(rows.y) if place in self._poor else rows.y

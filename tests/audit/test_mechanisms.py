@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from wareyard.audit.findings.statistics import Scored, epsilon_lower_bound
 from wareyard.methods.privacy.gaussian import Accountant, BudgetSpent, delta_of, mu_of
 from wareyard.methods.privacy.specification import embed, features, fit_points
-from wareyard.methods.privacy.weights import NoisyVisit
+from wareyard.methods.privacy.weights import GaussianVisitNoise
 from wareyard.methods.rkme.rkhs import empirical, gram, inner_products, mmd_squared
 from wareyard.methods.rkme.specification import Specification
 
@@ -73,7 +73,7 @@ def test_noise_over_several_rounds_has_the_anchors_gram_matrix_as_covariance():
     anchors = [point(0, 0), Specification([[1, 0], [0, 2]], [0.3, 0.7], GAMMA), point(0.5, 0), point(0, 0)]
     draws = []
     for _ in range(3000):
-        visit = NoisyVisit(10, GAMMA, 1.0, rng)
+        visit = GaussianVisitNoise(10, GAMMA, 1.0, rng)
         draws.append(np.concatenate([visit.noise(anchors[:2]), visit.noise([]), visit.noise(anchors[2:])]))
     variance = 2 / 10**2 / 0.8
     assert np.cov(np.array(draws).T) / variance == pytest.approx(gram(anchors), abs=0.08)
@@ -90,9 +90,9 @@ def embedding_statistic(X, mu, rng):
 
 def weights_statistic(X, mu, rng):
     probes = [point(0), point(9)]
-    answers = inner_products([empirical(X, GAMMA)], probes)[0] + NoisyVisit(len(X), GAMMA, mu, rng).noise(
-        probes
-    )
+    answers = inner_products([empirical(X, GAMMA)], probes)[0] + GaussianVisitNoise(
+        len(X), GAMMA, mu, rng
+    ).noise(probes)
     return answers[0] - answers[1]
 
 

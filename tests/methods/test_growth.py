@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.samples import brute_product, scattered_specifications
-from wareyard.methods.index.neighbours import Neighbours
+from wareyard.methods.index.neighbours import NeighbourIndex
 from wareyard.methods.index.tree import IndexTree
 from wareyard.methods.rkme.rkhs import empirical
 from wareyard.methods.rkme.specification import Specification
@@ -75,7 +75,7 @@ def test_growing_ten_times_the_members_is_far_from_quadratic():
 def test_neighbours_are_exact_through_every_change(steps, count, width):
     rng = np.random.default_rng(len(steps))
     points = dict(enumerate(rng.normal(size=(40, width))))
-    index, issued = Neighbours(points), len(points)
+    index, issued = NeighbourIndex(points), len(points)
     for step in steps:
         added = {issued + n: rng.normal(size=width) for n in range(step)}
         removed = [list(points)[step % len(points)]] if step < 0 and len(points) > 1 else []

@@ -8,7 +8,7 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.cache import remembered
 from wareyard.market.state import MarketState
-from wareyard.methods.index.neighbours import Neighbours
+from wareyard.methods.index.neighbours import NeighbourIndex
 from wareyard.methods.rkme.kernel import squared_distances
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.outlines import Outlines
@@ -31,7 +31,7 @@ class SketchIndex:
     def __init__(self, state: MarketState) -> None:
         self.tree, self._catalogue, self._gamma = state.tree, state.catalogue, state.terms.gamma
         self.specifications = state.catalogue.specifications
-        self._near = Neighbours({anchor: _mean(each) for anchor, each in self.specifications.items()})
+        self._near = NeighbourIndex({anchor: _mean(each) for anchor, each in self.specifications.items()})
         self.grain, self.regridded = self._best_grain(), 0
         self.outlines = self._outlined()
         self.anchor_points = min(max(_ANCHOR_NUMBERS // len(state.terms.columns), 1), _MOST_ANCHOR_POINTS)

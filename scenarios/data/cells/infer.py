@@ -17,7 +17,7 @@ from wareyard.scenarios.data.cells.dates import read_dates
 from wareyard.scenarios.data.cells.marks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from wareyard.scenarios.data.cells.numbers import Numbers, read_numbers
 from wareyard.scenarios.data.notes import count, quote, some
-from wareyard.scenarios.data.settings import Reading
+from wareyard.scenarios.data.settings import ReadSettings
 
 Role = Literal["feature", "target", "party", "numeric", "categorical"]
 Mask = NDArray[np.bool_]
@@ -36,7 +36,7 @@ HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 class Context:
     """What the columns of one table share."""
 
-    reading: Reading
+    reading: ReadSettings
     where: Callable[[int], str]  # a row's place, for messages
     notes: list[str]
     semicolons: bool = False

@@ -12,7 +12,7 @@ from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.cells.column import Cells, Column, find, match
 from wareyard.scenarios.data.cells.infer import Context, Role, infer
 from wareyard.scenarios.data.cells.numbers import read_numbers, with_points
-from wareyard.scenarios.data.io.table import Table
+from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote, some
 from wareyard.scenarios.data.settings import DataSettings, listed
@@ -21,7 +21,7 @@ PROBE_ROWS = 200
 ROW_NUMBERS = re.compile(r"unnamed1|__index_level_0__")  # as pandas saves its index
 
 
-def combine(tables: list[Table], settings: DataSettings, notes: list[str]) -> dict[str, Column]:
+def combine(tables: list[RawTable], settings: DataSettings, notes: list[str]) -> dict[str, Column]:
     """Types the columns that the scenario uses. The others stay empty, so their flaws stop no run."""
     pieces = _align(tables)
     ends = np.cumsum([len(table) for table in tables])
@@ -64,12 +64,12 @@ def combine(tables: list[Table], settings: DataSettings, notes: list[str]) -> di
     return columns
 
 
-def _is_exact(cells: Cells, table: Table) -> bool:
+def _is_exact(cells: Cells, table: RawTable) -> bool:
     typed = pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
     return typed or any(cells is table.columns[name] for name in table.exact)
 
 
-def _odd_ones_with_commas(tables: list[Table], notes: list[str]) -> set[int]:
+def _odd_ones_with_commas(tables: list[RawTable], notes: list[str]) -> set[int]:
     """The tables that have decimal commas, if others have points: then neither is a guide to the other."""
     marks = [_mark(table) for table in tables] if len(tables) > 1 else []
     commas = {place for place, mark in enumerate(marks) if mark == "," and "." in marks}
@@ -79,7 +79,7 @@ def _odd_ones_with_commas(tables: list[Table], notes: list[str]) -> set[int]:
     return commas
 
 
-def _mark(table: Table) -> str | None:
+def _mark(table: RawTable) -> str | None:
     """The decimal mark that a table's first rows show."""
     first = [cells[:PROBE_ROWS] for cells in table.columns.values()]
     texts = [_texts("", cells) for cells in first if cells.type == pa.string() or _is_exact(cells, table)]
@@ -93,7 +93,7 @@ def _mark(table: Table) -> str | None:
     return next(iter(numbers.marks)) if len(numbers.marks) == 1 else None
 
 
-def _align(tables: list[Table]) -> dict[str, dict[int, Cells]]:
+def _align(tables: list[RawTable]) -> dict[str, dict[int, Cells]]:
     """Each column's cells by table. Files may order and capitalise their columns differently."""
     pieces = {name: {0: cells} for name, cells in tables[0].columns.items()}
     for place, table in enumerate(tables[1:], 1):
@@ -103,7 +103,7 @@ def _align(tables: list[Table]) -> dict[str, dict[int, Cells]]:
     return pieces
 
 
-def _check_complete(name: str, pieces: dict[int, Cells], tables: list[Table]) -> None:
+def _check_complete(name: str, pieces: dict[int, Cells], tables: list[RawTable]) -> None:
     if len(pieces) < len(tables):
         lacking = next(table for place, table in enumerate(tables) if place not in pieces)
         raise InputError(

@@ -14,10 +14,10 @@ from itertools import islice
 from wareyard.errors import InputError
 from wareyard.scenarios.data.io.grid import HEAD_ROWS, read_grid
 from wareyard.scenarios.data.io.header import Row
-from wareyard.scenarios.data.io.table import Table
+from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.limits import MAX_COLUMNS, check_table
 from wareyard.scenarios.data.notes import quote
-from wareyard.scenarios.data.settings import Reading
+from wareyard.scenarios.data.settings import ReadSettings
 
 # On a tie the earlier wins: a comma between semicolons is a decimal comma.
 SEPARATORS = "\t;|,"
@@ -31,7 +31,7 @@ BYTE_ORDER_MARKS = {
 }
 
 
-def read_delimited(name: str, data: bytes, reading: Reading, notes: list[str]) -> Table:
+def read_delimited(name: str, data: bytes, reading: ReadSettings, notes: list[str]) -> RawTable:
     data = _as_utf8(name, data, reading.encoding, notes).removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
     data = _unpadded(name, data, notes)
     if b"\0" in data:

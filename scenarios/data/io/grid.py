@@ -11,7 +11,7 @@ import pyarrow as pa
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.marks import GAPS
 from wareyard.scenarios.data.io.header import Row, extent, find_header
-from wareyard.scenarios.data.io.table import Table, column_names
+from wareyard.scenarios.data.io.table import RawTable, column_names
 from wareyard.scenarios.data.io.totals import find_totals
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import count, first_few, quote
@@ -28,12 +28,12 @@ FOOTNOTE = re.compile(r"(sources?|notes?|quelle|fuente|fonte) ?:", re.IGNORECASE
 
 def read_grid(
     name: str, rows: Iterator[Row], header: int | None, notes: list[str], mend: Mender | None = None
-) -> Table:
+) -> RawTable:
     """`header` is the line of the column names, 0 if there is none, or None to infer it."""
     rows = (row for row in rows if any(map(str.strip, row[1])))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
-        return Table(name, {})
+        return RawTable(name, {})
     check_table(quote(name), 0, max(extent(cells) for _, cells in head))
     names, start = find_header(name, head, header, notes)
     if names is None:
@@ -56,7 +56,7 @@ def read_grid(
         for unique, written, cells in zip(column_names(names), names, columns, strict=True)
         if written.strip() or any(cell.strip() for cell in cells.unique().to_pylist())
     }
-    return Table(name, named, lines)
+    return RawTable(name, named, lines)
 
 
 def _data_rows(name: str, rows: Iterator[Row], names: list[str], remarks: Remarks) -> Iterator[Row]:

@@ -16,7 +16,7 @@ from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.features.pixels import resampling_filter
 from wareyard.scenarios.data.io.typed import Arrays
-from wareyard.scenarios.data.io.unpack import Entry, readable
+from wareyard.scenarios.data.io.unpack import InputFile, readable
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS, MAX_IMAGE_PIXELS
 from wareyard.scenarios.data.notes import count, quote, some
 
@@ -44,7 +44,7 @@ VALIDATION_FOLDERS = ("val", "valid", "validation", "dev")
 DEEP_RANGES = (1, 2**8, 2**12, 2**16)  # of intensities, in files that have more than 8 bits a pixel
 
 
-def read_idx(images: Entry, neighbours: list[Entry]) -> Arrays:
+def read_idx(images: InputFile, neighbours: list[InputFile]) -> Arrays:
     """An IDX file of images with the file of labels beside it, as MNIST and its successors name them."""
     wanted = images.bare.with_name(IDX_IMAGES.sub(r"labels\1idx1-ubyte", images.bare.name))
     labels = next((entry for entry in neighbours if entry.bare == wanted), None)
@@ -55,7 +55,7 @@ def read_idx(images: Entry, neighbours: list[Entry]) -> Arrays:
     return {"images": pixels, "label": _idx(labels, 1), "is_test": np.full(len(pixels), is_test)}
 
 
-def _idx(entry: Entry, dimensions: int) -> NDArray[np.uint8]:
+def _idx(entry: InputFile, dimensions: int) -> NDArray[np.uint8]:
     data, start = entry.read(), 4 + 4 * dimensions
     if len(data) < start or data[:4] != bytes([0, 0, 8, dimensions]):
         raise InputError(
@@ -69,7 +69,7 @@ def _idx(entry: Entry, dimensions: int) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
 
 
-def pictures_among(files: list[Entry], notes: list[str]) -> list[Entry]:
+def pictures_among(files: list[InputFile], notes: list[str]) -> list[InputFile]:
     """The images, if most files are images. An annotation that is named after its image does not count."""
     pictures = [entry for entry in files if entry.bare.suffix.lower() in IMAGE_SUFFIXES]
     others = [entry for entry in files if entry.bare.suffix.lower() not in IMAGE_SUFFIXES]
@@ -82,14 +82,16 @@ def pictures_among(files: list[Entry], notes: list[str]) -> list[Entry]:
     return pictures
 
 
-def _in_folders(pictures: list[Entry]) -> bool:
+def _in_folders(pictures: list[InputFile]) -> bool:
     return len({entry.path.parent for entry in pictures}) > 1
 
 
-def read_image_files(files: list[Entry], size: int | None, notes: list[str]) -> tuple[Arrays, list[Entry]]:
+def read_image_files(
+    files: list[InputFile], size: int | None, notes: list[str]
+) -> tuple[Arrays, list[InputFile]]:
     """The images with the columns that their folders give, and the files that they came from."""
     seen: set[tuple[PurePosixPath, bytes]] = set()
-    kept: list[Entry] = []
+    kept: list[InputFile] = []
     images: list[NDArray[Any]] = []
     for entry in files:
         image = _decode(entry, size)
@@ -136,7 +138,7 @@ def _needs_size(reason: str) -> AmbiguousError:
     return AmbiguousError(message, "images.size", USUAL_SIDE)
 
 
-def _decode(entry: Entry, size: int | None) -> NDArray[Any]:
+def _decode(entry: InputFile, size: int | None) -> NDArray[Any]:
     """Three bytes for each pixel, or one float if the file has more than 8 bits of grey."""
     with readable(str(entry.path), "an image"), warnings.catch_warnings(action="ignore"):
         try:

@@ -18,11 +18,11 @@ from wareyard.scenarios.data.io import images, typed
 from wareyard.scenarios.data.io.combine import combine
 from wareyard.scenarios.data.io.delimited import read_delimited
 from wareyard.scenarios.data.io.locate import locate
-from wareyard.scenarios.data.io.table import Table, column_names
-from wareyard.scenarios.data.io.unpack import ZIP, Allowance, Entry, entries
+from wareyard.scenarios.data.io.table import RawTable, column_names
+from wareyard.scenarios.data.io.unpack import ZIP, Allowance, InputFile, entries
 from wareyard.scenarios.data.io.workbook import read_workbook
 from wareyard.scenarios.data.notes import count, quote, some
-from wareyard.scenarios.data.settings import DataSettings, Reading, listed
+from wareyard.scenarios.data.settings import DataSettings, ReadSettings, listed
 from wareyard.scenarios.data.source import Source
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".npz", ".npy")
@@ -41,7 +41,7 @@ REFUSED = {
 class Piece:
     """The contents of one file."""
 
-    table: Table
+    table: RawTable
     pixels: NDArray[Any] | None = None
     is_test: NDArray[np.bool_] | None = None
 
@@ -98,7 +98,7 @@ def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> 
     )
 
 
-def _from_pictures(files: list[Entry], settings: DataSettings, notes: list[str]) -> Source:
+def _from_pictures(files: list[InputFile], settings: DataSettings, notes: list[str]) -> Source:
     arrays, kept = images.read_image_files(files, settings.images.size, notes)
     source = _join([_from_arrays("the images", arrays, notes)], None, settings, notes)
     origins = {origin: code for code, origin in enumerate(dict.fromkeys(entry.origin for entry in kept))}
@@ -108,18 +108,18 @@ def _from_pictures(files: list[Entry], settings: DataSettings, notes: list[str])
     return dataclasses.replace(source, files=Column("category", codes, tuple(_party_names(list(origins)))))
 
 
-def _natural_order(entry: Entry) -> list[str]:
+def _natural_order(entry: InputFile) -> list[str]:
     """Puts part2 before part10, whatever the case."""
     parts = (*entry.origin, *entry.bare.with_suffix("").parts)
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in parts]
 
 
-def _once(found: list[Entry]) -> list[Entry]:
+def _once(found: list[InputFile]) -> list[InputFile]:
     """A file that lies beside its own compressed copy counts once."""
     return list({(entry.origin, entry.bare): entry for entry in found}.values())
 
 
-def _tables_among(found: list[Entry], alone: bool, notes: list[str]) -> list[Entry]:
+def _tables_among(found: list[InputFile], alone: bool, notes: list[str]) -> list[InputFile]:
     if len(found) == 1 and alone:
         return found
     for suffixes in (TABLE_SUFFIXES, TEXT_SUFFIXES, None if not any(e.origin for e in found) else ()):
@@ -158,7 +158,7 @@ def _condensed(notes: list[str], names: list[str]) -> list[str]:
     ]
 
 
-def _read_file(entry: Entry, reading: Reading, notes: list[str]) -> Piece:
+def _read_file(entry: InputFile, reading: ReadSettings, notes: list[str]) -> Piece:
     name, data = entry.name, entry.read()
     if data.startswith(b"PAR1"):
         return Piece(typed.read_parquet(name, data, entry.allowance, notes))

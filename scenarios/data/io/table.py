@@ -9,7 +9,7 @@ from wareyard.scenarios.data.cells.column import Cells, tidy
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     name: str
     columns: dict[str, Cells]
     lines: Ints | None = None  # each row's line in the file

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import Cells
-from wareyard.scenarios.data.io.table import Table, column_names
+from wareyard.scenarios.data.io.table import RawTable, column_names
 from wareyard.scenarios.data.io.unpack import Allowance, read_member, readable
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote
@@ -23,7 +23,7 @@ Arrays = dict[str, NDArray[Any]]
 TRAIN_HALF = re.compile(r"train_(.+)|(.+)_train")
 
 
-def read_parquet(name: str, data: bytes, allowance: Allowance, notes: list[str]) -> Table:
+def read_parquet(name: str, data: bytes, allowance: Allowance, notes: list[str]) -> RawTable:
     import pyarrow.parquet as pq
 
     with readable(name, "Parquet"):
@@ -44,7 +44,7 @@ def read_parquet(name: str, data: bytes, allowance: Allowance, notes: list[str])
                     pc.sum(pc.binary_length(c.dictionary).take(c.indices)).as_py() for c in column.chunks
                 )
                 allowance.spend(name, sum(filter(None, sizes)))
-    return Table(name, dict(zip(column_names(table.column_names), table.columns, strict=True)))
+    return RawTable(name, dict(zip(column_names(table.column_names), table.columns, strict=True)))
 
 
 def read_npy(name: str, data: bytes) -> NDArray[Any]:
@@ -73,7 +73,7 @@ def read_npz(archive: zipfile.ZipFile) -> Arrays:
     }
 
 
-def from_arrays(name: str, arrays: Arrays, notes: list[str]) -> Table:
+def from_arrays(name: str, arrays: Arrays, notes: list[str]) -> RawTable:
     """Each array is a column. A matrix X gives the columns X0, X1, ..., and a record array its fields."""
     rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
     columns: list[tuple[str, Any]] = []
@@ -109,7 +109,7 @@ def as_arrays(mapping: Mapping[Any, Any]) -> Arrays:
     return arrays
 
 
-def from_frame(name: str, frame: Any) -> Table:
+def from_frame(name: str, frame: Any) -> RawTable:
     if not hasattr(frame, "iloc"):  # Polars, Arrow, and whatever else speaks Arrow's interface
         with readable(name, "a data frame"):
             arrow = pa.table(frame)
@@ -119,10 +119,10 @@ def from_frame(name: str, frame: Any) -> Table:
     return _table(name, [*index, *frame.items()], len(frame))
 
 
-def _table(name: str, columns: list[tuple[str, Any]], rows: int) -> Table:
+def _table(name: str, columns: list[tuple[str, Any]], rows: int) -> RawTable:
     check_table(quote(name), rows, len(columns))
     names = column_names(key for key, _ in columns)
-    return Table(name, {key: _cells(values) for key, (_, values) in zip(names, columns, strict=True)})
+    return RawTable(name, {key: _cells(values) for key, (_, values) in zip(names, columns, strict=True)})
 
 
 def _cells(values: Any) -> Cells:

@@ -92,7 +92,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputFile:
     """A file, on disk or in an archive."""
 
     path: PurePosixPath  # within its folder or archive
@@ -113,13 +113,13 @@ class Entry:
         return self.allowance.decompress(self.name, self.fetch())
 
 
-def entries(path: Path, allowance: Allowance) -> list[Entry]:
+def entries(path: Path, allowance: Allowance) -> list[InputFile]:
     """The file itself, or every visible file in a folder, with zip archives opened."""
     if not path.is_dir():
         place = PurePosixPath(*path.absolute().parts[1:])
-        return list(_opened(Entry(place, (), allowance, partial(allowance.read, path))))
+        return list(_opened(InputFile(place, (), allowance, partial(allowance.read, path))))
     root = path.resolve()
-    found: list[Entry] = []
+    found: list[InputFile] = []
     visited: set[Path] = set()
     for home, folders, files in os.walk(path, followlinks=True):
         real = Path(home).resolve()
@@ -132,7 +132,7 @@ def entries(path: Path, allowance: Allowance) -> list[Entry]:
         folders[:] = sorted(filter(_visible, folders))
         for file in (Path(home, name) for name in sorted(filter(_visible, files))):
             place = PurePosixPath(*file.relative_to(path).parts)
-            found += _opened(Entry(place, root.parts[1:], allowance, partial(allowance.read, file)))
+            found += _opened(InputFile(place, root.parts[1:], allowance, partial(allowance.read, file)))
         if len(found) > MAX_FILES:
             raise InputError(f"{quote(path.name)} holds more than {MAX_FILES:,} files, which is the limit.")
     return found
@@ -142,7 +142,7 @@ def _visible(name: str) -> bool:
     return not name.startswith((".", "~$", "__MACOSX"))
 
 
-def _opened(entry: Entry, depth: int = 0) -> Iterator[Entry]:
+def _opened(entry: InputFile, depth: int = 0) -> Iterator[InputFile]:
     if entry.path.suffix.lower() != ".zip":
         yield entry
         return
@@ -156,7 +156,7 @@ def _opened(entry: Entry, depth: int = 0) -> Iterator[Entry]:
             place = PurePosixPath(*(parts[1:] if parts[1:] and parts[0] == entry.path.stem else parts))
             fetch = partial(read_member, archive, member)
             yield from _opened(
-                Entry(place, (*entry.origin, *entry.bare.parts), entry.allowance, fetch), depth + 1
+                InputFile(place, (*entry.origin, *entry.bare.parts), entry.allowance, fetch), depth + 1
             )
 
 

@@ -15,11 +15,11 @@ from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.cells.column import Cells, find
 from wareyard.scenarios.data.io.grid import Remarks, read_grid
 from wareyard.scenarios.data.io.header import Row, extent
-from wareyard.scenarios.data.io.table import Table
+from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.io.unpack import read_member, readable
 from wareyard.scenarios.data.limits import check_table
 from wareyard.scenarios.data.notes import quote, some
-from wareyard.scenarios.data.settings import Reading
+from wareyard.scenarios.data.settings import ReadSettings
 
 EXCEL_ROWS = 2**20
 TABLE_ROWS = 20  # a shorter sheet is taken for notes
@@ -28,7 +28,7 @@ NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_workbook(name: str, archive: zipfile.ZipFile, reading: Reading, notes: list[str]) -> Table:
+def read_workbook(name: str, archive: zipfile.ZipFile, reading: ReadSettings, notes: list[str]) -> RawTable:
     import openpyxl
 
     # Unpacked here, within the declared sizes: openpyxl would inflate a member without bound.
@@ -49,7 +49,7 @@ def read_workbook(name: str, archive: zipfile.ZipFile, reading: Reading, notes: 
         return _read_sheet(name, sheets[title], reading.header, notes)
 
 
-def _read_sheet(name: str, sheet: Any, header: int | None, notes: list[str]) -> Table:
+def _read_sheet(name: str, sheet: Any, header: int | None, notes: list[str]) -> RawTable:
     from openpyxl.utils import column_index_from_string
 
     with sheet._get_source() as source:  # a sheet that is streamed shows its merged cells in no other way

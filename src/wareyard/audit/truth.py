@@ -8,7 +8,7 @@ from wareyard.audit.attacks.candidates import MOST_ROWS, Game, joined
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.privacy.copies import RowFinder
 from wareyard.scenarios.config.schema import Scenario
-from wareyard.scenarios.data.dataset import Dataset, Part, Rows
+from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.hmr.study import peer_name
 from wareyard.scenarios.market.study import developer_name, user_name
 
@@ -85,12 +85,12 @@ class Truth:
         total = min(max(len(self.rows[party]), 100), *(len(pool) / share for pool, share in pools.items()))
         return joined([pool.take(slice(round(total * share))) for pool, share in pools.items()])
 
-    def _for_users(self, part: Part, wanted: int) -> Rows:
+    def _for_users(self, part: PartRows, wanted: int) -> Rows:
         """Rows that nobody holds are best, since the anchors that a user weighs owe nothing to them."""
         spare = self._dataset.spare[part.name]
         return spare if len(spare) >= wanted else part.train
 
-    def _like(self, part: Part) -> Rows:
+    def _like(self, part: PartRows) -> Rows:
         """Rows of the data's own test set, with the part's mix of classes."""
         test = self._dataset.test
         labels, counts = np.unique(part.train.y, return_counts=True)

@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from wareyard.base import Floats
 from wareyard.models.convert import trees
-from wareyard.models.convert.adopt import Source, adopt
+from wareyard.models.convert.adopt import ForeignGraph, adopt
 from wareyard.models.convert.merging import adopt_all
 from wareyard.models.convert.one_hot import convert_one_hot
 from wareyard.models.convert.steps import chained, steps_of
@@ -260,7 +260,7 @@ def _read(file: str | Path | bytes) -> ModelProto:
 def _from_onnx(graph: Graph, file: str | Path | bytes, rows: Floats) -> tuple[str, Floats]:
     model = _read(file)
     scores = adopt(graph, graph.INPUT, model)
-    source = Source(model)
+    source = ForeignGraph(model)
     size = source.batch or len(rows)  # A graph saved for a fixed number of rows is given just that many.
     padded = np.resize(rows, (-(-len(rows) // size), size, rows.shape[1]))
     expected = np.concatenate([values[0] for values in source.evaluate([source.output], list(padded))])

@@ -27,7 +27,7 @@ class _Scan:
         return np.linalg.norm(self._columns[:, found].T - place, axis=1), found
 
 
-class Neighbours:
+class NeighbourIndex:
     """`points` is by id. An id is never used for another point."""
 
     def __init__(self, points: Mapping[int, Floats]) -> None:

@@ -24,7 +24,7 @@ _NORM_SHARE = 0.2
 _JITTER = 1e-6
 
 
-class Visit:
+class VisitNoise:
     """One query without noise."""
 
     norm_noise = 0.0
@@ -35,7 +35,7 @@ class Visit:
         return np.zeros(len(anchors))
 
 
-class NoisyVisit(Visit):
+class GaussianVisitNoise(VisitNoise):
     """One query whose answers are μ-private, all its rounds together."""
 
     def __init__(self, rows: int, gamma: float, mu: float, rng: np.random.Generator) -> None:

@@ -20,7 +20,7 @@ Width = Annotated[int, Meta(ge=1, le=2048)]
 Lesson: TypeAlias = Callable[[], tuple[Floats, Ints]]  # the rows and local labels of one epoch
 
 
-class Calibrator(Protocol):
+class Trainer(Protocol):
     """A learner together with what it has learned so far. `copy.deepcopy` gives an independent one."""
 
     epochs: int  # of the first training

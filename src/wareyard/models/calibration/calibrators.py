@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from wareyard.base import Floats
 from wareyard.errors import InputError
-from wareyard.models.calibration.base import CNN, Calibrator, Lesson, Torch, training_flops
+from wareyard.models.calibration.base import CNN, Lesson, Torch, Trainer, training_flops
 from wareyard.models.model import Model
 from wareyard.models.training import learners
 from wareyard.models.training.learners import Estimator, Learner, Network
@@ -28,7 +28,7 @@ PeerLearnerName: TypeAlias = Literal[learners.Name, "cnn"]
 class Custom:
     """A calibrator that a plug-in supplies. No scenario can name it as a learner."""
 
-    make: Callable[[], Calibrator]
+    make: Callable[[], Trainer]
     kind = "custom"
 
 
@@ -53,7 +53,7 @@ def check_learner(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | 
         )
 
 
-def calibrator(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> Calibrator:
+def calibrator(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | None) -> Trainer:
     if isinstance(learner, Custom):
         return learner.make()
     if isinstance(learner, CNN | Torch):

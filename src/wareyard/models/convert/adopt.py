@@ -27,7 +27,7 @@ _DROPPED_ATTRIBUTES = {"allowzero", "nodes_hitrates", "nodes_missing_value_track
 _PROBES = (2, 3)  # numbers of rows; what differs between the two depends on the batch
 
 
-class Source:
+class ForeignGraph:
     """Another tool's graph, cut down to what its scores need."""
 
     def __init__(self, model: ModelProto) -> None:
@@ -98,7 +98,7 @@ class Source:
 
 def adopt(graph: Graph, value: str, model: ModelProto) -> str:
     """Adds the model's scores, computed from `value`, which has the graph's own columns."""
-    source = Source(model)
+    source = ForeignGraph(model)
     graph.version = version_of(source.model)
     if all(source.row_shape):
         width = prod(source.row_shape)
@@ -128,7 +128,7 @@ def _passes(node: NodeProto) -> bool:
     return node.op_type in _PASSED
 
 
-def _split(source: Source, columns: int) -> tuple[list[NodeProto], dict[str, list[Array]]]:
+def _split(source: ForeignGraph, columns: int) -> tuple[list[NodeProto], dict[str, list[Array]]]:
     """The operators that depend on the rows' values, and what else they read, at each probe."""
     live, varying = [], {source.input}
     for node in source.nodes:
@@ -146,7 +146,7 @@ def _split(source: Source, columns: int) -> tuple[list[NodeProto], dict[str, lis
     return live, fixed
 
 
-def _constant(graph: Graph, source: Source, reader: NodeProto, probed: list[Array]) -> str:
+def _constant(graph: Graph, source: ForeignGraph, reader: NodeProto, probed: list[Array]) -> str:
     value, other = probed[0].copy(), probed[-1]
     if value.shape != other.shape:  # Such as a column of ones, as long as the batch.
         repeated = graph.op("Reshape", graph.fixed(value[0].ravel()), graph.integers([-1, *value.shape[1:]]))
