@@ -89,7 +89,7 @@ class Luck(NamedTuple):
     duplicated: bool
 
 
-class Network:
+class LaneNetwork:
     """One lane's network. Every draw is a function of what it is for, so none depends on other traffic."""
 
     def __init__(self, settings: NetworkSettings, roster: Roster, seed: int, lane: str) -> None:

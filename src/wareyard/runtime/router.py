@@ -27,7 +27,7 @@ from wareyard.protocol.trace.recorder import Recorder
 from wareyard.protocol.trace.records import Abandoned, Transmitted
 from wareyard.protocol.wire import envelope
 from wareyard.runtime.events import Arrival, Begin, Event, Happening, Notice, Wake
-from wareyard.runtime.network import Network
+from wareyard.runtime.network import LaneNetwork
 from wareyard.runtime.spool import Held, Spool
 
 # As an event's source, this puts a party's beginning ahead of whatever reaches it at the same instant.
@@ -83,7 +83,7 @@ class Router:
         self,
         lane: str,
         roster: Roster,
-        network: Network,
+        network: LaneNetwork,
         meter: BudgetMeter,
         recorder: Recorder,
         spool: Spool,

@@ -17,7 +17,7 @@ from wareyard.protocol.wire.keys import Identity, Secrets
 from wareyard.runtime.backend import Backend, LocalBackend
 from wareyard.runtime.host import Briefing, Guest
 from wareyard.runtime.hosts import Hosts
-from wareyard.runtime.network import Network, NetworkSettings
+from wareyard.runtime.network import LaneNetwork, NetworkSettings
 from wareyard.runtime.placement import Isolation, check_isolation, place
 from wareyard.runtime.router import Router
 from wareyard.runtime.spool import Spool
@@ -72,7 +72,7 @@ def simulate(
     ):
 
         def play(lane: str, meter: BudgetMeter) -> float:
-            router = Router(lane, roster, Network(network, roster, seed, lane), meter, recorder, spool)
+            router = Router(lane, roster, LaneNetwork(network, roster, seed, lane), meter, recorder, spool)
             _run_lane(lane, router, hosts, progress)
             outcomes[lane] = hosts.outcomes()
             return router.elapsed
