@@ -81,10 +81,20 @@ def test_a_run_stays_on_loopback_and_starts_no_telemetry(tmp_path):
 
 
 @pytest.mark.ray
-def test_ray_is_not_started_if_a_switch_is_gone(monkeypatch):
+@pytest.mark.parametrize("gone", ["start_api_server", "ENABLE_RAY_CLUSTER", "enable_auto_connect"])
+def test_ray_is_not_started_if_a_switch_is_gone_and_the_others_are_put_back(monkeypatch, gone):
     from wareyard.runtime.ray_backend import ray
 
-    monkeypatch.delattr(ray._private.node.Node, "start_api_server")
+    private = ray._private
+    owners = {
+        "start_api_server": private.node.Node,
+        "ENABLE_RAY_CLUSTER": private.ray_constants,
+        "enable_auto_connect": private.auto_init_hook,
+    }
+    monkeypatch.delattr(owners[gone], gone)
     monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray was started"))
+    before = [getattr(owner, name, None) for name, owner in owners.items()]
     with pytest.raises(RunError, match="lacks a switch"), open_backend("ray", 1):
         pass
+    assert [getattr(owner, name, None) for name, owner in owners.items()] == before
+    assert private.node.Node.start_monitor.__module__ == "ray._private.node"

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 import ray
@@ -42,7 +41,9 @@ def quiet_switches() -> Iterator[None]:
                 (private.ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
                 (private.auto_init_hook, "enable_auto_connect", False),
             ]:
-                stack.enter_context(mock.patch.object(owner, name, value))
+                # `getattr` raises if the switch is gone, which `setattr` alone would not notice.
+                stack.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
         except AttributeError as error:
             raise RunError(
                 f"Ray {ray.__version__} lacks a switch that keeps it from contacting the outside, "
