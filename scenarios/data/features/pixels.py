@@ -64,6 +64,7 @@ def _principal_axes(centred: Floats, components: int) -> Floats:
         raise InputError(
             f"data.images.components is {components}, but there are {rows} images of {width} values."
         )
+    # Not scikit-learn's PCA: its axes differ by up to 1e-5, and stored fingerprints depend on every bit.
     axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))[1][:, ::-1][:, :components]
     # An eigenvector's sign is arbitrary, so fix it.
     signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(components)])

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+# Not `scipy.stats`: it takes 0.6 s to import, and its intervals took 300 times as long and its ranks 3 times.
 from scipy import special
 
 from wareyard.base import Floats
