@@ -40,7 +40,7 @@ def run_line(line):
 def test_the_pages_commands_work(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
-    for module in ("run", "sweep"):
+    for module in ("run", "sweeps.sweep"):
         monkeypatch.setattr(f"wareyard.api.{module}.open_backend", lambda *_: open_backend("local"))
     names = {}
     for language, code in blocks(page):
