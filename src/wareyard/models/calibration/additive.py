@@ -1,7 +1,5 @@
 """The linear scorer of HMR's Theorem 1: raw scores, calibrated by adding and subtracting the example."""
 
-import warnings
-
 import numpy as np
 
 from wareyard.base import Floats, Ints
@@ -15,14 +13,10 @@ class AdditiveScorer:
     """Starts from logistic regression's logits. The bias is the weight of one more input, always 1."""
 
     def __init__(self, settings: Linear, X: Floats, y: Ints, step: float) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
         self._step = step
         self._weights: Floats = np.zeros((X.shape[1] + 1, 1))
         if y.any():
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = LogisticRegression(C=1 / settings.penalty, max_iter=200).fit(X.astype(np.float64), y)
+            fitted = settings.logistic(X.astype(np.float64), y)
             weights = np.vstack([fitted.coef_.T, fitted.intercept_])
             self._weights = weights if weights.shape[1] > 1 else weights * [-0.5, 0.5]
 

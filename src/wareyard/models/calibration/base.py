@@ -14,9 +14,8 @@ from msgspec import Meta
 from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.models.model import Model
-from wareyard.models.training.learners import Kind, imported
+from wareyard.models.training.learners import Kind, Width, imported
 
-Width = Annotated[int, Meta(ge=1, le=2048)]
 Lesson: TypeAlias = Callable[[], tuple[Floats, Ints]]  # the rows and local labels of one epoch
 
 

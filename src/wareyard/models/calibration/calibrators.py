@@ -19,7 +19,6 @@ from wareyard.models.training.train import train
 # Enough for five-fold cross-validation inside an estimator, after a tenth is held out to stop early.
 _FEWEST_COPIES = 10
 
-
 PeerLearner: TypeAlias = Learner | CNN | Torch
 PeerLearnerName: TypeAlias = Literal[learners.Name, "cnn"]
 

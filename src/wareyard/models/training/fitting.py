@@ -4,7 +4,6 @@ A fitter gets class indices from 0 to `classes` - 1, all of which occur, or else
 None. It returns the name of the value that holds the probabilities or the prediction.
 """
 
-import warnings
 from itertools import combinations
 from typing import Any, assert_never
 
@@ -84,12 +83,7 @@ def _linear(graph: Graph, settings: Linear, X: Floats, y: Labels, classes: int |
     if classes is None:
         weights = np.linalg.solve(rows.T @ rows + settings.penalty * np.eye(len(centre)), rows.T @ y)
         return graph.affine(graph.INPUT, *_on_raw_columns(weights[:, None], np.zeros(1), centre, scale))
-
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted = LogisticRegression(C=1 / settings.penalty, max_iter=200).fit(rows, y)
+    fitted = settings.logistic(rows, y)
     logits = graph.affine(graph.INPUT, *_on_raw_columns(fitted.coef_.T, fitted.intercept_, centre, scale))
     return graph.both_classes(logits) if classes == 2 else graph.op("Softmax", logits)
 

@@ -2,18 +2,20 @@
 
 import importlib
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta
 
-from wareyard.base import Settings
+from wareyard.base import Floats, Ints, Settings
 from wareyard.errors import InputError, suggest
 from wareyard.models.limits import first_line
 from wareyard.models.training.openmp import import_lightgbm
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Width = Annotated[int, Meta(ge=1, le=2048)]
 
 _HOW_TO_NAME = (
     "An import path looks like 'sklearn.ensemble.RandomForestClassifier'. "
@@ -37,6 +39,13 @@ class Linear(Kind, frozen=True):
 
     penalty: Positive = 1.0
 
+    def logistic(self, X: Floats, y: Ints) -> Any:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return LogisticRegression(C=1 / self.penalty, max_iter=200).fit(X, y)
+
 
 class LightGBM(Kind, frozen=True):
     trees: Annotated[int, Meta(ge=1, le=10_000)] = 50
@@ -48,9 +57,7 @@ class LightGBM(Kind, frozen=True):
 class Network(Kind, frozen=True):
     """A ReLU network trained by Adam."""
 
-    hidden: Annotated[tuple[Annotated[int, Meta(ge=1, le=2048)], ...], Meta(min_length=1, max_length=8)] = (
-        32,
-    )
+    hidden: Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)] = (32,)
     epochs: Annotated[int, Meta(ge=1, le=10_000)] = 30
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.02
     decay: Annotated[float, Meta(ge=0, le=1)] = 0.1

@@ -16,6 +16,7 @@ from wareyard.runtime.ray_backend.start import process_kept, quiet_switches
 
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 120
+_PACKAGES = ("wareyard", "numpy", "scipy", "scikit-learn", "lightgbm", "onnx", "onnxruntime", "msgspec")
 # How HTTP/2, and so Ray's gRPC, begins: a preface and a SETTINGS frame, which the server answers in kind.
 _SETTINGS = b"\x04"
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS + bytes(5)
@@ -120,16 +121,7 @@ def _probe() -> Callable[[], dict[str, str | None]]:
         import importlib.metadata
 
         found: dict[str, str | None] = {}
-        for package in (
-            "wareyard",
-            "numpy",
-            "scipy",
-            "scikit-learn",
-            "lightgbm",
-            "onnx",
-            "onnxruntime",
-            "msgspec",
-        ):
+        for package in _PACKAGES:
             try:
                 found[package] = importlib.metadata.version(package)
             except importlib.metadata.PackageNotFoundError:
