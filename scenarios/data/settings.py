@@ -56,7 +56,7 @@ class Derived(Settings, frozen=True):
                 raise InputError(f"op = {self.op!r} {'needs' if needed else 'takes no'} `{key}`.")
 
 
-class PartitionSettings(Settings, frozen=True):
+class Partitioning(Settings, frozen=True):
     """How to make parties when no column or file names them."""
 
     by: Literal["classes", "dirichlet", "clusters", "time"]
@@ -130,7 +130,7 @@ class DataSettings(Settings, frozen=True):
     target: str | None = None
     task: Task | None = None
     party: Names = ()
-    partition: PartitionSettings | None = None
+    partition: Partitioning | None = None
     features: Names = ()
     drop: Names = ()
     numeric: Names = ()

@@ -8,7 +8,7 @@ from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import Column, find
 from wareyard.scenarios.data.limits import MAX_PARTIES
-from wareyard.scenarios.data.settings import PartitionSettings
+from wareyard.scenarios.data.settings import Partitioning
 
 DIRICHLET_DRAWS = 200
 CLUSTER_SAMPLE = 20_000
@@ -31,9 +31,7 @@ def by_columns(columns: Sequence[Column], rows: Ints) -> dict[str, Ints]:
     return parts
 
 
-def by_classes(
-    rule: PartitionSettings, target: Column, rows: Ints, rng: np.random.Generator
-) -> dict[str, Ints]:
+def by_classes(rule: Partitioning, target: Column, rows: Ints, rng: np.random.Generator) -> dict[str, Ints]:
     """Each party holds its listed classes. A shared class is cut in proportion to its holders' shares."""
     weights = np.zeros((len(target.labels), len(rule.classes)))
     for party, labels in enumerate(rule.classes):
@@ -45,7 +43,7 @@ def by_classes(
 
 
 def by_dirichlet(
-    rule: PartitionSettings, codes: Ints, rows: Ints, min_rows: int, rng: np.random.Generator
+    rule: Partitioning, codes: Ints, rows: Ints, min_rows: int, rng: np.random.Generator
 ) -> dict[str, Ints]:
     """Label skew: each class is cut in shares from Dirichlet(alpha), drawn until no party is too small."""
     sizes = np.bincount(codes)

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-
-# Not `scipy.stats`: it takes 0.6 s to import, and its intervals took 300 times as long and its ranks 3 times.
 from scipy import special
 
 from wareyard.base import Floats
@@ -18,6 +16,7 @@ Interval = tuple[float, float]
 _TAIL = 20
 
 
+# Not `scipy.stats`: it takes 0.6 s to import, and its intervals took 300 times as long and its ranks 3 times.
 def wilson(hits: int, trials: int, alpha: float = ALPHA) -> Interval:
     """Wilson's score interval for a rate."""
     z = float(special.ndtri(1 - alpha / 2))
