@@ -70,7 +70,7 @@ def test_stored_model_still_loads():
 
 def test_import_is_light_and_turns_telemetry_off():
     script = """if True:
-        import os, sys, wareyard.models.training.learners
+        import os, sys, wareyard.models.training.train, wareyard.models.calibration.calibrators
         assert not {"onnx", "onnxruntime", "sklearn", "lightgbm"} & set(sys.modules)
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     """

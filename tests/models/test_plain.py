@@ -39,7 +39,8 @@ def test_a_model_scores_alike_whether_or_not_its_layout_was_known():
     first = Model.from_bytes(data).scores(rows)
     forget_everything()
     other, second = network(2), Model.from_bytes(data)
-    assert second._layout is other._layout and np.array_equal(second.scores(rows), first)
+    assert second._layout is other._layout is not None
+    assert np.array_equal(second.scores(rows), first)
 
 
 def test_constants_that_are_all_zero_are_still_found():

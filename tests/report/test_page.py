@@ -67,9 +67,10 @@ def test_figures_hold_the_summarys_numbers(result):
     figures, summary = result.folder / "figures", result.summary
     losses = {row["label"]: float(row["RMSE"]) for row in read_csv(figures / "loss.csv")}
     assert losses == pytest.approx(summary["loss"])
-    for row in read_csv(figures / "loss-bytes.csv"):
-        if row["label"]:
-            assert float(row["bytes a query"]) == summary["query_bytes"][row["label"]]
+    labelled = [row for row in read_csv(figures / "loss-bytes.csv") if row["label"]]
+    costs = {row["label"]: float(row["bytes a query"]) for row in labelled}
+    # A random pick may be off the scale.
+    assert {"random": summary["query_bytes"]["random"]} | costs == summary["query_bytes"]
     by_kind = Counter()
     for row in read_csv(figures / "traffic.csv"):
         by_kind[row["part"]] += int(row["bytes"])

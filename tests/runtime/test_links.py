@@ -39,7 +39,7 @@ def test_a_transfer_takes_the_latency_plus_its_size_over_the_narrower_end(tmp_pa
 def test_a_partys_uploads_share_its_uplink(tmp_path):
     parties = [Scripted("a", [(to, triple(width=5000)) for to in "bcd"]), *map(Scripted, "bcd")]
     _, trace = play(tmp_path, parties, network=NetworkSettings(**SLOW))
-    for turn, entry in enumerate(trace.messages(), 1):
+    for turn, entry in zip((1, 2, 3), trace.messages(), strict=True):
         assert entry.fate.arrived == pytest.approx(0.04 + turn * entry.size / 100_000)
 
 
@@ -48,7 +48,7 @@ def test_a_partys_downloads_share_its_downlink(tmp_path):
     _, trace = play(
         tmp_path, parties, network=NetworkSettings(latency_ms=40, upload_mbps=80, download_mbps=0.8)
     )
-    for turn, entry in enumerate(trace.messages(), 1):
+    for turn, entry in zip((1, 2, 3), trace.messages(), strict=True):
         assert entry.fate.arrived == pytest.approx(0.04 + turn * entry.size / 100_000)
 
 
