@@ -50,7 +50,7 @@ class MarketState:
         self.tree = IndexTree(settings.branching, stream(seed, "tree"))
         self._journal: list[Change] = []
         self.refinements = Refinements(self._journal)
-        self._models = ModelStore()
+        self.models = ModelStore()
         self._waiting: set[Key] = set()
         self._withdrawn: dict[Key, None] = {}
         self._unindexed: set[int] = set()
@@ -128,7 +128,7 @@ class MarketState:
         self.settle()
         other = MarketState(self.terms, self.settings, self.seed)
         other.holdings, other.catalogue = self.holdings.copy(), self.catalogue.copy()
-        other.tree, other._models = self.tree.copy(), self._models
+        other.tree, other.models = self.tree.copy(), self.models
         other._journal += self._journal
         other._withdrawn |= self._withdrawn
         other.restore(self.refinements)
@@ -163,7 +163,7 @@ class MarketState:
         return remembered(("packed", stored.digest, precision, self.terms.compress), pack, stored.size)
 
     def _hold(self, admitted: Admitted, specification: SpecPart) -> None:
-        models = tuple(self._models.put(*model) for model in admitted.models)
+        models = tuple(self.models.put(*model) for model in admitted.models)
         self.holdings[admitted.key] = Holding(specification, models)
         self._waiting.add(admitted.key)
         self._withdrawn.pop(admitted.key, None)

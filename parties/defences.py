@@ -1,5 +1,6 @@
 """What a party may do to give away less: the `[privacy]` table, and the one object that applies it."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Annotated
@@ -62,6 +63,14 @@ class Defences:
         self._specification_budget = _budget(settings.specification_epsilon, settings.delta)
         self._weights_budget = _budget(settings.weights_epsilon, settings.delta)
         self._anchors_answered = 0
+
+    def copy(self) -> "Defences":
+        """With budgets of its own, spent as far as these are."""
+        other = copy.copy(self)
+        other._specification_budget, other._weights_budget = map(
+            copy.deepcopy, (self._specification_budget, self._weights_budget)
+        )
+        return other
 
     @property
     def private_specifications(self) -> bool:

@@ -15,7 +15,7 @@ from wareyard.models.model import Model
 from wareyard.models.training.learners import Learner
 from wareyard.models.training.train import train
 from wareyard.parties.defences import Defences
-from wareyard.protocol.party import Port
+from wareyard.protocol.port import Port
 
 # The model of computing time: passes over the rows, in units of one prediction or one kernel matrix.
 _TRAINING_PASSES = 100

@@ -9,10 +9,12 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from wareyard.base import Settings
-from wareyard.protocol.messages.base import Phase, Rule
 from wareyard.protocol.roster import Roster
+from wareyard.protocol.rules import Rule
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
+# No run comes near this, and sums of floats still count exactly below it. A larger limit is no limit.
+_UNREACHABLE = 2**53
 
 
 class Limits(Settings, frozen=True):
@@ -24,7 +26,7 @@ class Limits(Settings, frozen=True):
 
 
 class Budgets(Settings, frozen=True):
-    """The `[budget]` table. A party pays for what it sends, and for what the market sends to it."""
+    """The `[budget]` table. A party pays for what it sends, and for what a server sends to it."""
 
     query: Limits = Limits()
     party: Limits = Limits()
@@ -57,7 +59,7 @@ class Route(NamedTuple):
     sender: int
     recipient: int
     exchange: int
-    phase: Phase | None
+    phase: str | None
 
 
 @dataclass
@@ -75,8 +77,10 @@ class BudgetMeter:
         self._elapsed = 0.0
         self.limited = budgets != Budgets()
 
-    def fork(self, elapsed: float) -> "BudgetMeter":
-        """A method's own copy of what the set-up left, which took `elapsed` seconds."""
+    def fork(self, elapsed: float, with_setup: bool) -> "BudgetMeter":
+        """A lane's own copy of what the set-up left, which took `elapsed` seconds."""
+        if not with_setup:
+            return BudgetMeter(self._budgets, self._roster)
         forked = copy.copy(self)
         forked._elapsed = elapsed
         forked._accounts = {
@@ -98,8 +102,7 @@ class BudgetMeter:
     def _charged(self, route: Route, now: float, keep: bool) -> Iterator[_Account]:
         if not self.limited:
             return
-        from_market = self._roster.members[route.sender].role == "market"
-        payer = route.recipient if from_market else route.sender
+        payer = route.recipient if route.sender in self._roster.servers else route.sender
         if route.phase == "delivery":
             opened = {("delivery", payer, route.exchange): _allowance(self._budgets.delivery, now)}
         else:
@@ -115,14 +118,18 @@ class BudgetMeter:
 
     def _share_of_run(self, payer: int) -> Room:
         """Divided beforehand, so that no party's answer depends on how fast another one spends."""
-        markets = [self._roster.id(name) for name in self._roster.names("market")]
-        payers = len(self._roster.members) - len(markets)
-        rank = payer - sum(market < payer for market in markets)
+        servers = self._roster.servers
+        payers, rank = len(self._roster.members) - len(servers), payer - sum(each < payer for each in servers)
         *counts, deadline = _allowance(self._budgets.run, -self._elapsed)
         shares = (n if math.isinf(n) else n // payers + (rank < n % payers) for n in counts)
         return Room._make([*shares, deadline])
 
 
+def reachable(limit: float | None) -> float:
+    return math.inf if limit is None or limit >= _UNREACHABLE else limit
+
+
 def _allowance(limits: Limits, start: float) -> Room:
-    *counts, seconds = (math.inf if limit is None else limit for limit in msgspec.structs.astuple(limits))
+    given = msgspec.structs.astuple(limits)
+    *counts, seconds = map(reachable, given)
     return Room._make([*counts, start + seconds])

@@ -1,96 +1,67 @@
-"""A party is a state machine without I/O: an event comes in, and messages and timers go out."""
+"""A party is a state machine without I/O. It plays one lane for a home, which has what it owns."""
 
 import copy
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self, TypeAlias
+import typing
+from collections.abc import Mapping
+from typing import Any, Self
 
-import numpy as np
-
-from wareyard.protocol.budget import Room
-from wareyard.protocol.messages.base import Message, Phase, Role
-from wareyard.protocol.roster import Roster
-
-Cause: TypeAlias = Literal["link", "budget"]
-
-
-@dataclass(frozen=True)
-class Received:
-    """A message that passed every check. Each arrives once, and in the order its sender sent it."""
-
-    sender: str
-    exchange: int
-    message: Message
+from wareyard.base import Floats
+from wareyard.models.foreign import as_model
+from wareyard.protocol.messages.parts import ModelPart
+from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.port import Lost, Port, Received
 
 
-@dataclass(frozen=True)
-class Lost:
-    """A message that never arrived and never will. Both ends are told, as when a connection is reset."""
+class Scratch(typing.Protocol):
+    """Room for bytes that need not fit in memory. The runtime provides it."""
 
-    sender: str
-    recipient: str
-    exchange: int
-    kind: str
-    cause: Cause
+    def append(self, data: bytes) -> int:
+        """Returns their offset."""
+
+    def read(self, offset: int, size: int) -> bytes: ...
 
 
-class Port(Protocol):
-    """All that a party can see and do. Time is virtual, in seconds since its lane began."""
+class Home:
+    """All that a participant has before a lane begins. The set-up may change it; each lane gets a fork."""
 
-    lane: str
-    now: float
-    roster: Roster
+    def __init__(self, name: str, role: str, terms: Terms) -> None:
+        self.name, self.role, self.terms = name, role, terms
 
-    @property
-    def rng(self) -> np.random.Generator:
-        """This party's own stream in this lane."""
+    def export(self, estimator: Any, X: Floats) -> ModelPart:
+        """A fitted estimator or ONNX bytes, ready to send. It is checked on the rows `X`."""
+        classes = range(self.terms.classes) if self.terms.classes else None
+        return ModelPart.pack(as_model(estimator, X, classes), self.terms.compress)
 
-    def send(self, to: str, message: Message, exchange: int = 0) -> bool:
-        """False if the message breaks the protocol: it is then recorded as refused, and not sent.
-
-        `exchange` tells one conversation between two parties from another. The party that opens it chooses.
-        """
-
-    def size(self, to: str, message: Message, exchange: int = 0) -> int:
-        """The bytes that sending it now would take."""
-
-    def room(self, to: str, exchange: int = 0, phase: Phase = "search") -> Room:
-        """What the budgets leave for messages to `to`, not counting retries, which a party does not see."""
-
-    def set_timer(self, delay: float, token: int = 0) -> None:
-        """Have `wake` called after `delay`, or after the shortest link delay if that is longer."""
-
-    def work(self, flops: float) -> None:
-        """Spend virtual time on computation. Later sends and events wait for it."""
-
-    def keep(self, change: object) -> None:
-        """Have a change written to the market's store. It is on disk before any later message leaves."""
-
-
-class Party:
-    """Each lane starts with `begin`, and ends with `outcome` once no event is left."""
-
-    name: str
-    role: Role
+    def move_in(self, scratch: Scratch) -> None:
+        """Called on its host, before anything else."""
 
     def restore(self, page: Any) -> None:
         """Take in a page of an earlier store. All pages come before the set-up begins."""
 
+    def fork(self, with_setup: bool) -> Self:
+        """A copy that shares nothing that changes. `with_setup`: does it keep what others sent it?"""
+        return copy.copy(self)
+
+
+class Party:
+    """An event comes in, and messages and timers go out through the port. Each lane makes new parties."""
+
+    def __init__(self, home: Any, params: Mapping[str, Any]) -> None:
+        self.home, self.params = home, params
+        self.name: str = home.name
+
     def begin(self, port: Port) -> None:
-        """Heavy work such as training belongs here, where it runs on the party's host."""
+        """The lane has begun. Heavy work such as training belongs here, where it runs on the party's host."""
 
     def receive(self, port: Port, got: Received) -> None:
-        pass
+        """A message has passed every check."""
 
     def wake(self, port: Port, token: int) -> None:
-        pass
+        """A timer has run out."""
 
     def lost(self, port: Port, notice: Lost) -> None:
-        pass
-
-    def fork(self, lane: str) -> Self:
-        """The party as the set-up left it, for one method's lane. It must share nothing that changes."""
-        return copy.deepcopy(self)
+        """A message to or from this party will never arrive."""
 
     def outcome(self) -> object:
-        """What the scorer is told. No other party sees it."""
+        """What `Protocol.result` reads, unless it is overridden."""
         return None

@@ -1,8 +1,9 @@
 """One party's end of the wire in one lane. Every rule is checked here: when sending, and again on receipt."""
 
 import operator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,13 +11,34 @@ from wareyard.base import stream
 from wareyard.protocol.budget import BudgetMeter, Room, Route, cost_of
 from wareyard.protocol.errors import Reason, Violation, require
 from wareyard.protocol.limits import MAX_INDEX
-from wareyard.protocol.messages.base import Message, Phase, Rule
-from wareyard.protocol.party import Received
+from wareyard.protocol.messages.base import Message
 from wareyard.protocol.roster import Roster
-from wareyard.protocol.rules import Exchanges, rule_for
+from wareyard.protocol.rules import ExchangeStates, Rule, RuleTable
 from wareyard.protocol.wire import codec, envelope
 from wareyard.protocol.wire.envelope import Envelope, Header
 from wareyard.protocol.wire.keys import Identity
+
+Cause: TypeAlias = Literal["link", "budget"]
+
+
+@dataclass(frozen=True)
+class Received:
+    """A message that passed every check. Each arrives once, and in the order its sender sent it."""
+
+    sender: str
+    exchange: int
+    message: Message
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A message that never arrived and never will. Both ends are told, as when a connection is reset."""
+
+    sender: str
+    recipient: str
+    exchange: int
+    kind: str
+    cause: Cause
 
 
 class Outgoing(NamedTuple):
@@ -43,41 +65,63 @@ class Kept(NamedTuple):
     change: object
 
 
-Output = Outgoing | Timer | Refusal | Kept
+class Handed(NamedTuple):
+    """A message from a port without keys, as it was given."""
+
+    recipient: str
+    received: Received
 
 
-class Endpoint:
-    """Implements `Port`. What the party does is left in `outbox`, for the runtime to collect."""
+Output: TypeAlias = Outgoing | Timer | Refusal | Kept | Handed
 
-    def __init__(
-        self,
-        identity: Identity,
-        roster: Roster,
-        number: int,
-        lane: str,
-        meter: BudgetMeter,
-        seed: int,
-        speed: float,
-    ) -> None:
-        self.identity = identity
-        self.roster = roster
-        self.lane = lane
-        self.meter = meter
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the ports of one lane share. `speed` is in operations a virtual second."""
+
+    roster: Roster
+    lane: str
+    table: RuleTable
+    stored: bool
+    seed: int
+    speed: float = float("inf")
+
+
+class Port:
+    """All that a party can see and do. `now` is virtual time, in seconds since the lane began.
+
+    What the party does is left in `outbox`, for the runtime to collect. Without an `identity`, messages are
+    neither encoded nor checked, which is for the package's own parties in one process.
+    """
+
+    def __init__(self, setting: Setting, number: int, meter: BudgetMeter, identity: Identity | None) -> None:
+        self.roster, self.lane = setting.roster, setting.lane
+        self.identity, self.meter = identity, meter
         self.now = 0.0
         self.outbox: list[Output] = []
-        self._number = number
-        self._lane = roster.lanes.index(lane)
-        self._seed = seed
-        self._speed = speed
-        self._exchanges = Exchanges()
+        self._setting, self._number = setting, number
+        self._lane = self.roster.lanes.index(self.lane)
+        self._exchanges = ExchangeStates()
         self._sent = 0
         self._last_seen: dict[int, int] = {}
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        return stream(self._seed, "party", self.roster.name(self._number), self.lane)
+        """This party's own stream in this lane."""
+        return stream(self._setting.seed, "party", self.roster.name(self._number), self.lane)
+
+    def names(self, role: str) -> tuple[str, ...]:
+        """The parties of a role, in the same order for everyone."""
+        return self.roster.names(role)
 
     def send(self, to: str, message: Message, exchange: int = 0) -> bool:
+        """False if the message breaks the protocol: it is then recorded as refused, and not sent.
+
+        `exchange` tells one conversation between two parties from another. The party that opens it chooses.
+        """
+        if self.identity is None:
+            self.outbox.append(Handed(to, Received(self.roster.name(self._number), exchange, message)))
+            return True
         try:
             if not isinstance(message, Message):
                 raise Violation("schema", f"a {type(message).__name__} is not a message")
@@ -88,7 +132,7 @@ class Endpoint:
             envelope.check_address(header, self.roster)
             rule = self._allowed(header)
             envelope.check_fits(header, plains)
-            codec.decode(header.kind, plains)
+            codec.decode(rule, plains)
         except Violation as violation:
             self.outbox.append(Refusal(self.now, None, violation.reason, violation.detail))
             return False
@@ -98,11 +142,41 @@ class Endpoint:
         self.outbox.append(Outgoing(self.now, data))
         return True
 
+    def size(self, to: str, message: Message, exchange: int = 0) -> int:
+        """The bytes that sending it now would take."""
+        plains = codec.encode(message)
+        header = self._header(to, message, exchange, plains)
+        return envelope.sealed_size(header, [len(plain.data) for plain in plains])
+
+    def room(self, to: str, exchange: int = 0, phase: str = "search") -> Room:
+        """What the budgets leave for messages to `to`, not counting retries, which a party does not see."""
+        return self.meter.room(Route(self._number, self.roster.id(to), exchange, phase), self.now)
+
+    def set_timer(self, delay: float, token: int = 0) -> None:
+        """Have `wake` called after `delay`, or after the shortest link delay if that is longer."""
+        if not -(2**63) <= operator.index(token) < 2**63:
+            raise ValueError(f"a timer's token must fit in 64 bits, and {token} does not")
+        if not abs(delay) < 1e12:
+            raise ValueError(f"a timer's delay must be less than 1e12 seconds, and {delay} is not")
+        self.outbox.append(Timer(self.now, float(delay), int(token)))
+
+    def work(self, flops: float) -> None:
+        """Spend virtual time on computation. Later sends and events wait for it."""
+        if not 0 <= flops < float("inf"):
+            raise ValueError(f"work takes a finite number of operations, not {flops}")
+        self.now += float(flops) / self._setting.speed
+
+    def keep(self, change: object) -> None:
+        """Have a change written to the market's store. It is on disk before any later message leaves."""
+        if self._setting.stored:
+            self.outbox.append(Kept(change))
+
     def accept(self, data: bytes, vetted: Envelope | None = None) -> Received:
-        """Open an envelope from anyone. Raises `Violation`, and then no exchange has moved.
+        """For the runtime: open an envelope from anyone. Raises `Violation`, and then no exchange has moved.
 
         `vetted` is `data` parsed, if this party's own host has already found its signature good.
         """
+        assert self.identity is not None
         sealed = vetted or envelope.parse(data, self.roster)
         header = sealed.header
         require(header.recipient == self._number, "the message is for another party", "address")
@@ -112,30 +186,9 @@ class Endpoint:
         require(fresh, "the message has been sent before", "replay")
         self._last_seen[header.sender] = header.sequence
         rule = self._allowed(header)
-        message = codec.decode(header.kind, envelope.unseal(self.identity, self.roster, sealed))
+        message = codec.decode(rule, envelope.unseal(self.identity, self.roster, sealed))
         self._apply(header, rule, len(data))
         return Received(self.roster.name(header.sender), header.exchange, message)
-
-    def size(self, to: str, message: Message, exchange: int = 0) -> int:
-        plains = codec.encode(message)
-        header = self._header(to, message, exchange, plains)
-        return envelope.sealed_size(header, [len(plain.data) for plain in plains])
-
-    def room(self, to: str, exchange: int = 0, phase: Phase = "search") -> Room:
-        return self.meter.room(Route(self._number, self.roster.id(to), exchange, phase), self.now)
-
-    def set_timer(self, delay: float, token: int = 0) -> None:
-        if not -(2**63) <= operator.index(token) < 2**63:
-            raise ValueError(f"a timer's token must fit in 64 bits, and {token} does not")
-        self.outbox.append(Timer(self.now, float(delay), int(token)))
-
-    def work(self, flops: float) -> None:
-        if not 0 <= flops < float("inf"):
-            raise ValueError(f"work takes a finite number of operations, not {flops}")
-        self.now += float(flops) / self._speed
-
-    def keep(self, change: object) -> None:
-        self.outbox.append(Kept(change))
 
     def _header(self, to: str, message: Message, exchange: int, plains: list[codec.Plain]) -> Header:
         recipient, payload = self.roster.id(to), sum(len(plain.data) for plain in plains)
@@ -143,8 +196,8 @@ class Endpoint:
         return Header(self._lane, self._number, recipient, self._sent, int(exchange), kind, self.now, payload)
 
     def _allowed(self, header: Header) -> Rule:
-        members = self.roster.members
-        rule = rule_for(header.kind, members[header.sender].role, members[header.recipient].role)
+        sender, recipient = self.roster.members[header.sender], self.roster.members[header.recipient]
+        rule = self._setting.table.require(header.kind, sender.role, recipient.role)
         self._exchanges.check(rule, header.sender, header.recipient, header.exchange)
         return rule
 

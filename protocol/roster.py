@@ -8,26 +8,33 @@ from typing import Annotated
 import msgspec
 
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.messages.base import Record, Role
+from wareyard.protocol.messages.base import Record
+from wareyard.protocol.rules import Definition
 
 PublicKey = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
 SETUP = "setup"
+# The roles that the data gives rows to. A party of any other role, such as the market, is a server.
+HOLDERS = ("developer", "user", "peer")
 
 
 class Member(Record, frozen=True):
     name: str
-    role: Role
+    role: str
     signing_key: PublicKey
     sealing_key: PublicKey
 
 
-class Opening(Record, frozen=True, tag=0):
-    """The trace's first record. `lanes` starts with the set-up, and has one more for each method."""
+class Opening(Record, frozen=True, tag=0, omit_defaults=True):
+    """The trace's first record. `lanes` starts with the set-up, and has one more for each protocol.
+
+    `definitions` has one for each lane, or in format 1 none.
+    """
 
     members: tuple[Member, ...]
     lanes: tuple[str, ...]
     recorder_key: PublicKey
+    definitions: tuple[Definition, ...] = ()
 
 
 class Roster:
@@ -40,7 +47,8 @@ class Roster:
         # Every signature covers this, so a message cannot be moved to another run or another recorder.
         self.run_id = hashlib.sha256(msgspec.msgpack.encode(opening)).digest()
         self._ids = {member.name: number for number, member in enumerate(self.members)}
-        self._names: dict[Role, tuple[str, ...]] = {
+        self.servers = frozenset(n for n, member in enumerate(self.members) if member.role not in HOLDERS)
+        self._names: dict[str, tuple[str, ...]] = {
             role: tuple(member.name for member in self.members if member.role == role)
             for role in {member.role for member in self.members}
         }
@@ -54,10 +62,10 @@ class Roster:
     def name(self, number: int) -> str:
         return self.members[number].name
 
-    def role(self, name: str) -> Role:
+    def role(self, name: str) -> str:
         return self.members[self.id(name)].role
 
-    def names(self, role: Role) -> tuple[str, ...]:
+    def names(self, role: str) -> tuple[str, ...]:
         return self._names.get(role, ())
 
     @property

@@ -1,13 +1,25 @@
-"""What the market and HMR each give to a run: who takes part, and how the result is scored."""
+"""What the market and HMR each give to a run: who takes part, in which lanes, and how it is scored."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
+from wareyard.errors import InputError
 from wareyard.folders import RunFolder
-from wareyard.protocol.party import Party
+from wareyard.protocol.budget import Limits, reachable
+from wareyard.protocol.definition import Lane
+from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.party import Home
+from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.store import StateStore
+from wareyard.scenarios.config.schema import Scenario
+from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.plugins.code import Plugins
+from wareyard.scenarios.plugins.protocol import OwnProtocol
+
+Outcomes = Mapping[str, Mapping[str, Any]]  # by lane, the set-up included, and party
 
 
 class Scores(NamedTuple):
@@ -17,22 +29,57 @@ class Scores(NamedTuple):
     details: dict[str, Any]
 
 
-class Study(Protocol):
-    """Made from a scenario, its data and whether to compare. Making it refuses bad input."""
+class Study(ABC):
+    """Making one refuses bad input. `lanes` has the set-up, then the run's own protocol, then the others."""
 
-    @property
-    def parties(self) -> Sequence[Party]: ...
-
-    @property
-    def lanes(self) -> Sequence[str]:
-        """One for each method, the scenario's own first. The set-up runs before them, and is not listed."""
-
-    @property
-    def notes(self) -> Sequence[str]:
-        """What the user should know before it starts."""
+    def __init__(self, scenario: Scenario, dataset: Dataset, plugins: Plugins) -> None:
+        self.scenario, self.dataset, self.plugins = scenario, dataset, plugins
+        self.homes: list[Home] = []
+        self.lanes: list[Lane] = []
+        self.notes: list[str] = []  # what the user should know before it starts
+        market, schema = scenario.market, dataset.schema
+        self.terms = Terms(
+            schema.columns,
+            len(schema.classes) if schema.task == "classification" else None,
+            scenario.specification.gamma or schema.gamma,
+            scenario.specification,
+            market.precision,
+            market.compress,
+            market.sparse_weights,
+            market.models,
+            reachable(scenario.budget.delivery.bytes),
+        )
 
     def open_store(self, folder: RunFolder) -> AbstractContextManager[StateStore | None]:
         """The market's store in this folder, if there is a market."""
+        return nullcontext()
 
-    def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
-        """`outcomes[lane][name]` is what that party's `outcome` returned; the set-up is a lane too."""
+    @abstractmethod
+    def score(self, outcomes: Outcomes, trace: Trace) -> Scores: ...
+
+    def add_protocol(self, protocol: OwnProtocol, place: int) -> None:
+        """A lane for a protocol from a file. Its further servers join last, so no other lane notices them."""
+        cast, kind = {home.role for home in self.homes}, self.scenario.kind
+        if strangers := [role for role in protocol.roles if role in HOLDERS and role not in cast]:
+            raise InputError(
+                f'{protocol.plugin} has the role {strangers[0]!r}, and kind = "{kind}" has none.'
+            )
+        among_servers = [r for r in protocol.rules if r.sender not in HOLDERS and r.recipient not in HOLDERS]
+        if among_servers and self.scenario.budget.run != Limits():
+            raise InputError(
+                f"budget.run is shared among the parties that hold rows, and none of them would pay for "
+                f"{among_servers[0].message.kind!r}, which goes from a server to a server. Use budget.party."
+            )
+        self.lanes.insert(place, Lane(protocol.name, protocol))
+        for role in (role for role in protocol.roles if role not in HOLDERS):
+            for number in range(1 + (role in cast), 1 + protocol.counts.get(role, 1)):
+                self.homes.append(self.server(role if number == 1 else f"{role}:{number}", role))
+        privacy = self.scenario.privacy
+        if privacy != type(privacy)(delta=privacy.delta):
+            self.notes.append(
+                f"In the lane {protocol.name}, [privacy] covers only what comes from home.specification and "
+                "home.models, or from a built-in party."
+            )
+
+    def server(self, name: str, role: str) -> Home:
+        return Home(name, role, self.terms)

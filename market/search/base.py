@@ -1,4 +1,4 @@
-"""What a search method is: one `Method` for a lane, which opens one `Search` for each query."""
+"""What a search method is: one `SearchMethod` for a lane, which opens one `Search` for each query."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -8,22 +8,25 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
-from wareyard.market.settings import MarketSettings
 from wareyard.market.state import MarketState, Update
 from wareyard.methods.rkme.rkhs import inner_product
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.base import Message
-from wareyard.protocol.messages.elsi import Delivery, Interruption, NoMatch
+from wareyard.protocol.messages.elsi import Companion, Delivery, Interruption, NoMatch
+
+# Upper bounds, for planning: what an envelope adds, and each model in it.
+ENVELOPE_BYTES, _PART_BYTES = 250, 100
 
 
 class Pick(NamedTuple):
-    """A learnware, and what the method knows of how well it suits the user."""
+    """A learnware, what is known of how well it suits the user, and any further ones by their places."""
 
     learnware: int
     estimate: float | None = None
     zeta: float | None = None
     fits: bool = True
+    companions: Mapping[int, int] = {}
 
 
 class Unsuitable(Exception):
@@ -36,7 +39,7 @@ class Unsuitable(Exception):
 class Search(ABC):
     """The market's side of one query. `rng` is this query's own, so no other user's timing can change it.
 
-    The state may change between any two calls.
+    The market may change between any two calls.
     """
 
     def __init__(self, state: MarketState, flops: FlopCounter, rng: np.random.Generator) -> None:
@@ -56,8 +59,19 @@ class Search(ABC):
         return Pick(ids[self.rng.integers(len(ids))])
 
     def conclude(self, cut_short: Interruption | None) -> Message:
-        learnware, estimate, zeta, fits = self.pick()
-        return Delivery(learnware, self.state.model(learnware), estimate, zeta, fits, cut_short)
+        """The delivery, with as many companions as its budget allows."""
+        first, estimate, zeta, fits, others = self.pick()
+        state, companions = self.state, []
+        left = state.terms.delivery_bytes - ENVELOPE_BYTES - self.cost(first)
+        for place, learnware in others.items():
+            if learnware in state.catalogue.learnwares and self.cost(learnware) <= left:
+                left -= self.cost(learnware)
+                companions.append(Companion(place, learnware, state.model(learnware)))
+        return Delivery(first, state.model(first), estimate, zeta, fits, cut_short, tuple(companions))
+
+    def cost(self, learnware: int) -> int:
+        """The bytes that its model adds to a delivery."""
+        return _PART_BYTES + len(self.state.model(learnware).data)
 
     def least(self, values: Floats) -> int:
         """The place of the least value. Ties fall at random, so that no developer is favoured."""
@@ -81,19 +95,14 @@ def resembles(weights: Mapping[int, float], known: Mapping[int, Specification], 
     )
 
 
-class Method(ABC):
+class SearchMethod(ABC):
     """Whatever a method keeps from one query to the next."""
 
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         self.state, self.flops = state, flops
 
-    @staticmethod
-    def uploads(settings: MarketSettings) -> bool:
-        """Whether users open with their own specification."""
-        return False
-
     def update(self, update: Update) -> None:  # noqa: B027  (most methods keep no index)
-        """The state has changed, and is not empty."""
+        """The market has changed, and is not empty."""
 
     @abstractmethod
     def search(self, rng: np.random.Generator) -> Search: ...

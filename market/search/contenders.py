@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wareyard.market.flops import FlopCounter
-from wareyard.market.search.base import Method, Pick, Search, Unsuitable, resembles
-from wareyard.market.settings import MarketSettings
+from wareyard.market.search.base import Pick, Search, SearchMethod, Unsuitable, resembles
 from wareyard.market.state import MarketState
 from wareyard.methods.rkme.a_distance import a_distance
 from wareyard.methods.rkme.rkhs import mmd_squared, product_flops
@@ -18,17 +17,13 @@ from wareyard.protocol.messages.elsi import NoMatch, Upload
 Distance = Callable[[Specification, Specification], tuple[float, int]]
 
 
-class RandomPick(Method):
+class RandomPick(SearchMethod):
     def search(self, rng: np.random.Generator) -> Search:
         return _Blind(self.state, self.flops, rng)
 
 
-class RkmeTask(Method):
+class RkmeTask(SearchMethod):
     """A learnware whose specification is nearest to the user's in the RKHS (Wu et al., 2023)."""
-
-    @staticmethod
-    def uploads(settings: MarketSettings) -> bool:
-        return True
 
     def search(self, rng: np.random.Generator) -> Search:
         return _Nearest(self.state, self.flops, rng, _in_rkhs)

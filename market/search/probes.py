@@ -5,33 +5,36 @@ Every message keeps the protocol, and the user still gets the honest pick.
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.market.market import Market
-from wareyard.market.search.base import Method, Search
+from wareyard.market.flops import FlopCounter
+from wareyard.market.home import MethodMaker
+from wareyard.market.search.base import Search, SearchMethod
+from wareyard.market.state import MarketState, Update
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room
+from wareyard.protocol.limits import MAX_INDEX
 from wareyard.protocol.messages.base import Message
-from wareyard.protocol.messages.elsi import Anchor, Anchors, Interruption, Sketches, Upload, Weights
+from wareyard.protocol.messages.elsi import Anchor, Anchors, Interruption, Upload, Weights
+from wareyard.protocol.messages.sketch import Sketches
 
 ROUNDS = 4
 # A probe strays from its parent by this share of the kernel's width.
 _STRAY = 0.3
 
 
-class ProbingMarket(Market):
-    def method(self, lane: str) -> Method:
-        """It probes in the scenario's own method only. The others are there to be compared with."""
-        honest = super().method(lane)
-        return _Probing(honest) if lane == self.state.settings.method else honest
+class Probing(SearchMethod):
+    """Any method, followed by probes."""
 
+    def __init__(self, make_honest: MethodMaker, state: MarketState, flops: FlopCounter) -> None:
+        super().__init__(state, flops)
+        self._honest = make_honest(state, flops)
 
-class _Probing(Method):
-    def __init__(self, honest: Method) -> None:
-        super().__init__(honest.state, honest.flops)
-        self._honest = honest
+    def update(self, update: Update) -> None:
+        self._honest.update(update)
 
     def search(self, rng: np.random.Generator) -> Search:
         return _ProbingSearch(self._honest.search(rng))
@@ -61,12 +64,17 @@ class _ProbingSearch(Search):
         if self._rounds == ROUNDS or isinstance(message, Upload):
             return None
         self._rounds += 1
-        first = self.state.catalogue.issued.specifications + len(self._sent)
+        last = MAX_INDEX - len(
+            self._sent
+        )  # Probes take their ids from the top, which no submission will reach.
         probes = [Specification([point], [1.0], self.state.terms.gamma) for point in self._breed()]
         self._sent += probes
         return Anchors(
-            tuple(Anchor(first + n, self.state.terms.pack(probe)) for n, probe in enumerate(probes))
+            tuple(Anchor(last - n, self.state.terms.pack(probe)) for n, probe in enumerate(probes))
         )
+
+    def mixture(self) -> Mapping[int, float]:
+        return self._honest.mixture()
 
     def conclude(self, cut_short: Interruption | None) -> Message:
         return self._honest.conclude(None if self._rounds else cut_short)

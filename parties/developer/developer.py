@@ -1,24 +1,18 @@
 """A developer trains models on its own rows, and submits them with the rows' specification."""
 
-import copy
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
 
 from msgspec import Meta
 
 from wareyard.base import Settings
 from wareyard.errors import InputError
-from wareyard.methods.rkme.specification import Specification
 from wareyard.models.training.learners import Learner, Name
-from wareyard.parties.defences import Defences
-from wareyard.parties.developer.labelling import Labeller
-from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe
+from wareyard.parties.developer.home import DeveloperHome
 from wareyard.protocol.messages.elsi import MAX_MODELS, Submit, Withdraw
-from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.messages.terms import Terms
-from wareyard.protocol.party import Party, Port
-from wareyard.protocol.roster import SETUP
+from wareyard.protocol.messages.parts import SpecPart
+from wareyard.protocol.party import Party
+from wareyard.protocol.port import Port
 
 
 class DeveloperSettings(Settings, frozen=True):
@@ -46,90 +40,46 @@ class DeveloperSettings(Settings, frozen=True):
             )
 
 
-MoveKind: TypeAlias = Literal["arrive", "replace", "withdraw"]
+class DeveloperParty(Party):
+    """In a search's lane, it makes its move, if it has one. `revise` may replace a submission."""
 
+    home: DeveloperHome
 
-class Move(NamedTuple):
-    """What a developer does in every method's lane, and when.
-
-    One who will replace its models submits the first ones when it has trained on only half of its rows.
-    """
-
-    kind: MoveKind
-    time: float
-
-
-class Developer(Party):
-    role = "developer"
-
-    def __init__(
-        self,
-        name: str,
-        recipes: Sequence[ModelRecipe],
-        description: SpecificationRecipe,
-        terms: Terms,
-        defences: Defences,
-        labeller: Labeller | None = None,
-        move: Move | None = None,
-        listed: bool = False,
-    ) -> None:
-        """`listed` says that the market starts with its submission, so the set-up has nothing to do."""
-        self._move, self._listed = move, listed
-        self._specification: Specification | None = None
-        self.name = name
-        self.recipes = recipes
-        self._description, self._terms, self.defences = description, terms, defences
-        self._labeller = labeller
-        self._learners: dict[bytes, str] = {}
+    def __init__(self, home: DeveloperHome, params: Mapping[str, Any]) -> None:
+        super().__init__(home, params)
+        self.revise: Callable[[Port, Submit], Submit] = lambda port, submission: submission
 
     def begin(self, port: Port) -> None:
-        kind = self._move.kind if self._move else None
-        if port.lane != SETUP:
-            if self._move:
-                port.set_timer(self._move.time)
-        elif kind != "arrive" and not self._listed:
-            self._submit(port, [_early(each) for each in self.recipes] if kind == "replace" else self.recipes)
+        if self.home.move:
+            port.set_timer(self.home.move.time)
 
     def wake(self, port: Port, token: int) -> None:
-        if self._move and self._move.kind == "withdraw":
+        if self.home.move and self.home.move.kind == "withdraw":
             port.send(port.roster.market, Withdraw())
         else:
-            self._submit(port, self.recipes)
-
-    def _submit(self, port: Port, recipes: Sequence[ModelRecipe]) -> None:
-        models = []
-        for recipe in recipes:
-            model = recipe.model()
-            port.work(recipe.flops(model))
-            if self.defences.may_send(model, recipe.X):
-                models.append(ModelPart.pack(model, self._terms.compress))
-                self._learners.setdefault(model.digest, recipe.learner.kind)
-        if models:
-            specification = self._specification or self._description.publish(self.defences, port)
-            if self._move:  # A private one spends the whole budget, so a replacement repeats it.
-                self._specification = specification
-            # Labels come from the rows, so they would void a private specification's guarantee.
-            labeller = None if self.defences.private_specifications else self._labeller
-            labels = (
-                labeller.label(specification, [each.model for each in models], port) if labeller else None
-            )
-            # Always float32: coarser rounding could undo the rules that the points were fitted to.
-            part = SpecPart.pack(
-                specification, "float32", self._terms.compress, columns=self._terms.columns, labels=labels
-            )
-            port.send(port.roster.market, Submit(part, tuple(models)))
-
-    def fork(self, lane: str) -> Self:
-        forked = copy.copy(self)
-        if self._move:  # No other developer changes after the set-up.
-            forked.defences, forked._learners = copy.deepcopy(self.defences), self._learners.copy()
-        return forked
+            self._submit(port)
 
     def outcome(self) -> dict[bytes, str]:
         """The kind of learner behind each model that it submitted, by the model's digest."""
-        return self._learners
+        return {digest: recipe.learner.kind for digest, recipe in self.home.trained.items()}
+
+    def _submit(self, port: Port, early: bool = False) -> None:
+        home, terms = self.home, self.home.terms
+        if not (models := home.models(port, early)):
+            return
+        specification, labels = home.published(port), None
+        # Labels come from the rows, so they would void a private specification's guarantee.
+        if home.labeller and not home.defences.private_specifications:
+            labels = home.labeller.label(specification, [each.model for each in models], port)
+        # Always float32: coarser rounding could undo the rules that the points were fitted to.
+        part = SpecPart.pack(specification, "float32", terms.compress, columns=terms.columns, labels=labels)
+        port.send(port.roster.market, self.revise(port, Submit(part, tuple(models))))
 
 
-def _early(recipe: ModelRecipe) -> ModelRecipe:
-    half = -(-len(recipe.X) // 2)
-    return replace(recipe, X=recipe.X[:half], y=recipe.y[:half])
+class Submitter(DeveloperParty):
+    """A developer in the set-up."""
+
+    def begin(self, port: Port) -> None:
+        move = self.home.move.kind if self.home.move else None
+        if move != "arrive" and not self.home.listed:
+            self._submit(port, early=move == "replace")

@@ -12,7 +12,7 @@ from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import as_labels, label_points
 from wareyard.models.model import Model
-from wareyard.protocol.party import Port
+from wareyard.protocol.port import Port
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,26 +1,28 @@
 """A developer that, when commissioned, calibrates a learnware with other developers as a peer."""
 
 from collections import defaultdict
-from typing import Self, cast
+from itertools import chain
+from typing import cast
 
 from wareyard.base import Ints
-from wareyard.parties.developer.developer import Developer
+from wareyard.parties.developer.developer import DeveloperParty
 from wareyard.parties.peer.local_model import LocalModel
 from wareyard.parties.peer.session import Session
 from wareyard.parties.peer.settings import PeerTerms
-from wareyard.protocol.messages.hmr import Commission, model_tag
-from wareyard.protocol.party import Lost, Party, Port, Received
+from wareyard.protocol.messages.hmr import Commission, PeerModel, model_tag
+from wareyard.protocol.party import Party
+from wareyard.protocol.port import Lost, Port, Received
+
+_DECLINED = PeerModel(1, (0,), None)
 
 
-class PeerDeveloper(Party):
-    """Each commission is an exchange, and starts from the uncalibrated model."""
+class Teammate(Party):
+    """Each commission is an exchange, and starts from the learnware as it was submitted."""
 
-    role = "developer"
-
-    def __init__(self, developer: Developer, ids: Ints, terms: PeerTerms) -> None:
-        self.name = developer.name
-        self._developer, self._ids, self._terms = developer, ids, terms
-        self._trained: dict[int, LocalModel] = {}
+    def __init__(self, developer: DeveloperParty, terms: PeerTerms, method: type[Session]) -> None:
+        super().__init__(developer.home, developer.params)
+        self._developer, self._terms, self._method = developer, terms, method
+        self._picked: dict[int, LocalModel | None] = {}
         self._sessions: dict[int, Session] = {}
         # A teammate's commission may have arrived first.
         self._early: defaultdict[int, list[Received | Lost]] = defaultdict(list)
@@ -28,49 +30,44 @@ class PeerDeveloper(Party):
     def begin(self, port: Port) -> None:
         self._developer.begin(port)
 
+    def wake(self, port: Port, token: int) -> None:
+        self._developer.wake(port, token)
+
     def receive(self, port: Port, got: Received) -> None:
         if isinstance(got.message, Commission):
             self._start(port, got.exchange, got.message)
-        elif got.sender == port.roster.market:
-            self._developer.receive(port, got)
-        else:
+        elif got.sender != port.roster.market:
             self._pass_on(port, got)
 
     def lost(self, port: Port, notice: Lost) -> None:
-        if port.roster.market in (notice.sender, notice.recipient):
-            self._developer.lost(port, notice)
-        else:
+        if port.roster.market not in (notice.sender, notice.recipient):
             self._pass_on(port, notice)
-
-    def fork(self, lane: str) -> Self:
-        return type(self)(self._developer.fork(lane), self._ids, self._terms)
 
     def outcome(self) -> object:
         return self._developer.outcome()
 
     def _start(self, port: Port, exchange: int, commission: Commission) -> None:
+        if commission.model not in self._picked:
+            self._picked[commission.model] = self._find(port, commission.model)
+        if (picked := self._picked[commission.model]) is None:
+            port.send(port.roster.market, _DECLINED, exchange)
+            return
         team = [port.roster.name(member) for member in commission.team]
-        local = self._uncalibrated(port, commission.model).fork(self._terms.hmr.method)
-        self._sessions[exchange] = session = Session(self.name, team, local, exchange)
+        self._sessions[exchange] = session = self._method(self.name, team, picked.copy(), exchange)
         session.begin(port)
         for event in self._early.pop(exchange, []):
             self._pass_on(port, event)
 
-    def _uncalibrated(self, port: Port, tag: int) -> LocalModel:
-        """The learnware's learner is trained again: calibration needs more than the exported graph."""
-        if tag not in self._trained:
-            recipe = next(each for each in self._developer.recipes if model_tag(each.model()) == tag)
-            local = LocalModel(
-                recipe.X,
-                cast(Ints, recipe.y),
-                self._ids,
-                recipe.learner,
-                self._terms,
-                self._developer.defences,
-            )
-            port.work(local.train(port.rng))
-            self._trained[tag] = local
-        return self._trained[tag]
+    def _find(self, port: Port, tag: int) -> LocalModel | None:
+        """None for a model that none of its recipes gives, such as one from another run: it cannot go on."""
+        home = self._developer.home
+        for recipe in chain(home.trained.values(), home.recipes):
+            if model_tag((model := recipe.model()).digest) == tag:
+                y, ids = cast(Ints, recipe.y), home.ids[: len(recipe.X)]
+                local = LocalModel(recipe.X, y, ids, recipe.learner, self._terms, home.defences)
+                local.start_from(model, port.rng)
+                return local
+        return None
 
     def _pass_on(self, port: Port, event: Received | Lost) -> None:
         session = self._sessions.get(event.exchange)

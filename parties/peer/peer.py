@@ -1,14 +1,37 @@
 """A peer: it trains alone in the set-up, and calibrates with all the other peers in each method's lane."""
 
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
+from wareyard.parties.home import HolderHome
+from wareyard.parties.peer.default import DefaultSession
 from wareyard.parties.peer.local_model import LocalModel
+from wareyard.parties.peer.paper import PaperSession
 from wareyard.parties.peer.session import Session
-from wareyard.parties.peer.settings import Method
+from wareyard.parties.recipes import SpecificationRecipe
 from wareyard.protocol.messages.hmr import Ending, PeerModel
 from wareyard.protocol.messages.parts import ModelPart
-from wareyard.protocol.party import Lost, Party, Port, Received
-from wareyard.protocol.roster import SETUP
+from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.party import Party
+from wareyard.protocol.port import Lost, Port, Received
+
+
+class PeerHome(HolderHome):
+    def __init__(self, name: str, terms: Terms, description: SpecificationRecipe, local: LocalModel) -> None:
+        super().__init__(name, "peer", terms, local.X, description, local.defences)
+        self.y, self.local = local.y, local
+
+    def models(self, port: Port) -> list[ModelPart]:
+        """The model that it trained alone, with a score for every class, unless its defences hold it back."""
+        from wareyard.models.convert.max_model import join
+
+        model = join([(self.local.classes.tolist(), self.local.model)], self.local.terms.classes)
+        return [ModelPart.pack(model)] if self.defences.may_send(model, self.X) else []
+
+    def fork(self, with_setup: bool) -> Self:
+        forked = super().fork(with_setup)
+        forked.local = self.local.copy()
+        forked.defences = forked.local.defences
+        return forked
 
 
 class PeerOutcome(NamedTuple):
@@ -17,24 +40,23 @@ class PeerOutcome(NamedTuple):
     decided: bool  # whether it was this peer that ended the run
 
 
-class Peer(Party):
-    role = "peer"
-
-    def __init__(self, name: str, local: LocalModel) -> None:
-        self.name = name
-        self._local = local
-        self._session: Session
-        self._uncalibrated: PeerModel | None = None
+class LonePeer(Party):
+    home: PeerHome
 
     def begin(self, port: Port) -> None:
-        local = self._local
-        if port.lane == SETUP:
-            port.work(local.train(port.rng))
-            return
+        port.work(self.home.local.train(port.rng))
+
+
+class Peer(Party):
+    home: PeerHome
+    method: type[Session]
+
+    def begin(self, port: Port) -> None:
+        local = self.home.local
+        self._session = self.method(self.name, port.names("peer"), local)
         self._uncalibrated = PeerModel(
             len(local.y), tuple(local.classes.tolist()), ModelPart.pack(local.model)
         )
-        self._session = Session(self.name, port.roster.names("peer"), local)
         self._session.begin(port)
 
     def receive(self, port: Port, got: Received) -> None:
@@ -43,10 +65,13 @@ class Peer(Party):
     def lost(self, port: Port, notice: Lost) -> None:
         self._session.lost(port, notice)
 
-    def fork(self, lane: str) -> Self:
-        return type(self)(self.name, self._local.fork(cast(Method, lane)))
-
-    def outcome(self) -> PeerOutcome | None:
-        if self._uncalibrated is None:
-            return None
+    def outcome(self) -> PeerOutcome:
         return PeerOutcome(self._uncalibrated, self._session.ending, self._session.decided)
+
+
+class PaperPeer(Peer):
+    method = PaperSession
+
+
+class DefaultPeer(Peer):
+    method = DefaultSession

@@ -1,9 +1,10 @@
-"""One party's side of HMR's Algorithm 1, and of the default method's exchange of specifications before it.
+"""One party's side of HMR's Algorithm 1. `paper` and `default` fill in how a model is calibrated.
 
 Peers open by broadcasting. From then on only the token's holder acts. It first waits for every model and
 triple that the token says is under way; each either arrives or is reported lost, so no wait is endless.
 """
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,30 +14,27 @@ from msgspec.structs import replace
 from wareyard.errors import RunError
 from wareyard.methods.hmr.margin import NOBODY, Margins
 from wareyard.parties.peer import token as tokens
-from wareyard.parties.peer.local_model import ClassSummary, Example, LocalModel
+from wareyard.parties.peer.local_model import Example, LocalModel
 from wareyard.parties.peer.view import View
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.hmr import (
-    ClassSpecification,
-    ClassSpecifications,
     Ending,
     Finish,
     PeerModel,
     Token,
-    Triple,
 )
-from wareyard.protocol.messages.parts import SpecPart
-from wareyard.protocol.party import Lost, Port, Received
-
-# Algorithm 1 calibrates on local violations without counting them, so those that cannot be mended would
-# keep it going for ever. After this many in a row, they are passed over until an example has been sent.
-MAX_LOCAL_RUN = 20
+from wareyard.protocol.messages.terms import WirePrecision
+from wareyard.protocol.messages.triple import Triple
+from wareyard.protocol.port import Lost, Port, Received
 
 
-class Session:
+class Session(ABC):
     """`ending` is set once this party knows why the calibration stopped, and `decided` if it stopped it."""
+
+    precision: WirePrecision  # of models on the wire, unless the scenario says
+    draws_a_row_again: bool
 
     def __init__(self, name: str, members: Sequence[str], local: LocalModel, exchange: int = 0) -> None:
         self.ending: Ending | None = None
@@ -49,34 +47,24 @@ class Session:
         self._others = [member for member in members if member != name]
         self._local = local
         self._settings = local.terms.hmr
+        self._precision = self._settings.precision or self.precision
         self._exchange = exchange
         self._sendable = local.shareable.copy()
         self._settled: Counter[str] = Counter()  # by kind: messages for this party that came or were lost
-        self._summaries: dict[int, list[ClassSummary]] = {}
         self._examples: dict[int, Example] = {}  # not yet calibrated on, by T
         self._found: list[Example] = []  # the same, from this party's own rows
         self._margins: Margins
         self._violating: np.ndarray
-        self._opened = False
         self._held: Token | None = None
         self._passed: Token
 
     def begin(self, port: Port) -> None:
-        if self._settings.method == "paper":
-            self._open(port)
-        else:
-            self._summaries[self._me] = self._local.summarise(self._bytes_for_specifications(port), port.rng)
-            self._broadcast(port, self._specifications())
+        self._open(port)
         self._advance(port)
 
     def receive(self, port: Port, got: Received) -> None:
         sender = self._seats[got.sender]
         match message := got.message:
-            case ClassSpecifications():
-                self._summaries[sender] = [
-                    ClassSummary(each.label, each.rows, each.specification.specification)
-                    for each in message.classes
-                ]
             case PeerModel():
                 self._view.update(sender, message)
             case Triple():
@@ -97,13 +85,20 @@ class Session:
         elif notice.kind == Token.kind:
             self._lead(port, tokens.without(self._passed, self._seats[notice.recipient], notice.cause))
 
+    @abstractmethod
+    def _batch(self) -> int:
+        """How many violations are gathered for one calibration, unless the scenario says."""
+
+    @abstractmethod
+    def _mends_local_violations(self, token: Token) -> bool:
+        """Whether a row counts whose i⁺ and i⁻ are both this party."""
+
+    @abstractmethod
+    def _calibrate(self, examples: Sequence[Example], rng: np.random.Generator) -> int:
+        """Trains again, now that these examples have joined the earlier ones. Returns the flops."""
+
     def _advance(self, port: Port) -> None:
         """Does whatever is no longer waiting for a message."""
-        if not self._opened and self._settled[ClassSpecifications.kind] == len(self._others):
-            own = self._summaries.pop(self._me)
-            others = [each for seat in sorted(self._summaries) for each in self._summaries.pop(seat)]
-            port.work(self._local.meet(own, others, port.rng))
-            self._open(port)
         token, models = self._held, self._settled[PeerModel.kind]
         if token is None or models < token.broadcasts:
             return
@@ -113,8 +108,7 @@ class Session:
 
     def _open(self, port: Port) -> None:
         """Line 1."""
-        self._opened = True
-        self._publish(port, self._local.published())
+        self._publish(port, self._local.published(self._precision))
         if self._me == 0:
             self._held = tokens.first_token(len(self._members))
 
@@ -128,7 +122,7 @@ class Session:
                     continue
             else:
                 spent = token.examples >= self._settings.budget
-                full = spent or token.found >= self._settings.batch_size
+                full = spent or token.found >= (self._settings.batch or self._batch())
                 peer = None if full else tokens.draw_peer(token, port.rng)
                 if peer is None and token.found:
                     token = replace(token, calibrating=True)
@@ -150,8 +144,9 @@ class Session:
         examples = [*self._found, *(self._examples[number] for number in sorted(self._examples))]
         self._found, self._examples = [], {}
         if examples:  # Lines 9 to 11. There may be none, if the triples were lost.
-            port.work(self._local.calibrate(examples, port.rng))
-            self._publish(port, self._local.published())
+            self._local.examples += examples
+            port.work(self._calibrate(examples, port.rng))
+            self._publish(port, self._local.published(self._precision))
         return tokens.after_calibration(token, self._me, bool(examples))
 
     def _sample(self, port: Port, token: Token) -> Token:
@@ -170,8 +165,7 @@ class Session:
                 else:
                     self._send(port, self._members[peer], triple)
             self._violating[row] = False
-            # Algorithm 1 may draw a row again. The default replays it instead, so once is enough.
-            self._sendable[row] &= self._settings.method == "paper"
+            self._sendable[row] &= self.draws_a_row_again
             token = tokens.after_violation(token, self._me, triples)
         return tokens.after_count(token, self._me, int(self._violating.sum()))
 
@@ -180,7 +174,7 @@ class Session:
         port.work(flops)
         margin, positive, negative, _ = self._margins
         local = (positive == self._me) & (negative == self._me)
-        mend_local = self._settings.method == "paper" and token.local < MAX_LOCAL_RUN
+        mend_local = self._mends_local_violations(token)
         self._violating = (margin <= 0) & (positive != NOBODY) & np.where(local, mend_local, self._sendable)
 
     def _triples(self, row: int, number: int) -> dict[int, Triple]:
@@ -195,25 +189,8 @@ class Session:
         size = sum(port.size(self._others[0], triple, self._exchange) for triple in triples)
         return not triples or self._room(port).covers(Room(size, len(triples), 0, len(triples), 0))
 
-    def _bytes_for_specifications(self, port: Port) -> float:
-        """What the budgets leave for each recipient, once the model that follows has been set aside."""
-        room = self._room(port).bytes / len(self._others)
-        if np.isinf(room):
-            return room
-        # The calibrated model is larger: by the reserved class, and for trees by what they learn.
-        return room - 2 * port.size(self._others[0], self._local.published(), self._exchange)
-
     def _room(self, port: Port) -> Room:
         return port.room(self._others[0], self._exchange, "calibration")
-
-    def _specifications(self) -> ClassSpecifications:
-        precision = self._settings.wire_precision
-        return ClassSpecifications(
-            tuple(
-                ClassSpecification(label, rows, SpecPart.pack(specification, precision))
-                for label, rows, specification in self._summaries[self._me]
-            )
-        )
 
     def _publish(self, port: Port, published: PeerModel) -> None:
         self.published = published

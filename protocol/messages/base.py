@@ -1,49 +1,51 @@
-"""What a message is made of, and what a row of the rule table says."""
+"""What a message is, and how its fields are bounded."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, TypeAlias
+import re
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import msgspec
 
 from wareyard.protocol.limits import MAX_INDEX
 
-Role: TypeAlias = Literal["market", "developer", "user", "peer"]
-Phase: TypeAlias = Literal["submission", "search", "delivery", "calibration"]
-
 Index: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=MAX_INDEX)]
 NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
-IDLE = "idle"
+# Of a kind of message, a role, a state, a phase or a protocol.
+NAME_PATTERN = r"\A[a-z-][a-z0-9-]{0,23}\Z"
 
 
 class Record(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    """Fields that travel by position. A later release may only append fields, each with a default.
-
-    A field is a bounded number, a flag, a `Literal`, an `Array`, a `SpecPart`, a `ModelPart`, a `Record`,
-    or a bounded tuple of these.
-    """
+    """A group of fields, which travel by position. A later release may only append fields, with defaults."""
 
 
 class Message(Record, frozen=True):
+    """What one party sends to another. Unless its class sets `kind`, `NoMatch` is of the kind "no-match"."""
+
     kind: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if "kind" not in vars(cls):
+            cls.kind = hyphenated(cls.__name__)
 
     def check(self) -> None:
         """Raise `Violation` for what the field types cannot say, such as two lengths that must agree."""
 
 
-@dataclass(frozen=True)
-class Rule:
-    """In one of the states `before`, `sender` may send `message` to `recipient`, which leads to `after`.
+def between(low: float, high: float) -> msgspec.Meta:
+    """Bounds a number, as in `Annotated[float, between(0, 1)]`."""
+    low, high = (int(end) if abs(end) < 2**63 and end == int(end) else end for end in (low, high))
+    return msgspec.Meta(ge=low, le=high)
 
-    A state belongs to one exchange between two parties, and starts as `IDLE`. A sender moves on when it
-    sends, so a rule that may follow a lost message must allow the states on both sides of it.
-    """
 
-    message: type[Message]
-    sender: Role
-    recipient: Role
-    before: tuple[str, ...]
-    after: str
-    phase: Phase
-    opens_round: bool = False
-    carries_row: bool = False
+def at_most(count: int) -> msgspec.Meta:
+    """Bounds a tuple's length, or the number of an array's values."""
+    return msgspec.Meta(extra={"at_most": count})
+
+
+def derived_from(role: str) -> msgspec.Meta:
+    """Tells the audit that a field derives from the rows of this role, and not only from its sender's."""
+    return msgspec.Meta(extra={"derived_from": role})
+
+
+def hyphenated(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", "-", name.strip("_")).lower()

@@ -1,15 +1,14 @@
 """What developers, users and the market say to each other (ELSI)."""
 
-from typing import Annotated, ClassVar, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-import numpy as np
 from msgspec import Meta
 
 from wareyard.protocol.errors import require
 from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.base import IDLE, Index, Message, NonNegative, Record, Rule
+from wareyard.protocol.messages.base import Index, Message, NonNegative, Record, at_most, derived_from
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.messages.sketch import SketchSet
+from wareyard.protocol.rules import IDLE, Rule
 
 MAX_MODELS = 256  # in one submission
 MAX_ANCHORS = 1024  # in one round
@@ -27,7 +26,6 @@ Indexes: TypeAlias = Annotated[tuple[Index, ...], Meta(max_length=MAX_HELD)]
 class Submit(Message, frozen=True):
     """Each model and the specification make one learnware. They replace what this exchange brought before."""
 
-    kind: ClassVar[str] = "submit"
     specification: SpecPart
     models: Annotated[tuple[ModelPart, ...], Meta(min_length=1, max_length=MAX_MODELS)]
 
@@ -35,34 +33,28 @@ class Submit(Message, frozen=True):
 class Receipt(Message, frozen=True):
     """For each model, why it was refused, or None if it was admitted."""
 
-    kind: ClassVar[str] = "receipt"
     refusals: Annotated[tuple[Refusal | None, ...], Meta(min_length=1, max_length=MAX_MODELS)]
 
 
 class Withdraw(Message, frozen=True):
     """Takes back what was submitted in this exchange."""
 
-    kind: ClassVar[str] = "withdraw"
-
 
 class Withdrawn(Message, frozen=True):
     """So many learnwares have left the market. No later message of the market's holds any of them."""
 
-    kind: ClassVar[str] = "withdrawn"
     learnwares: Annotated[int, Meta(ge=0, le=MAX_MODELS)]
 
 
 class Query(Message, frozen=True):
     """`cached` lists the anchors that the user kept from earlier visits."""
 
-    kind: ClassVar[str] = "query"
     cached: Indexes = ()
 
 
 class Upload(Message, frozen=True):
     """A query that carries the user's own specification."""
 
-    kind: ClassVar[str] = "upload"
     specification: SpecPart
 
 
@@ -70,22 +62,11 @@ class Anchor(Record, frozen=True):
     """A specification and its id in the market. One that the user has cached is only named."""
 
     id: Index
-    specification: SpecPart | None
+    specification: Annotated[SpecPart | None, derived_from("developer")]
 
 
 class Anchors(Message, frozen=True):
-    kind: ClassVar[str] = "anchors"
     anchors: Annotated[tuple[Anchor, ...], Meta(min_length=1, max_length=MAX_ANCHORS)]
-
-
-class Sketches(Message, frozen=True):
-    """Anchors of a few points each. They are weighed like any others."""
-
-    kind: ClassVar[str] = "sketches"
-    anchors: SketchSet
-
-    def check(self) -> None:
-        self.anchors.check()
 
 
 class Weights(Message, frozen=True):
@@ -94,8 +75,7 @@ class Weights(Message, frozen=True):
     With `places`, only the weights at those places are given, and the rest are zero.
     """
 
-    kind: ClassVar[str] = "weights"
-    weights: Array
+    weights: Annotated[Array, at_most(MAX_HELD)]
     zeta: NonNegative
     places: Indexes | None = None
 
@@ -116,47 +96,16 @@ class Weights(Message, frozen=True):
         return {place: weight for place, weight in zip(places, values, strict=True) if weight}
 
 
-class Shortlist(Message, frozen=True):
-    """The likeliest specifications in more detail, and some candidate models' errors at their points.
-
-    `errors` has a row for each candidate. It holds natural logarithms of squared errors.
-    """
-
-    kind: ClassVar[str] = "shortlist"
-    finalists: SketchSet
-    errors: Array
-
-    def check(self) -> None:
-        self.finalists.check()
-        require(all(self.finalists.sizes), "a finalist must be sent, not only named")
-        shape = self.errors.shape
-        require(shape[1:] == (sum(self.finalists.sizes),), "errors must have a column for each point")
-        require(1 <= shape[0] <= MAX_CANDIDATES, f"a shortlist has from 1 to {MAX_CANDIDATES} candidates")
-        require(np.abs(self.errors.values).max() <= 200, "an error is out of range", "limit")
-
-
-class Choice(Message, frozen=True):
-    """The rows of the shortlist whose models the user wants, the best first."""
-
-    kind: ClassVar[str] = "choice"
-    candidates: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_CANDIDATES)]
-
-    def check(self) -> None:
-        require(len(set(self.candidates)) == len(self.candidates), "a candidate is chosen twice")
-
-
 class Decline(Message, frozen=True):
     """The user will weigh no more anchors."""
 
-    kind: ClassVar[str] = "decline"
-
 
 class Companion(Record, frozen=True):
-    """A further model of the user's choice, and its row of the shortlist."""
+    """A further model, and its row of the shortlist or else its rank."""
 
     candidate: Index
     learnware: Index
-    model: ModelPart
+    model: Annotated[ModelPart, derived_from("developer")]
 
 
 class Delivery(Message, frozen=True):
@@ -164,12 +113,11 @@ class Delivery(Message, frozen=True):
 
     `fits` is false when nothing in the market resembles the user's task, and this is only the least bad.
     `cut_short` says why the search ended early, if it did.
-    `companions` are the user's further choices, as far as the delivery budget allows.
+    `companions` are further models, as far as the delivery budget allows.
     """
 
-    kind: ClassVar[str] = "delivery"
     learnware: Index
-    model: ModelPart
+    model: Annotated[ModelPart, derived_from("developer")]
     estimate: NonNegative | None = None
     zeta: NonNegative | None = None
     fits: bool = True
@@ -180,26 +128,24 @@ class Delivery(Message, frozen=True):
 class NoMatch(Message, frozen=True):
     """The market is empty, or the query does not suit it: another method, kernel or set of columns."""
 
-    kind: ClassVar[str] = "no-match"
     reason: Literal["empty", "method", "kernel", "columns", "points", "weights"] = "empty"
 
 
 # A lost message leaves the two ends one state apart, so the market may close from either.
 _OPEN = ("asked", "answering", "choosing")
 
-RULES = (
+SUBMISSION = (
     Rule(Submit, "developer", "market", (IDLE, "done"), "submitted", "submission"),
-    Rule(Receipt, "market", "developer", ("submitted",), "done", "submission"),
+    Rule(Receipt, "market", "developer", "submitted", "done", "submission"),
     Rule(Withdraw, "developer", "market", (IDLE, "done"), "withdrawing", "submission"),
-    Rule(Withdrawn, "market", "developer", ("withdrawing",), "done", "submission"),
-    Rule(Query, "user", "market", (IDLE,), "asked", "search"),
-    Rule(Upload, "user", "market", (IDLE,), "asked", "search"),
-    Rule(Anchors, "market", "user", ("asked",), "answering", "search", opens_round=True),
-    Rule(Sketches, "market", "user", ("asked",), "answering", "search", opens_round=True),
-    Rule(Shortlist, "market", "user", ("asked",), "choosing", "search", opens_round=True),
-    Rule(Choice, "user", "market", ("choosing",), "asked", "search"),
-    Rule(Weights, "user", "market", ("answering",), "asked", "search"),
-    Rule(Decline, "user", "market", ("answering", "choosing"), "asked", "search"),
+    Rule(Withdrawn, "market", "developer", "withdrawing", "done", "submission"),
+)
+SEARCH = (
+    Rule(Query, "user", "market", IDLE, "asked"),
+    Rule(Upload, "user", "market", IDLE, "asked"),
+    Rule(Anchors, "market", "user", "asked", "answering", opens_round=True),
+    Rule(Weights, "user", "market", "answering", "asked"),
+    Rule(Decline, "user", "market", ("answering", "choosing"), "asked"),
     Rule(Delivery, "market", "user", _OPEN, "done", "delivery"),
     Rule(NoMatch, "market", "user", _OPEN, "done", "delivery"),
 )

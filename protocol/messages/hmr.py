@@ -1,18 +1,17 @@
 """What peers say to each other (HMR). Classes are indices into the shared schema's list."""
 
 from itertools import pairwise
-from typing import Annotated, ClassVar, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
-from wareyard.models.model import Model
 from wareyard.protocol.errors import require
 from wareyard.protocol.limits import MAX_PARTS
-from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.base import IDLE, Index, Message, Record, Role, Rule
+from wareyard.protocol.messages.base import Index, Message, Record
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
+from wareyard.protocol.messages.triple import Triple
+from wareyard.protocol.rules import IDLE, Rule
 
-TEAM_LANE = "hmr"  # the market method in which developers calibrate as peers
 MAX_PEERS = 1000
 MAX_CLASSES_A_PEER = MAX_PARTS - 1
 
@@ -29,7 +28,6 @@ class ClassSpecification(Record, frozen=True):
 class ClassSpecifications(Message, frozen=True):
     """The default method's first broadcast."""
 
-    kind: ClassVar[str] = "class-specifications"
     classes: Annotated[tuple[ClassSpecification, ...], Meta(max_length=MAX_CLASSES_A_PEER)]
 
 
@@ -39,7 +37,6 @@ class PeerModel(Message, frozen=True):
     `rows` is |Sᵢ|. `model` is None if the sender keeps this version to itself.
     """
 
-    kind: ClassVar[str] = "peer-model"
     rows: Annotated[int, Meta(ge=1, le=2**31 - 1)]
     classes: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_CLASSES_A_PEER)]
     model: ModelPart | None
@@ -49,26 +46,6 @@ class PeerModel(Message, frozen=True):
         if self.model is not None:
             spare = self.model.model.outputs - len(self.classes)
             require(spare in (0, 1), "a model must score its classes, and at most one reserved class")
-
-
-class Triple(Message, frozen=True):
-    """(x, y, y⁻). `example` is Algorithm 1's T, so the two copies of one example share it.
-
-    `positive` and `negative` say whether the recipient is i⁺, i⁻ or both.
-    """
-
-    kind: ClassVar[str] = "triple"
-    x: Array
-    y: Index
-    wrong: Index
-    example: Index
-    positive: bool
-    negative: bool
-
-    def check(self) -> None:
-        require(len(self.x.shape) == 1, "a triple holds one row")
-        require(self.y != self.wrong, "a triple's wrong class is its true one")
-        require(self.positive or self.negative, "a triple goes only to i⁺ and i⁻")
 
 
 class Seat(Record, frozen=True):
@@ -84,7 +61,6 @@ class Seat(Record, frozen=True):
 class Token(Message, frozen=True):
     """Whose turn it is. There is one token, so Algorithm 1's steps happen one after another."""
 
-    kind: ClassVar[str] = "token"
     seats: Annotated[tuple[Seat, ...], Meta(min_length=2, max_length=MAX_PEERS)]
     broadcasts: Index  # of models so far, which its holder waits for
     examples: Index = 0  # T
@@ -94,7 +70,6 @@ class Token(Message, frozen=True):
 
 
 class Finish(Message, frozen=True):
-    kind: ClassVar[str] = "finish"
     reason: Ending
 
 
@@ -104,31 +79,30 @@ class Commission(Message, frozen=True):
     `model` is the `model_tag` of the learnware that it picked. The user is not named.
     """
 
-    kind: ClassVar[str] = "commission"
     team: Annotated[tuple[Index, ...], Meta(min_length=2, max_length=MAX_PEERS)]
     model: Index
 
 
-def model_tag(model: Model) -> int:
-    """Enough of the digest for a developer to tell its own models apart."""
-    return int.from_bytes(model.digest[:4]) >> 1
+def model_tag(digest: bytes) -> int:
+    """Enough of a model's digest for a developer to tell its own models apart."""
+    return int.from_bytes(digest[:4]) >> 1
 
 
-def _among(role: Role) -> tuple[Rule, ...]:
+def _among(role: str) -> tuple[Rule, ...]:
     # Any message may be lost, so each may be the first that its recipient sees.
     live = (IDLE, "open")
     return (
         Rule(ClassSpecifications, role, role, live, "open", "calibration"),
         Rule(PeerModel, role, role, live, "open", "calibration"),
-        Rule(Triple, role, role, live, "open", "calibration", carries_row=True),
+        Rule(Triple, role, role, live, "open", "calibration"),
         Rule(Token, role, role, live, "open", "calibration", opens_round=True),
         Rule(Finish, role, role, live, "finished", "calibration"),
     )
 
 
-RULES = (
-    *_among("peer"),
+AMONG_PEERS = _among("peer")
+TEAMS = (
     *_among("developer"),
-    Rule(Commission, "market", "developer", (IDLE,), "commissioned", "calibration"),
-    Rule(PeerModel, "developer", "market", ("commissioned",), "done", "calibration"),
+    Rule(Commission, "market", "developer", IDLE, "commissioned", "calibration"),
+    Rule(PeerModel, "developer", "market", "commissioned", "done", "calibration"),
 )

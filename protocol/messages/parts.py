@@ -135,6 +135,13 @@ class ModelPart(Part):
         compressed, data = deflate(model.onnx, compress)
         return cls(bytes([compressed]) + data)
 
+    @classmethod
+    def dense(cls, layers: Sequence[tuple[Floats, Floats]], softmax: bool) -> Self:
+        """A network with these weights and biases, and a ReLU between each layer and the next."""
+        from wareyard.models.graph import dense_model
+
+        return cls.pack(dense_model(layers, softmax))
+
     @cached_property
     def model(self) -> Model:
         flag, data = self.data[:1], self.data[1:]

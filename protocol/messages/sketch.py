@@ -1,4 +1,4 @@
-"""Many small anchors in two arrays, where a part for each would cost more than the anchors themselves."""
+"""What the default search says beyond ELSI's messages: small anchors, a shortlist, and a choice from it."""
 
 from collections.abc import Sequence
 from typing import Annotated, Self
@@ -10,21 +10,27 @@ from wareyard.base import Floats
 from wareyard.methods.rkme.specification import MAX_POINTS
 from wareyard.methods.sketch.sketch import WEIGHT_LEVELS, Sketch
 from wareyard.protocol.errors import require
+from wareyard.protocol.limits import MAX_ARRAY_VALUES
 from wareyard.protocol.messages.arrays import Array, Precision
-from wareyard.protocol.messages.base import Index, Record
+from wareyard.protocol.messages.base import Index, Message, Record, at_most, derived_from
+from wareyard.protocol.messages.elsi import MAX_CANDIDATES
+from wareyard.protocol.rules import Rule
 
 MAX_SKETCHES = 256
 _FARTHEST = 1e18  # as for any specification
 
 
 class SketchSet(Record, frozen=True):
-    """Each id is a specification's. One of size 0 is only named: the user has it cached."""
+    """Many small anchors in two arrays, where a part for each would cost more than the anchors themselves.
+
+    Each id is a specification's. One of size 0 is only named: the user has it cached.
+    """
 
     ids: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_SKETCHES)]
     sizes: Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_POINTS)], ...], Meta(max_length=MAX_SKETCHES)]
     grain: Annotated[float, Meta(ge=1e-60, le=1e60)]
-    steps: Array
-    levels: Array
+    steps: Annotated[Array, at_most(MAX_ARRAY_VALUES)]
+    levels: Annotated[Array, at_most(MAX_ARRAY_VALUES)]
 
     @classmethod
     def pack(cls, ids: Sequence[int], sketches: Sequence[Sketch | None], grain: float) -> Self:
@@ -47,6 +53,49 @@ class SketchSet(Record, frozen=True):
         ends = np.cumsum(self.sizes)[:-1]
         steps, levels = (np.split(np.rint(each.values) + 0.0, ends) for each in (self.steps, self.levels))
         return [Sketch(*pair) if len(pair[1]) else None for pair in zip(steps, levels, strict=True)]
+
+
+class Sketches(Message, frozen=True):
+    """Anchors of a few points each. They are weighed like any others."""
+
+    anchors: Annotated[SketchSet, derived_from("developer")]
+
+    def check(self) -> None:
+        self.anchors.check()
+
+
+class Shortlist(Message, frozen=True):
+    """The likeliest specifications in more detail, and some candidate models' errors at their points.
+
+    `errors` has a row for each candidate. It holds natural logarithms of squared errors.
+    """
+
+    finalists: Annotated[SketchSet, derived_from("developer")]
+    errors: Annotated[Array, at_most(MAX_ARRAY_VALUES), derived_from("developer")]
+
+    def check(self) -> None:
+        self.finalists.check()
+        require(all(self.finalists.sizes), "a finalist must be sent, not only named")
+        shape = self.errors.shape
+        require(shape[1:] == (sum(self.finalists.sizes),), "errors must have a column for each point")
+        require(1 <= shape[0] <= MAX_CANDIDATES, f"a shortlist has from 1 to {MAX_CANDIDATES} candidates")
+        require(np.abs(self.errors.values).max() <= 200, "an error is out of range", "limit")
+
+
+class Choice(Message, frozen=True):
+    """The rows of the shortlist whose models the user wants, the best first."""
+
+    candidates: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_CANDIDATES)]
+
+    def check(self) -> None:
+        require(len(set(self.candidates)) == len(self.candidates), "a candidate is chosen twice")
+
+
+SEARCH = (
+    Rule(Sketches, "market", "user", "asked", "answering", opens_round=True),
+    Rule(Shortlist, "market", "user", "asked", "choosing", opens_round=True),
+    Rule(Choice, "user", "market", "choosing", "asked"),
+)
 
 
 def _whole(numbers: Floats) -> Array:

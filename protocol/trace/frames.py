@@ -45,8 +45,8 @@ def _damage(position: int, offset: int, what: str) -> TraceError:
     )
 
 
-def is_redacted(path: Path) -> bool:
-    """Check the file's preamble, and say what it says."""
+def read_preamble(path: Path) -> tuple[int, bool]:
+    """The trace's format, and whether it is redacted."""
     try:
         with path.open("rb") as file:
             preamble = file.read(records.PREAMBLE.size)
@@ -57,15 +57,25 @@ def is_redacted(path: Path) -> bool:
     magic, version, redacted = records.PREAMBLE.unpack(preamble)
     if magic != records.MAGIC or redacted > 1:
         raise _damage(0, 0, "the file does not begin as a trace does")
-    if version != records.TRACE_FORMAT:
-        raise _damage(0, 0, f"it has format {version}, and this wareyard reads format {records.TRACE_FORMAT}")
-    return bool(redacted)
+    if not 1 <= version <= records.TRACE_FORMAT:
+        raise _damage(
+            0, 0, f"it has format {version}, and this wareyard reads formats up to {records.TRACE_FORMAT}"
+        )
+    return version, bool(redacted)
+
+
+def begun_in_format_1(folder: Path) -> bool:
+    """A resumed run goes on in the format in which it began."""
+    if not (folder / records.RECORDS_FILE).is_file():
+        return False
+    with (folder / records.RECORDS_FILE).open("rb") as file:
+        return file.read(records.PREAMBLE.size) == records.PREAMBLE.pack(records.MAGIC, 1, 0)
 
 
 def read_frames(path: Path) -> Iterator[Frame]:
     """Every frame. Raises `TraceError` at the first that is out of place, or if the closing is missing."""
-    redacted, end = is_redacted(path), path.stat().st_size
-    chain, position, recorder_key = records.CHAIN_START, 0, b""
+    (version, redacted), end = read_preamble(path), path.stat().st_size
+    chain, position, recorder_key = records.chain_start(version), 0, b""
     with path.open("rb") as file:
         file.seek(records.PREAMBLE.size)
         while True:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from wareyard.folders import RunFolder
 from wareyard.protocol.errors import Reason, TraceError, Violation
-from wareyard.protocol.messages.base import Message, Phase, Role, Rule
-from wareyard.protocol.party import Cause
-from wareyard.protocol.roster import Opening, Roster
-from wareyard.protocol.rules import find_rule
+from wareyard.protocol.messages.base import Message
+from wareyard.protocol.port import Cause
+from wareyard.protocol.roster import SETUP, Opening, Roster
+from wareyard.protocol.rules import Rule, RuleTable
 from wareyard.protocol.trace import records
-from wareyard.protocol.trace.frames import Frame, find_trace, is_redacted, read_frames
+from wareyard.protocol.trace.frames import Frame, find_trace, read_frames, read_preamble
 from wareyard.protocol.trace.records import Abandoned, Refused, RefusedTail, Sent, SentTail, Transmitted
+from wareyard.protocol.trace.tables import BUILT_IN, table_of
 from wareyard.protocol.wire import codec, envelope
 from wareyard.protocol.wire.envelope import Envelope
 from wareyard.protocol.wire.keys import Identity, Secrets
@@ -40,8 +41,8 @@ class Entry:
     time: float
     sender: str
     recipient: str
-    sender_role: Role
-    recipient_role: Role
+    sender_role: str
+    recipient_role: str
     kind: str
     exchange: int
     size: int
@@ -63,7 +64,7 @@ class Entry:
         return "accepted" if self.accepted else f"undelivered ({self.fate.abandoned})"
 
     @property
-    def phase(self) -> Phase | None:
+    def phase(self) -> str | None:
         return self.rule.phase if self.rule else None
 
     @property
@@ -90,10 +91,18 @@ class Trace:
     def __init__(self, folder: Path, keys: Path | None = None) -> None:
         self.folder = find_trace(folder)
         self._records = self.folder / records.RECORDS_FILE
-        self.redacted = is_redacted(self._records)
-        opening = next(self.frames()).record
+        self.format, self.redacted = read_preamble(self._records)
+        first = next(self.frames())
+        opening = first.record
         assert isinstance(opening, Opening)
         self.roster = Roster(opening)
+        try:
+            tables = (
+                map(table_of, opening.definitions) if self.format > 1 else [BUILT_IN] * len(opening.lanes)
+            )
+            self.tables: dict[str, RuleTable] = dict(zip(opening.lanes, tables, strict=True))
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise first.damage(f"its protocols are malformed ({error})") from None
         beside = RunFolder(self.folder.resolve().parent).keys
         self._keys = keys or (beside if beside.exists() else None)
         self._identities: dict[int, Identity] = {}
@@ -103,6 +112,12 @@ class Trace:
         """Whether there are payloads, and keys to try on them."""
         return not self.redacted and self._keys is not None
 
+    def builds_on(self, lane: str) -> tuple[str, ...]:
+        """The lanes whose messages belong to this lane's world: the set-up, if it uses that, and itself."""
+        definitions = self.roster.opening.definitions
+        apart = lane == SETUP or (definitions and not definitions[self.roster.lanes.index(lane)].uses_setup)
+        return (lane,) if apart else (SETUP, lane)
+
     def frames(self) -> Iterator[Frame]:
         return read_frames(self._records)
 
@@ -111,11 +126,11 @@ class Trace:
         fates, members = self._fates, self.roster.members
         sent = ((frame, frame.record) for frame in self.frames() if isinstance(frame.record, Sent))
         for number, (frame, record) in enumerate(sent):
-            header = record.header
+            header, lane = record.header, self.roster.lanes[record.lane]
             sender, recipient = members[record.origin], members[header.recipient]
             yield Entry(
                 number=number,
-                lane=self.roster.lanes[record.lane],
+                lane=lane,
                 time=header.time,
                 sender=sender.name,
                 recipient=recipient.name,
@@ -125,7 +140,7 @@ class Trace:
                 exchange=header.exchange,
                 size=record.size,
                 payload=header.payload,
-                rule=find_rule(header.kind, sender.role, recipient.role),
+                rule=self.tables[lane].find(header.kind, sender.role, recipient.role),
                 fate=fates[number],
                 sent=record,
                 frame=frame,
@@ -141,7 +156,14 @@ class Trace:
 
     def open(self, entry: Entry) -> Message:
         """The message as its recipient saw it. One that was not accepted may raise `Violation`."""
-        return codec.decode(entry.kind, self.plaintexts(entry))
+        return self.decode(entry, self.plaintexts(entry))
+
+    def decode(self, entry: Entry, plains: list[codec.Plain]) -> Message:
+        # One that came by a route that no rule allows has still been seen.
+        rules = (rule for rule in self.tables[entry.lane].rules.values() if rule.message.kind == entry.kind)
+        if (rule := entry.rule or next(rules, None)) is None:
+            raise Violation("schema", f"there is no message of kind {entry.kind!r}")
+        return codec.decode(rule, plains)
 
     def plaintexts(self, entry: Entry) -> list[codec.Plain]:
         return envelope.unseal(self._identity(entry.sent.header.recipient), self.roster, self.envelope(entry))

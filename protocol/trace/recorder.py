@@ -36,12 +36,13 @@ class Recorder:
         folder.mkdir(parents=True, exist_ok=True)
         self._identity = identity
         self._stored: dict[bytes, int] = {}
-        self._chain = records.CHAIN_START
+        version = records.TRACE_FORMAT if roster.opening.definitions else 1
+        self._chain = records.chain_start(version)
         self._message_offsets = array("Q")
         with ExitStack() as files:
             self._records = files.enter_context(closing(Appender(folder / records.RECORDS_FILE)))
             self._payloads = files.enter_context(closing(Appender(folder / records.PAYLOADS_FILE)))
-            self._records.write(records.PREAMBLE.pack(records.MAGIC, records.TRACE_FORMAT, 0))
+            self._records.write(records.PREAMBLE.pack(records.MAGIC, version, 0))
             self.write(roster.opening)
             self._files = files.pop_all()
 

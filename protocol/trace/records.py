@@ -14,16 +14,15 @@ import msgspec
 
 from wareyard.protocol.errors import Reason
 from wareyard.protocol.messages.base import Index, NonNegative, Record
-from wareyard.protocol.party import Cause
+from wareyard.protocol.port import Cause
 from wareyard.protocol.roster import Opening
 from wareyard.protocol.wire.envelope import Envelope, Hash, Header, Signature
 
-TRACE_FORMAT = 1
+TRACE_FORMAT = 2  # Format 1 differs only in that its opening has no definitions.
 MAGIC = b"WAREYARD"
 PREAMBLE = struct.Struct("<8sHB")
 LENGTHS = struct.Struct("<II")
 RECORDS_FILE, PAYLOADS_FILE = "records", "payloads"
-CHAIN_START = hashlib.sha256(MAGIC + TRACE_FORMAT.to_bytes(2, "little")).digest()
 
 
 class Sent(Record, frozen=True, tag=1):
@@ -88,6 +87,10 @@ class RefusedTail(Record, frozen=True):
 
     salt: bytes
     detail: str
+
+
+def chain_start(version: int) -> bytes:
+    return sha256(MAGIC + version.to_bytes(2, "little"))
 
 
 def link(chain: bytes, record: bytes) -> bytes:

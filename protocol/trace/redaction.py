@@ -18,7 +18,7 @@ def redact(trace: Trace, out: Path) -> None:
         partial = RunFolder(Path(scratch)).trace
         partial.mkdir()
         with (partial / records.RECORDS_FILE).open("wb") as file:
-            file.write(records.PREAMBLE.pack(records.MAGIC, records.TRACE_FORMAT, 1))
+            file.write(records.PREAMBLE.pack(records.MAGIC, trace.format, 1))
             for frame in trace.frames():
                 file.write(records.frame(frame.encoded, frame.chain))
         partial.rename(RunFolder(out).trace)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wareyard.protocol.errors import TraceError, Violation, require
-from wareyard.protocol.rules import Exchanges, rule_for
+from wareyard.protocol.rules import IDLE, ExchangeStates
 from wareyard.protocol.trace import records
 from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.protocol.trace.records import SentTail
@@ -24,14 +24,12 @@ class Verified:
 
 def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified:
     """Raise `TraceError` at the first fault. A message may break the rules only if it was not accepted."""
-    exchanges: defaultdict[str, Exchanges] = defaultdict(Exchanges)
-    last_seen: dict[tuple[str, int, int], int] = {}
+    referees = {lane: _Referee(trace) for lane in trace.roster.lanes}
     digest = _Digest(trace) if trace.can_open else None
     count = stored = 0
     for entry in trace.messages():
         try:
-            if entry.accepted:
-                _check_rules(trace, entry, exchanges[entry.lane], last_seen)
+            referees[entry.lane].follow(entry)
             if not trace.redacted:
                 size = len(records.encode(trace.envelope(entry)))
                 require(size == entry.size, f"it has {size} bytes, and was recorded with {entry.size}")
@@ -39,7 +37,7 @@ def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified
             if digest:
                 plains = digest.add(entry)
                 if entry.accepted:
-                    codec.decode(entry.kind, plains)
+                    trace.decode(entry, plains)
         except Violation as violation:
             raise entry.frame.damage(f"message {entry.number} breaks the protocol: {violation}") from None
         count += 1
@@ -57,17 +55,40 @@ def run_digest(trace: Trace) -> str:
     return digest.hex()
 
 
-def _check_rules(
-    trace: Trace, entry: Entry, exchanges: Exchanges, last: dict[tuple[str, int, int], int]
-) -> None:
-    sent, header, members = entry.sent, entry.sent.header, trace.roster.members
-    envelope.check_signature(trace.roster, header, sent.commitment, sent.signature)
-    link = (entry.lane, header.sender, header.recipient)
-    require(header.lane == sent.lane and header.sequence > last.get(link, -1), "it is a replay", "replay")
-    last[link] = header.sequence
-    rule = rule_for(header.kind, members[header.sender].role, members[header.recipient].role)
-    exchanges.check(rule, header.sender, header.recipient, header.exchange)
-    exchanges.advance(rule, header.sender, header.recipient, header.exchange)
+class _Referee:
+    """Checks one lane's accepted messages against its rule table."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._exchanges = trace, ExchangeStates()
+        self._last: dict[tuple[int, int], int] = {}
+        # For one end of an exchange: the state after its last message, and after each that it may read next.
+        self._views: defaultdict[tuple[int, int, int], list[str]] = defaultdict(lambda: [IDLE])
+
+    def follow(self, entry: Entry) -> None:
+        sent, header, roster = entry.sent, entry.sent.header, self._trace.roster
+        in_its_view = self._in_its_senders_view(entry)
+        if not entry.accepted:
+            return
+        envelope.check_signature(roster, header, sent.commitment, sent.signature)
+        link = header.sender, header.recipient
+        fresh = header.lane == sent.lane and header.sequence > self._last.get(link, -1)
+        require(fresh, "it is a replay", "replay")
+        self._last[link] = header.sequence
+        rule = self._trace.tables[entry.lane].require(header.kind, *(roster.members[n].role for n in link))
+        if not in_its_view:
+            self._exchanges.check(rule, *link, header.exchange)
+        self._exchanges.advance(rule, *link, header.exchange)
+        self._views[header.recipient, header.sender, header.exchange].append(rule.after)
+
+    def _in_its_senders_view(self, entry: Entry) -> bool:
+        """Where messages cross or are lost, an honest sender's state is not that of the trace's order."""
+        header, rule = entry.sent.header, entry.rule
+        view = self._views[entry.sent.origin, header.recipient, header.exchange]
+        for read, state in enumerate(view):
+            if rule and state in rule.before:
+                view[: read + 1] = [rule.after]
+                return True
+        return False
 
 
 class _Digest:

@@ -13,7 +13,7 @@ from wareyard.protocol.limits import MAX_PARTS
 from wareyard.protocol.messages.arrays import Array, PackedArray
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.parts import Part
-from wareyard.protocol.rules import KINDS
+from wareyard.protocol.rules import Rule
 
 _PART_OVERHEAD = 2048
 
@@ -48,10 +48,8 @@ def encode(message: Message) -> list[Plain]:
     return [Plain.of(body), *parts]
 
 
-def decode(kind: str, plains: Sequence[Plain]) -> Message:
+def decode(rule: Rule, plains: Sequence[Plain]) -> Message:
     """The message, with every field, array, specification and model checked. Raises `Violation`."""
-    if kind not in KINDS:
-        raise Violation("schema", f"there is no message of kind {kind!r}")
     if not 1 <= len(plains) <= MAX_PARTS:
         raise Violation("limit", f"a message has from 1 to {MAX_PARTS} parts")
     used = 0
@@ -67,10 +65,12 @@ def decode(kind: str, plains: Sequence[Plain]) -> Message:
         return _checked_part(field, plains[used])
 
     try:
-        message = msgspec.msgpack.decode(plains[0].data, type=KINDS[kind], dec_hook=unpack)
+        message = msgspec.msgpack.decode(plains[0].data, type=rule.message, dec_hook=unpack)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Violation("schema", f"not a valid {kind!r}: {error}") from None
+        raise Violation("schema", f"not a valid {rule.message.kind!r}: {error}") from None
     require(used == len(plains) - 1, "the message carries a part that its body does not name")
+    if rule.check_sizes:
+        rule.check_sizes(message)
     message.check()
     return message
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from wareyard.protocol.errors import Violation, require
 from wareyard.protocol.limits import MAX_ENVELOPE_BYTES, MAX_PARTS
-from wareyard.protocol.messages.base import Index, NonNegative, Record
+from wareyard.protocol.messages.base import NAME_PATTERN, Index, NonNegative, Record
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.wire.codec import Plain
 from wareyard.protocol.wire.keys import Identity, is_signed
@@ -32,7 +32,7 @@ class Header(Record, frozen=True):
     recipient: Index
     sequence: Index
     exchange: Index
-    kind: Annotated[str, msgspec.Meta(pattern=r"\A[a-z-]{1,24}\Z")]
+    kind: Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
     time: NonNegative
     payload: Index
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from wareyard.base import Settings, stream
 from wareyard.errors import InputError
-from wareyard.parties.developer.developer import Move, MoveKind
+from wareyard.parties.developer.home import Move, MoveKind
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 

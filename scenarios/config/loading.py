@@ -47,7 +47,7 @@ class Plan:
             )
         return replace(self, folders=(folder.resolve(), *self.folders))
 
-    def save(self, folder: RunFolder, dataset: Dataset, compare: bool) -> None:
+    def save(self, folder: RunFolder, dataset: Dataset, compare: bool, baselines: bool = False) -> None:
         """Keep every resolved setting, so that a later release's defaults cannot change what this run was."""
         stored = _Stored(
             PLAN_FORMAT,
@@ -56,6 +56,7 @@ class Plan:
             [str(path) for path in self.folders],
             dataset.fingerprint,
             compare,
+            baselines,
         )
         folder.private.mkdir(mode=0o700, exist_ok=True)
         write_json(folder.scenario, stored)
@@ -68,6 +69,7 @@ class _Stored(msgspec.Struct):
     folders: list[str]
     fingerprint: str
     compare: bool
+    baselines: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class StoredPlan:
     plan: Plan
     fingerprint: str
     compare: bool
+    baselines: bool
 
     @classmethod
     def read(cls, folder: RunFolder) -> "StoredPlan":
@@ -85,7 +88,7 @@ class StoredPlan:
             plan = Plan(stored.name, convert(stored.scenario, Scenario), tuple(map(Path, stored.folders)))
         except InputError as error:
             raise InputError(f"The run's scenario cannot be used. {error}") from None
-        return cls(plan, stored.fingerprint, stored.compare)
+        return cls(plan, stored.fingerprint, stored.compare, stored.baselines)
 
     def load_data(self, data: Any = None) -> Dataset:
         """The run's data again, or `InputError` if it is gone or has changed."""
@@ -112,9 +115,9 @@ def make_plan(
     else:
         raise InputError(f"A scenario is a file, a bundled name or a dict, not a {type(source).__name__}.")
     for key, value in (settings or {}).items():
-        table = override(table, key, value)
+        table = override(table, key, value, Scenario)
     if seed is not None:
-        table = override(table, "seed", seed)
+        table = override(table, "seed", seed, Scenario)
     scenario = convert(table, Scenario)
     scenario.check_code()
     plan = Plan(name, scenario, (home,)).with_data(data)

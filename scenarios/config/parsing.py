@@ -24,11 +24,11 @@ _PLAIN_WORDS = {
 
 
 def parse_value(text: str) -> Any:
-    """A value from the command line: TOML if it is TOML, and otherwise text."""
+    """A value from the command line: TOML if it is TOML, None for null, and otherwise text."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
-        return {"True": True, "False": False}.get(text, text)
+        return {"True": True, "False": False, "null": None}.get(text, text)
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -38,18 +38,26 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return key.strip(), parse_value(value.strip())
 
 
-def override(table: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
-    """A copy of the table with one dotted key set. A name with a dot in it goes in double quotes."""
+def override(table: Mapping[str, Any], key: str, value: Any, kind: type) -> dict[str, Any]:
+    """A copy of the table with one dotted key set. A name with a dot in it goes in double quotes.
+
+    None unsets the key: one that `kind` does not allow to be None is removed, and so has its default.
+    """
     if not re.fullmatch(rf"({_NAME})(\.({_NAME})){{0,7}}", key):
         raise InputError(f"{key!r} is not a setting's name, such as market.ratio.")
+    path = [name.strip('"') for name in re.findall(_NAME, key)]
+    allowed = _types_at(inspect.type_info(kind), path) if value is None else []
+    removing = allowed and not any(isinstance(each, inspect.NoneType | inspect.AnyType) for each in allowed)
 
-    def put(old: Any, names: list[str]) -> Any:
-        if not names:
-            return value
-        old = old if isinstance(old, Mapping) else {}
-        return {**old, names[0]: put(old.get(names[0]), names[1:])}
+    def put(old: Any, name: str, *rest: str) -> Any:
+        inner = old if isinstance(old, Mapping) else {}
+        if removing and name not in inner:
+            return old
+        if removing and not rest:
+            return {other: each for other, each in inner.items() if other != name}
+        return {**inner, name: put(inner.get(name), *rest) if rest else value}
 
-    return put(table, [name.strip('"') for name in re.findall(_NAME, key)])
+    return put(table, *path)
 
 
 def convert(table: Mapping[str, Any], kind: type[T]) -> T:
@@ -108,10 +116,10 @@ def _alternatives(kind: inspect.Type) -> list[inspect.Type]:
     return [kind]
 
 
-def _types_at(root: inspect.Type, place: str) -> list[Any]:
-    """The types allowed at one of msgspec's paths, such as `network.partitions[0].start`."""
+def _types_at(root: inspect.Type, place: str | list[str]) -> list[Any]:
+    """The types allowed after these keys, or at one of msgspec's paths, such as `a.b[0].c`."""
     kinds = [root]
-    for step in re.findall(r"\[[^]]*]|\w+", place):
+    for step in re.findall(r"\[[^]]*]|\w+", place) if isinstance(place, str) else place:
         kinds = [leaf for kind in kinds for child in _children(kind, step) for leaf in _alternatives(child)]
     return kinds
 

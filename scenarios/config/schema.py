@@ -12,10 +12,11 @@ from wareyard.methods.rkme.specification import SpecificationSettings
 from wareyard.parties.defences import PrivacySettings
 from wareyard.parties.developer.developer import DeveloperSettings
 from wareyard.parties.peer.settings import HmrSettings
-from wareyard.parties.user.user import UserSettings
+from wareyard.parties.user.home import UserSettings
 from wareyard.protocol.budget import Budgets, Limits
 from wareyard.runtime.network import NetworkSettings
 from wareyard.runtime.placement import Isolation
+from wareyard.scenarios.config.baselines import FedAvgSettings
 from wareyard.scenarios.config.evolution import EvolutionSettings
 from wareyard.scenarios.config.policy import PolicySettings
 from wareyard.scenarios.data.settings import DataSettings
@@ -39,19 +40,13 @@ class Scenario(Settings, frozen=True):
     budget: Budgets = Budgets()
     plugins: PluginSettings = msgspec.field(default_factory=PluginSettings)
     evolution: EvolutionSettings = EvolutionSettings()
+    fedavg: FedAvgSettings = FedAvgSettings()
 
     def __post_init__(self) -> None:
-        for table in ("market", "developers", "users", "evolution"):
+        for table in ("market", "developers", "users", "evolution", "fedavg"):
             given = getattr(self, table)
             if self.kind == "hmr" and given != type(given)():
                 raise InputError(f'The [{table}] table has no effect when kind = "hmr". Remove it.')
-        if self.market.method == "hmr" and (self.evolution.active or self.market.load):
-            raise InputError(
-                'market.method = "hmr" calls on the developers of a market that stays as they submitted it, '
-                "so it cannot be combined with [evolution] or market.load."
-            )
-        if self.market.probes and self.evolution.active:
-            raise InputError("market.probes cannot be combined with [evolution]: a probe takes an unused id.")
 
     def check_code(self) -> None:
         """Import what the learners name. This runs users' code, so reading a stored run never calls it."""
@@ -60,7 +55,7 @@ class Scenario(Settings, frozen=True):
                 check()
                 forget_everything()  # The code may have changed since a model was trained with it.
 
-    def idle_settings(self) -> list[str]:
+    def idle_settings(self, baselines: bool = False) -> list[str]:
         """Notes on settings that cannot act here. They are no error, so a sweep may vary the method."""
         notes = self.privacy.idle(self.kind, self.market.method, self.market.upload)
         if self.kind == "market" and self.market.method != "hmr" and self.hmr != HmrSettings():
@@ -71,4 +66,6 @@ class Scenario(Settings, frozen=True):
             )
         if not self.evolution.active and self.evolution != EvolutionSettings():
             notes.append("evolution.seconds has no effect without arrivals, replacements or withdrawals.")
+        if not baselines and self.fedavg != FedAvgSettings():
+            notes.append("[fedavg] has no effect without --baselines.")
         return notes

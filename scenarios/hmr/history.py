@@ -9,7 +9,8 @@ import numpy as np
 from wareyard.base import Floats, Ints
 from wareyard.methods.hmr.margin import LocalScores, predict
 from wareyard.parties.peer.view import local_scores
-from wareyard.protocol.messages.hmr import PeerModel, Triple
+from wareyard.protocol.messages.hmr import PeerModel
+from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.trace.reader import Entry, Trace
 
 Held: TypeAlias = tuple[int, ...]  # for each peer, the number of a message that carried its model, or -1

@@ -1,29 +1,38 @@
 """An HMR run: each part of the data is a peer, and the score is the accuracy of their joint predictor."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from itertools import cycle
+from functools import partial
+from itertools import chain, cycle
 from typing import Any, cast
 
 import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError, RunError
-from wareyard.folders import RunFolder
 from wareyard.methods.hmr.margin import predict
 from wareyard.models.calibration.calibrators import Custom, PeerLearner, calibrator, check_learner, resolve
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences
 from wareyard.parties.peer.local_model import LocalModel
-from wareyard.parties.peer.peer import Peer, PeerOutcome
-from wareyard.parties.peer.settings import METHODS, PeerTerms
+from wareyard.parties.peer.peer import PeerHome, PeerOutcome
+from wareyard.parties.peer.settings import PeerTerms
 from wareyard.parties.peer.view import local_scores
+from wareyard.parties.recipes import SpecificationRecipe, seed_for
+from wareyard.parties.user.user import average
+from wareyard.protocol.definition import Lane
 from wareyard.protocol.messages.hmr import MAX_CLASSES_A_PEER, MAX_PEERS, Ending
+from wareyard.protocol.messages.parts import ModelPart
+from wareyard.protocol.roster import SETUP
+from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr.history import HmrHistory, Predictor
-from wareyard.scenarios.study import Scores
+from wareyard.scenarios.hmr.protocols import METHODS, TrainingAlone
+from wareyard.scenarios.plugins.calibrator import OwnTrainer
+from wareyard.scenarios.plugins.code import Plugins
+from wareyard.scenarios.plugins.protocol import OwnProtocol
+from wareyard.scenarios.study import Outcomes, Scores, Study
 
 _CURVE_POINTS = 101
 _GRID_SIDE = 160
@@ -47,42 +56,30 @@ def terms_of(scenario: Scenario, dataset: Dataset) -> PeerTerms:
     )
 
 
-class HmrStudy:
-    notes: Sequence[str] = ()
-
-    def __init__(
-        self, scenario: Scenario, dataset: Dataset, compare: bool, custom: Custom | None = None
-    ) -> None:
-        self._seed = scenario.seed
-        self._dataset = dataset
+class HmrStudy(Study):
+    def __init__(self, scenario: Scenario, dataset: Dataset, plugins: Plugins, compare: bool) -> None:
+        super().__init__(scenario, dataset, plugins)
         self._classes = len(dataset.schema.classes)
+        custom = Custom(partial(OwnTrainer, plugins["calibrator"])) if "calibrator" in plugins else None
         self._learners = [custom or resolve(each) for each in scenario.hmr.learners]
         _check(dataset, self._learners)
         if scenario.hmr.additive_step is not None and any(each.kind != "linear" for each in self._learners):
             raise InputError('hmr.additive_step is for linear scorers: set hmr.learners = ["linear"].')
         terms, method = terms_of(scenario, dataset), scenario.hmr.method
-        self.lanes: list[str] = [method, *(other for other in METHODS if compare and other != method)]
-        self.parties = [
-            Peer(
-                peer_name(part.name),
-                LocalModel(
-                    part.train.X,
-                    _labels(part.train.y),
-                    part.train.ids,
-                    learner,
-                    terms,
-                    Defences(scenario.privacy),
-                ),
-            )
-            for part, learner in zip(dataset.parts, cycle(self._learners))
-        ]
+        self._methods = [method, *(other for other in METHODS if compare and other != method)]
+        self.lanes += [Lane(SETUP, TrainingAlone()), *(Lane(name, METHODS[name]()) for name in self._methods)]
+        for place, (part, learner) in enumerate(zip(dataset.parts, cycle(self._learners))):
+            X, y, ids = part.train.X, _labels(part.train.y), part.train.ids
+            local = LocalModel(X, y, ids, learner, terms, Defences(scenario.privacy))
+            seed = seed_for(scenario.seed, "specification", "peer", place)
+            description = SpecificationRecipe(X, scenario.specification, terms.gamma, seed)
+            self.homes.append(PeerHome(peer_name(part.name), self.terms, description, local))
+        if "protocol" in plugins:
+            self.add_protocol(OwnProtocol(plugins["protocol"]), 1)
 
-    def open_store(self, folder: RunFolder) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
-        names, test = [peer.name for peer in self.parties], self._dataset.test
-        lanes = [lane for lane in self.lanes if lane in outcomes]
+    def score(self, outcomes: Outcomes, trace: Trace) -> Scores:
+        names, test = trace.roster.names("peer"), self.dataset.test
+        lanes = [lane for lane in self._methods if lane in outcomes]
         told = {lane: [cast(PeerOutcome, outcomes[lane][name]) for name in names] for lane in lanes}
         histories = {
             lane: HmrHistory(trace, (entry for entry in trace.messages() if entry.lane == lane), names)
@@ -93,11 +90,17 @@ class HmrStudy:
             lane: {**curves[lane][-1], "seconds": histories[lane].seconds, "ending": _ending(told[lane])}
             for lane in lanes
         }
-        own = lanes[0]
+        own, first = self.lanes[1].name, told[lanes[0]]
+        if own not in methods:
+            end = self._at_the_end([outcomes[own][name] for name in names], trace, own)
+            methods, curves = (
+                {own: end} | methods,
+                {own: [{key: end[key] for key in curves[lanes[0]][0]}]} | curves,
+            )
         pooled = max(self._pooled(), key=self._accuracy_of)
         accuracy = {
-            "alone": float(np.mean([self._uncalibrated([each], test.X) == test.y for each in told[own]])),
-            "before": float(np.mean(self._uncalibrated(told[own], test.X) == test.y)),
+            "alone": float(np.mean([self._uncalibrated([each], test.X) == test.y for each in first])),
+            "before": float(np.mean(self._uncalibrated(first, test.X) == test.y)),
             "after": methods[own]["accuracy"],
             "pooled": self._accuracy_of(pooled),
         }
@@ -106,12 +109,24 @@ class HmrStudy:
             "method": own,
             "curves": curves,
             "peers": self._peers(),
-            "regions": self._regions(told[own], histories, pooled),
+            "regions": self._regions(first, histories, pooled),
         }
         return Scores(summary, {"hmr": details})
 
+    def _at_the_end(self, results: Sequence[Sequence[ModelPart]], trace: Trace, lane: str) -> dict[str, Any]:
+        """For a protocol from a file: the mean over peers, of whom one without a model is never right."""
+        test, traffic = self.dataset.test, tally(trace.messages(), GROUPS["lane"]).get(lane, Traffic())
+        scores = {part: part.model.scores(test.X) for part in dict.fromkeys(chain(*results))}
+        right = [
+            np.mean(average([scores[p] for p in parts], True).argmax(axis=1) == test.y)
+            for parts in results
+            if parts
+        ]
+        costs = {"examples": traffic.examples, "bytes": traffic.bytes, "seconds": traffic.seconds}
+        return {"accuracy": float(sum(right) / len(results)), **costs, "ending": "finished"}
+
     def _curve(self, history: HmrHistory) -> list[dict[str, Any]]:
-        test, stages = self._dataset.test, history.stages
+        test, stages = self.dataset.test, history.stages
         predictor = Predictor(history, test.X, self._classes)
         shown = (
             stages[i] for i in np.unique(np.linspace(0, len(stages) - 1, _CURVE_POINTS).round().astype(int))
@@ -130,23 +145,23 @@ class HmrStudy:
 
     def _pooled(self) -> list[Model]:
         """Each distinct learner, trained as a peer would train it, but on all the peers' rows."""
-        parts = self._dataset.parts
+        parts = self.dataset.parts
         X = np.concatenate([part.train.X for part in parts])
         y = np.concatenate([_labels(part.train.y) for part in parts])
         models = []
         for place, learner in enumerate(self._learners):
             if learner not in self._learners[:place]:
-                fresh = calibrator(learner, self._dataset.schema.image_shape)
-                rng = stream(self._seed, "pooled", place)
+                fresh = calibrator(learner, self.dataset.schema.image_shape)
+                rng = stream(self.scenario.seed, "pooled", place)
                 models.append(fresh.learn(lambda: (X, y), self._classes, fresh.epochs, rng)[0])
         return models
 
     def _accuracy_of(self, model: Model) -> float:
-        test = self._dataset.test
+        test = self.dataset.test
         return float(np.mean(model.scores(test.X).argmax(axis=1) == test.y))
 
     def _peers(self) -> list[dict[str, Any]]:
-        classes = self._dataset.schema.classes
+        classes = self.dataset.schema.classes
         return [
             {
                 "name": part.name,
@@ -154,14 +169,14 @@ class HmrStudy:
                 "rows": len(part.train),
                 "classes": [classes[label] for label in np.unique(_labels(part.train.y))],
             }
-            for part, learner in zip(self._dataset.parts, cycle(self._learners))
+            for part, learner in zip(self.dataset.parts, cycle(self._learners))
         ]
 
     def _regions(
         self, told: Sequence[PeerOutcome], histories: Mapping[str, HmrHistory], pooled: Model
     ) -> dict[str, Any] | None:
         """For two columns, each predictor's class over a grid. No row is drawn: a report may be passed on."""
-        schema, rows = self._dataset.schema, self._dataset.test.X
+        schema, rows = self.dataset.schema, self.dataset.test.X
         if len(schema.columns) != 2:
             return None
         low, high = np.quantile(rows, [0.001, 0.999], axis=0).round(2)

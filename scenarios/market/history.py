@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from wareyard.folders import RunFolder
-from wareyard.market.market import Inventory, Listing
+from wareyard.market.registrar import Inventory, Listing
 from wareyard.market.registry.admission import REASONS
 from wareyard.models.model import Model
 from wareyard.protocol.messages.elsi import Submit
@@ -15,17 +15,16 @@ from wareyard.scenarios.market.saved import loaded_models
 
 
 class MarketHistory:
-    """The ids are those of the run's own method.
+    """The ids are those of the run's own search.
 
     Each lane numbers its late arrivals in its own order, and a lossy link may keep one from some lanes.
     """
 
-    def __init__(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> None:
+    def __init__(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace, own: str) -> None:
         self._outcomes, self._trace = outcomes, trace
-        lanes: dict[str, Inventory] = {
-            lane: each[trace.roster.market] for lane, each in outcomes.items() if lane != SETUP
-        }
-        self.own = next(iter(lanes.values()))
+        markets = {lane: each[trace.roster.market] for lane, each in outcomes.items() if lane != SETUP}
+        lanes: dict[str, Inventory] = {lane: inventory for lane, inventory in markets.items() if inventory}
+        self.own = lanes[own]
         self.learnwares = dict(self.own.learnwares)
         self._opening = outcomes[SETUP][trace.roster.market].learnwares
         late = {self._name(each): number for number, each in self._late(self.own).items()}
@@ -40,7 +39,7 @@ class MarketHistory:
 
     @property
     def held(self) -> int:
-        """At the end of the run's own method."""
+        """At the end of the run's own search."""
         return sum(each.until is None for each in self.own.learnwares.values())
 
     def id(self, lane: str, learnware: int) -> int:

@@ -143,7 +143,7 @@ class RunStore:
         assert self._loaded is not None
         return self._loaded.page(self._paging[number])
 
-    def keep(self, lane: str, changes: Sequence[Any]) -> None:
+    def keep(self, changes: Sequence[Any]) -> None:
         """Each holds what one event changed."""
         new = changes[self._known :]
         self._known = max(self._known - len(changes), 0)

@@ -1,6 +1,7 @@
 """Scores a market run. A user without a model is scored as by a blind pick, so refusing gains nothing."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from operator import attrgetter
 from statistics import fmean
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from wareyard.base import Floats, stream
+from wareyard.methods.losses import decisions
+from wareyard.models.model import Model
 from wareyard.parties.user.user import Answer
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.accounting import Traffic, tally
@@ -16,7 +19,7 @@ from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Rows
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.oracle import true_loss, true_losses
-from wareyard.scenarios.study import Scores
+from wareyard.scenarios.study import Outcomes, Scores
 
 # Outside the oracle's sample, a blind pick's loss is the mean over so many models, drawn at random.
 _BLIND_MODELS = 256
@@ -25,16 +28,18 @@ Row = dict[str, Any]
 
 
 def score_market(
-    outcomes: Mapping[str, Mapping[str, Any]],
+    outcomes: Outcomes,
     trace: Trace,
+    history: MarketHistory,
     users: Mapping[str, Rows],
     classifying: bool,
     scenario: Scenario,
+    pooled: tuple[str, Model] | None = None,
 ) -> Scores:
-    """A loss is None if the market is empty."""
-    history, labelled = MarketHistory(outcomes, trace), scenario.users.known_labels > 0
+    """A loss is None if the market is empty. `pooled` is a learner's kind and its model of all rows."""
+    labelled = scenario.users.known_labels > 0
     lanes = [lane for lane in outcomes if lane != SETUP]
-    traffic = tally(trace.messages(), _query_and_phase)
+    traffic = tally(trace.messages(), partial(_query_and_phase, outcomes))
     drawn = stream(scenario.seed, "oracle").permutation(len(users))[: scenario.users.oracle]
     sample = set(np.array(list(users), object)[drawn])
     unserved = {
@@ -50,7 +55,10 @@ def score_market(
                 # After a failed visit, a user still has the model from its last one.
                 for key in losses:
                     if (predictions := _PREDICTIONS[key](answer)) is not None:
-                        losses[key] = true_loss(predictions, rows, classifying)
+                        fresh = np.delete(
+                            np.arange(len(rows)), answer.learnt_from if answer.learnt_from is not None else []
+                        )
+                        losses[key] = true_loss(predictions[fresh], rows.take(fresh), classifying)
                 spent = {phase: traffic.get((lane, name, visit, phase), Traffic()) for phase in _PHASES}
                 learnwares = [history.id(lane, each) for each in answer.learnwares]
                 row = {"user": name, "visit": visit, **losses, "learnwares": learnwares}
@@ -60,11 +68,15 @@ def score_market(
         for lane in lanes
         for name, key in _variants(lane, labelled).items()
     }
+    references = ["pooled", "oracle"] if pooled else ["oracle"]
+    if pooled:
+        for user, rows in zip(user_rows, users.values(), strict=True):
+            user["pooled"] = true_loss(decisions(pooled[1].scores(rows.X), classifying), rows, classifying)
     summary: dict[str, Any] = {
         "learnwares": history.held,
         "metric": "error rate" if classifying else "RMSE",
         "loss": {name: losses[-1] for name, losses in by_visit.items()}
-        | {"oracle": _mean(user_rows, "oracle")},
+        | {name: _mean(user_rows, name) for name in references},
         "query_bytes": {lane: _mean(queries[lane], "query_bytes") for lane in lanes},
         "delivery_bytes": {lane: _mean(queries[lane], "delivery_bytes") for lane in lanes},
         "query_seconds": {lane: _mean(queries[lane], "seconds") for lane in lanes},
@@ -80,7 +92,7 @@ def score_market(
     if scenario.evolution.active:
         summary["evolution"] = {key: history.own.events[key] for key in _EVENTS}
     details = {"users": user_rows, "queries": queries, "loss_by_visit": by_visit}
-    return Scores(summary, details | history.details())
+    return Scores(summary, details | history.details() | ({"pooled_learner": pooled[0]} if pooled else {}))
 
 
 _EVENTS = ("arrived", "replaced", "withdrawn", "rebuilds")
@@ -100,9 +112,16 @@ def _variants(lane: str, labelled: bool) -> dict[str, str]:
     return variants | ({"default-labelled": "loss_labelled"} if labelled else {})
 
 
-def _query_and_phase(entry: Entry) -> Iterable[tuple[str, str, int, str | None]]:
+def _query_and_phase(outcomes: Outcomes, entry: Entry) -> Iterable[tuple[str, str, int, str | None]]:
+    """A visit is an exchange, and the last takes in any further ones. Every phase but delivery is search."""
+    if "user" not in (entry.sender_role, entry.recipient_role) or entry.lane == SETUP:
+        return ()
     user = entry.sender if entry.sender_role == "user" else entry.recipient
-    return ((entry.lane, user, entry.exchange, phase) for phase in (entry.phase, "both"))
+    visit = min(entry.exchange, len(outcomes[entry.lane][user]) - 1)
+    return (
+        (entry.lane, user, visit, phase)
+        for phase in ("delivery" if entry.phase == "delivery" else "search", "both")
+    )
 
 
 def _user_rows(

@@ -1,34 +1,39 @@
 """A market's cast: one market, a developer for each part, and the users. Each gets its own rows only."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import stream
-from wareyard.errors import InputError
+from wareyard.errors import InputError, suggest
 from wareyard.folders import RunFolder
-from wareyard.market.market import METHODS, Market
-from wareyard.market.search.probes import ProbingMarket
+from wareyard.market.home import MarketHome
 from wareyard.models.training.learners import resolve
 from wareyard.parties.defences import Defences
-from wareyard.parties.developer.developer import Developer
+from wareyard.parties.developer.home import DeveloperHome
 from wareyard.parties.developer.labelling import Forged, FromRows, Labeller
 from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
-from wareyard.parties.user.sketch import KnownLabels
-from wareyard.parties.user.user import User
-from wareyard.protocol.messages.terms import Terms
-from wareyard.protocol.party import Party
+from wareyard.parties.user.home import KnownLabels, UserHome
+from wareyard.protocol.definition import Lane, Protocol
+from wareyard.protocol.party import Home
+from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
+from wareyard.scenarios.market.baselines import fedavg, pooled
+from wareyard.scenarios.market.history import MarketHistory
+from wareyard.scenarios.market.protocols import Submission, WithProbes, WithTeams, searches
 from wareyard.scenarios.market.saved import RunStore, check_agreement, heading_of, keeping, open_store
 from wareyard.scenarios.market.scores import score_market
-from wareyard.scenarios.study import Scores
+from wareyard.scenarios.market.teams import team_figures, team_terms
+from wareyard.scenarios.plugins.code import Plugins
+from wareyard.scenarios.plugins.method import CUSTOM_LANE, search_by
+from wareyard.scenarios.plugins.parties import Revised
+from wareyard.scenarios.plugins.protocol import OwnProtocol
+from wareyard.scenarios.study import Outcomes, Scores, Study
 
 
 def developer_name(part: str) -> str:
@@ -39,25 +44,14 @@ def user_name(user: str) -> str:
     return f"user:{user}"
 
 
-class MarketStudy:
-    """Runs the scenario's method and `random`, or with `compare` every method, each in a lane of its own."""
+class MarketStudy(Study):
+    """The scenario's method runs beside the default and `random`, or with `compare` beside every other."""
 
-    def __init__(self, scenario: Scenario, dataset: Dataset, compare: bool) -> None:
-        self._scenario, self._dataset = scenario, dataset
-        market, schema = scenario.market, dataset.schema
-        self.lanes = list(dict.fromkeys([market.method, *(METHODS if compare else ["random"])]))
-        self.terms = Terms(
-            schema.columns,
-            len(schema.classes) if schema.task == "classification" else None,
-            scenario.specification.gamma or schema.gamma,
-            scenario.specification,
-            market.precision,
-            market.compress,
-            market.sparse_weights,
-            market.models,
-            math.inf if scenario.budget.delivery.bytes is None else scenario.budget.delivery.bytes,
-        )
-        self.notes: list[str] = []
+    def __init__(
+        self, scenario: Scenario, dataset: Dataset, plugins: Plugins, compare: bool, baselines: bool
+    ) -> None:
+        super().__init__(scenario, dataset, plugins)
+        market, self._baselines = scenario.market, baselines
         self._heading = heading_of(scenario, dataset)
         self._listed = self._already_listed(Path(market.load)) if market.load else set()
         self._moves = scenario.evolution.moves(len(dataset.parts), scenario.seed)
@@ -66,33 +60,68 @@ class MarketStudy:
             self._drawn("poor", scenario.developers.poor),
             self._drawn("false", scenario.developers.false_specifications),
         )
-        self.developers = [
-            self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)
+        self.homes += [
+            self.server("market", "market"),
+            *(self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)),
+            *(self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)),
         ]
-        users = [self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)]
-        self.parties: list[Party] = [
-            (ProbingMarket if market.probes else Market)(self.terms, market, scenario.seed),
-            *self.developers,
-            *users,
-        ]
+        self.lanes += [Lane(SETUP, self._revised(Submission()), stored=True), *self._searches(compare)]
+        self._own_search = self.lanes[1].name
+        if "protocol" in plugins:
+            self.add_protocol(OwnProtocol(plugins["protocol"]), 1)
+        if baselines:
+            self.add_protocol(fedavg(scenario, self.terms), len(self.lanes))
+
+    def server(self, name: str, role: str) -> Home:
+        if role != "market":
+            return super().server(name, role)
+        return MarketHome(self.terms, self.scenario.market, self.scenario.seed, name)
 
     def open_store(self, folder: RunFolder) -> AbstractContextManager[RunStore]:
-        return keeping(folder, self._heading, self._scenario.market.load)
+        return keeping(folder, self._heading, self.scenario.market.load)
 
-    def score(self, outcomes: Mapping[str, Mapping[str, Any]], trace: Trace) -> Scores:
-        users = {user_name(name): rows for name, rows in self._dataset.users}
-        return score_market(outcomes, trace, users, self.terms.classifying, self._scenario)
+    def score(self, outcomes: Outcomes, trace: Trace) -> Scores:
+        scenario, users = self.scenario, {user_name(name): rows for name, rows in self.dataset.users}
+        history = MarketHistory(outcomes, trace, self._own_search)
+        best = pooled(scenario, self.dataset, self.terms.classes) if self._baselines else None
+        summary, details = score_market(
+            outcomes, trace, history, users, self.terms.classifying, scenario, best
+        )
+        teams = team_figures(trace, self._own_search) if scenario.market.method == "hmr" else {}
+        return Scores(summary | teams, details)
 
-    def uploading_lanes(self) -> list[str]:
-        """Those in which a user opens with its own specification."""
-        return [lane for lane, method in METHODS.items() if method.uploads(self._scenario.market)]
+    def _searches(self, compare: bool) -> Iterator[Lane]:
+        """A custom method comes first. Only the first search probes, and only it is stored."""
+        market, known = self.scenario.market, searches(self.scenario.market.upload)
+        protocols: dict[str, Protocol] = (
+            {CUSTOM_LANE: search_by(self.plugins["method"])} if "method" in self.plugins else {}
+        )
+        names = [market.method, *(known if compare else ["default", "random"])]
+        protocols |= {name: known.get(name, known["default"]) for name in names}
+        teams = team_terms(self.scenario, self.dataset) if market.method == "hmr" else None
+        for place, (name, search) in enumerate(protocols.items()):
+            protocol = self._revised(WithProbes(search) if market.probes and not place else search)
+            yield Lane(
+                name, WithTeams(protocol, teams) if teams and name not in known else protocol, not place
+            )
+
+    def _revised(self, protocol: Protocol) -> Protocol:
+        for role in (role for role in ("developer", "user") if role in self.plugins):
+            names, patterns = (
+                [home.name for home in self.homes if home.role == role],
+                self.scenario.plugins.parties,
+            )
+            if not (chosen := matching(patterns, names)):
+                raise InputError(f"plugins.parties matches no {role}. {suggest(patterns[0], names)}")
+            protocol = Revised(protocol, self.plugins[role], [names[place] for place in chosen])
+        return protocol
 
     def _already_listed(self, saved: Path) -> set[str]:
         """The developers who have already submitted to the saved market. One who withdrew stays away."""
         with closing(open_store(saved)) as store:
-            check_agreement(store, self._heading, self._scenario)
+            check_agreement(store, self._heading, self.scenario)
             heading, held, gone = store.heading, store.developers(), store.developers(withdrawn=True)
-        ours = {developer_name(part.name) for part in self._dataset.parts}
+        ours = {developer_name(part.name) for part in self.dataset.parts}
         listed = ours & (held | gone)
         self.notes.append(
             f"The saved market has {len(held):,} developers, and gives this run its columns' encoding. "
@@ -113,7 +142,7 @@ class MarketStudy:
         `developers.shares` deals the learners round the developers, so each gets about as many. Under
         `market.ratio`, a smaller market lies within every larger one of its seed.
         """
-        scenario, parts = self._scenario, len(self._dataset.parts)
+        scenario, parts = self.scenario, len(self.dataset.parts)
         dealt = np.ones((parts, len(scenario.developers.learners)), bool)
         seats, turn = stream(scenario.seed, "shares").permutation(parts), 0
         for nth, share in enumerate(scenario.developers.shares):
@@ -126,11 +155,11 @@ class MarketStudy:
 
     def _drawn(self, name: str, share: float) -> set[int]:
         """The places of this share of the developers."""
-        order = stream(self._scenario.seed, "bad developers", name).permutation(len(self._dataset.parts))
+        order = stream(self.scenario.seed, "bad developers", name).permutation(len(self.dataset.parts))
         return set(order[: round(share * len(order))].tolist())
 
-    def _developer(self, place: int, part: PartRows, kept: NDArray[np.bool_]) -> Developer:
-        scenario, rows = self._scenario, part.train
+    def _developer(self, place: int, part: PartRows, kept: NDArray[np.bool_]) -> DeveloperHome:
+        scenario, rows = self.scenario, part.train
         rng = stream(scenario.seed, "bad developer", place)
         taught = rng.permutation(rows.y) if place in self._poor else rows.y
         recipes = [
@@ -151,20 +180,20 @@ class MarketStudy:
                 f"{scenario.specification.min_rows_per_point}. Raise data.min_rows to leave such parts out."
             )
         labeller: Labeller = FromRows(rows.X, rows.y, self.terms.classes)
-        if place in self._false and (others := len(self._dataset.parts) - 1):
+        if place in self._false and (others := len(self.dataset.parts) - 1):
             # The worst case for the market: the liar knows another part's rows, though not their labels.
             victim = int(rng.integers(others))
-            described = self._dataset.parts[victim + (victim >= place)].train
+            described = self.dataset.parts[victim + (victim >= place)].train
             description = self._description("developer", place, described)
             labeller = Forged(self.terms.classifying)
         name = developer_name(part.name)
         labels = labeller if scenario.developers.labels else None
         move, listed = self._moves.get(place), name in self._listed
-        return Developer(name, recipes, description, self.terms, defences, labels, move, listed)
+        own = rows.X, rows.y, rows.ids
+        return DeveloperHome(name, self.terms, own, description, defences, recipes, labels, move, listed)
 
-    def _user(self, place: int, name: str, rows: Rows) -> User:
-        scenario = self._scenario
-        uploads_in = self.uploading_lanes()
+    def _user(self, place: int, name: str, rows: Rows) -> UserHome:
+        scenario = self.scenario
         description, defences = (
             self._description("user", place, rows),
             Defences(scenario.privacy, scenario.users.visits),
@@ -174,9 +203,8 @@ class MarketStudy:
         ]
         labels = KnownLabels(known, rows.y[known])
         times = scenario.evolution.visit_times(place, scenario.users.visits, scenario.seed)
-        settings = scenario.users
-        return User(user_name(name), description, self.terms, settings, defences, uploads_in, labels, times)
+        return UserHome(user_name(name), self.terms, description, defences, scenario.users, labels, times)
 
     def _description(self, role: str, place: int, rows: Rows) -> SpecificationRecipe:
-        seed = seed_for(self._scenario.seed, "specification", role, place)
-        return SpecificationRecipe(rows.X, self._scenario.specification, self.terms.gamma, seed)
+        seed = seed_for(self.scenario.seed, "specification", role, place)
+        return SpecificationRecipe(rows.X, self.scenario.specification, self.terms.gamma, seed)

@@ -1,4 +1,4 @@
-"""The classes that a researcher's own code extends. `wareyard.extend` is their public home.
+"""The classes with which a researcher changes one decision in a built-in protocol. See `wareyard.extend`.
 
 They see arrays and specifications, never a party or a message, so the protocol can change beneath them.
 """
@@ -52,8 +52,11 @@ class Method(Extension):
         """The learnwares whose specifications the user is to weigh next. An empty list ends the search."""
         return ()
 
-    def pick(self, query: Query) -> int:
-        """The place in `learnwares` of the one to deliver. A search may be cut short before any reply."""
+    def pick(self, query: Query) -> int | Sequence[int]:
+        """The place in `learnwares` of the one to deliver, or of up to 8, the best first.
+
+        The user averages several. A search may be cut short before any reply.
+        """
         raise NotImplementedError
 
 

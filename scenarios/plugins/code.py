@@ -10,16 +10,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from msgspec import Meta
 
 from wareyard.base import Settings
 from wareyard.errors import InputError, suggest
-from wareyard.scenarios.plugins.bases import Extension
 
-E = TypeVar("E", bound=Extension)
+E = TypeVar("E")
 MAX_SOURCE_BYTES = 2**20
 
 
@@ -31,7 +30,8 @@ class PluginSettings(Settings, frozen=True):
     user: str | None = None
     calibrator: str | None = None
     parties: Annotated[tuple[str, ...], Meta(min_length=1)] = ("*",)
-    params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
+    params: dict[str, Any] = {}
+    protocol: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Plugin(Generic[E]):
             raise InputError(f"{self.file} has no class {self.name!r}. {suggest(self.name, classes)}")
         return classes[self.name]
 
-    def make(self, rng: np.random.Generator, **attributes: Any) -> E:
+    def make(self, rng: np.random.Generator | None, **attributes: Any) -> E:
         """Arrays are copied, since other parties' rows may lie in the same memory."""
         made = self.load()
         with self.blamed():
@@ -91,17 +91,8 @@ class Plugin(Generic[E]):
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             raise InputError(f"{self}{where}: {kind}{error}") from error
 
-    def require(self, base: type[Extension]) -> "Plugin[E]":
-        """Refuses a class that does not extend `base`, changes nothing of it, or cannot be made."""
-        made = self.load()
-        if not issubclass(made, base):
-            raise InputError(f"{self} must extend wareyard.extend.{base.__name__}.")
-        hooks = [name for name, each in vars(base).items() if callable(each) and not name.startswith("_")]
-        needed = ["pick"] if "pick" in hooks else hooks
-        if all(getattr(made, name) is getattr(base, name) for name in needed):
-            raise InputError(f"{self} must define {' or '.join(f'`{name}`' for name in needed)}.")
-        self.make(np.random.default_rng(0))
-        return self
+
+Plugins: TypeAlias = Mapping[str, Plugin[Any]]  # by their keys in `[plugins]`
 
 
 def read_plugin(reference: str, folder: Path, params: Mapping[str, Any]) -> Plugin[Any]:

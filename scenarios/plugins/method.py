@@ -4,41 +4,43 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError
 from wareyard.market.flops import FlopCounter
-from wareyard.market.market import Market
 from wareyard.market.search import base as search
-from wareyard.market.settings import MarketSettings
 from wareyard.market.state import MarketState, Update
 from wareyard.market.storage.models import StoredModel
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.base import Message
-from wareyard.protocol.messages.elsi import MAX_ANCHORS, Anchor, Anchors, NoMatch, Upload, Weights
-from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.messages.elsi import (
+    MAX_ANCHORS,
+    MAX_CANDIDATES,
+    Anchor,
+    Anchors,
+    NoMatch,
+    Upload,
+    Weights,
+)
+from wareyard.scenarios.market.protocols import AnchorSearch
 from wareyard.scenarios.plugins.bases import Learnware, Method, Query
 from wareyard.scenarios.plugins.code import Plugin
 
 CUSTOM_LANE = "custom"
 
 
-class PluginMarket(Market):
-    def __init__(self, terms: Terms, settings: MarketSettings, seed: int, plugin: Plugin[Method]) -> None:
-        super().__init__(terms, settings, seed)
-        self._plugin = plugin
-
-    def method(self, lane: str) -> search.Method:
-        return _Method(self.state, self._flops, self._plugin) if lane == CUSTOM_LANE else super().method(lane)
+def search_by(plugin: Plugin[Method]) -> AnchorSearch:
+    return AnchorSearch(partial(_Method, plugin), plugin.load().uploads)
 
 
-class _Method(search.Method):
+class _Method(search.SearchMethod):
     """The researcher's class knows learnwares by place. `ids` gives each place's id in the market."""
 
-    def __init__(self, state: MarketState, flops: FlopCounter, plugin: Plugin[Method]) -> None:
+    def __init__(self, plugin: Plugin[Method], state: MarketState, flops: FlopCounter) -> None:
         super().__init__(state, flops)
         self.plugin, self._rng = plugin, stream(state.seed, CUSTOM_LANE)
         self._own = plugin.make(self._rng)
@@ -118,10 +120,14 @@ class _Search(search.Search):
     def pick(self) -> search.Pick:
         own, query = self._ask()
         with self._plugin.blamed():
-            learnware = self._id(own.pick(query), "pick")
+            picked: Any = own.pick(query)
+            places = picked if isinstance(picked, list | tuple) or np.ndim(picked) else [picked]
+            learnwares = [self._id(each, "pick") for each in places]
+            if not 1 <= len(set(learnwares)) == len(learnwares) <= MAX_CANDIDATES:
+                raise InputError(f"`pick` must give from 1 to {MAX_CANDIDATES} places, each once.")
         zeta = self._zeta
         fits = zeta is None or search.resembles(self.mixture(), self._sent, zeta)
-        return search.Pick(learnware, None, zeta, fits)
+        return search.Pick(learnwares[0], None, zeta, fits, dict(enumerate(learnwares[1:], 1)))
 
     def _ask(self) -> tuple[Method, Query]:
         """The query so far, in today's places. A learnware near to a withdrawn anchor stands in for it."""

@@ -3,19 +3,22 @@
 import numpy as np
 
 from wareyard.folders import RunFolder
+from wareyard.protocol.definition import Lane, Protocol
 from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.hmr import Triple
-from wareyard.protocol.party import Party
+from wareyard.protocol.messages.triple import Triple
+from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.tables import BUILT_IN
 from wareyard.runtime.simulation import simulate
+from wareyard.scenarios.market.protocols import DefaultSearch
 
 
 def triple(number=0, width=4):
     return Triple(Array.pack(np.full(width, number + 0.5)), 0, 1, number, True, False)
 
 
-class Scripted(Party):
+class Scripted(Home, Party):
     """Sends each (recipient, message, exchange) of its script when `lane` begins, and logs what happens."""
 
     def __init__(self, name, script=(), role="peer", lane=SETUP):
@@ -43,6 +46,20 @@ class Faulty(Scripted):
         raise ZeroDivisionError("no rows left")
 
 
+class Anything(Protocol):
+    """Every built-in message is allowed. A scripted home is its own party."""
+
+    roles = dict.fromkeys(["market", "developer", "user", "peer"], Party)
+    rules = tuple(BUILT_IN.rules.values())
+
+    def party(self, home):
+        return home if isinstance(home, Party) else DefaultSearch().party(home)
+
+
+def lanes_named(*names):
+    return [Lane(name, Anything()) for name in (SETUP, *names)]
+
+
 def play(folder, parties, lanes=(), **options):
-    outcomes = simulate(parties, lanes, RunFolder(folder), **options)
+    outcomes = simulate(parties, lanes_named(*lanes), RunFolder(folder), **options)
     return outcomes, Trace(folder)

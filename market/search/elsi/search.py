@@ -6,11 +6,10 @@ import numpy as np
 
 from wareyard.base import Floats, Ints
 from wareyard.market.flops import FlopCounter
-from wareyard.market.search.base import Method, Pick, Search, Unsuitable, resembles
+from wareyard.market.search.base import Pick, Search, SearchMethod, Unsuitable, resembles
 from wareyard.market.search.elsi.descent import Descent
 from wareyard.market.search.elsi.hash_table import HashTable
 from wareyard.market.search.elsi.loss_table import LossTable
-from wareyard.market.settings import MarketSettings
 from wareyard.market.state import MarketState, Update
 from wareyard.methods.index.loss_codes import BATCH, Thresholds, survey
 from wareyard.methods.rkme.mixture import Mixture
@@ -21,17 +20,13 @@ from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Anchor, Anchors, NoMatch, Query, Upload, Weights
 
 
-class ElsiTraverse(Method):
+class ElsiTraverse(SearchMethod):
     """Estimates the loss of every learnware."""
 
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         super().__init__(state, flops)
         self.table = LossTable(state, flops)
         self._index()
-
-    @staticmethod
-    def uploads(settings: MarketSettings) -> bool:
-        return settings.upload
 
     def search(self, rng: np.random.Generator) -> Search:
         return ElsiSearch(self, rng)

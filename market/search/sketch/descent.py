@@ -56,8 +56,11 @@ class GuidedDescent:
             self.sent.append(each)
             self._anchors[each] = self._index.anchor(each)
 
-    def learn(self, by_place: Mapping[int, float], zeta: float) -> None:
-        """Take the user's non-zero weights, by their place in `sent`."""
+    def learn(self, by_place: Mapping[int, float], zeta: float, weighed: int | None = None) -> None:
+        """Take the user's non-zero weights by their place in `sent`, and how many it `weighed`, if known."""
+        if weighed is not None and weighed > len(self._answered):
+            # A user who reached its cap did not weigh the rest, which is not to give them no weight.
+            del self.sent[weighed:]
         weights = np.zeros(len(self.sent))
         weights[list(by_place)] = list(by_place.values())
         self._answered = [self._anchors[each] for each in self.sent]

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from enum import Enum, auto
 from typing import TypeVar
 
 import numpy as np
 
 from wareyard.market.flops import FlopCounter
-from wareyard.market.search.base import Method, Search, Unsuitable
+from wareyard.market.search.base import ENVELOPE_BYTES, Pick, Search, SearchMethod, Unsuitable
 from wareyard.market.search.sketch.appraisal import Appraisal
 from wareyard.market.search.sketch.descent import GuidedDescent
 from wareyard.market.search.sketch.index import SketchIndex
@@ -17,18 +17,8 @@ from wareyard.market.state import MarketState, Update
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.base import Message
-from wareyard.protocol.messages.elsi import (
-    Choice,
-    Companion,
-    Delivery,
-    Interruption,
-    NoMatch,
-    Query,
-    Shortlist,
-    Sketches,
-    Weights,
-)
-from wareyard.protocol.messages.sketch import SketchSet
+from wareyard.protocol.messages.elsi import Interruption, NoMatch, Query, Weights
+from wareyard.protocol.messages.sketch import Choice, Shortlist, Sketches, SketchSet
 from wareyard.protocol.wire.codec import encode
 
 Offer = TypeVar("Offer", Sketches, Shortlist)
@@ -47,14 +37,13 @@ _SHORTLISTS = (
     ((24, 16, 12, 8), 5),
     ((16, 12, 8), 4),
 )
-# Upper bounds, for planning: what an envelope and each model in it add, and what a reply takes.
-_ENVELOPE, _PART = 250, 100
-_REPLY, _REPLY_FOR_AN_ANCHOR = _ENVELOPE + 30, 3
+# Upper bounds, for planning: the bytes that a reply takes.
+_REPLY, _REPLY_FOR_AN_ANCHOR = ENVELOPE_BYTES + 30, 3
 # Errors travel on a log scale, and beyond this range around the typical one their size does not matter.
 _ERROR_RANGE = 1e-5, 1e3
 
 
-class Default(Method):
+class SketchMethod(SearchMethod):
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         super().__init__(state, flops)
         self.index = SketchIndex(state)
@@ -65,80 +54,82 @@ class Default(Method):
         self.appraisal.forget(update.specifications)
 
     def search(self, rng: np.random.Generator) -> Search:
-        return DefaultSearch(self, rng)
+        return SketchSearch(self, rng)
 
 
-class DefaultSearch(Search):
+class Stage(Enum):
+    """What the search is waiting for. A stage leads only to itself or to a later one."""
+
+    OPENING = auto()  # the query
+    DESCENDING = auto()  # weights for the sketches that were sent
+    CHOOSING = auto()  # a choice from the shortlist
+    CHOSEN = auto()  # nothing
+    STARVED = auto()  # nothing: the budget had no room for a shortlist
+
+
+class SketchSearch(Search):
     """A budget goes first to finding the user, and what is left buys detail on the shortlist."""
 
-    def __init__(self, method: Default, rng: np.random.Generator) -> None:
+    def __init__(self, method: SketchMethod, rng: np.random.Generator) -> None:
         super().__init__(method.state, method.flops, rng)
-        self._index, self._appraisal = method.index, method.appraisal
+        self.stage = Stage.OPENING
         self.descent = GuidedDescent(method.index, method.flops)
+        self._index, self._appraisal = method.index, method.appraisal
         self._cached: frozenset[int] = frozenset()
-        self._rounds = self._shortlists = self._listed = self._weighed = 0
+        self._rounds = self._shortlists = 0
+        self._reranker: Reranker  # from the end of the descent on
+        self._listed = 0  # candidates on the shortlist
         self._choice: tuple[int, ...] = (0,)
-        self._starved = False
 
     def respond(self, message: Message, room: Room) -> Message | None:
-        match message:
-            case Query():
-                self._cached = frozenset(message.cached)
-            case Weights() if max(by_place := message.by_place()) < len(self.descent.sent):
-                if message.places is None and message.weights.shape[0] > self._weighed:
-                    # A user who reached its cap did not weigh the rest, which is not to give them no weight.
-                    del self.descent.sent[message.weights.shape[0] :]
-                self._weighed = len(self.descent.sent)
-                self.descent.learn(by_place, message.zeta)
-            case Choice() if max(message.candidates) < self._listed:
-                self._choice = message.candidates[: self.state.terms.models]
-                again = self._forget_withdrawn() and self._shortlists < _MOST_SHORTLISTS
-                return self._shortlist(room) if again else None
+        match self.stage, message:
+            case Stage.OPENING, Query(cached):
+                self._cached = frozenset(cached)
+            case Stage.DESCENDING, Weights() as weights if max(weights.by_place()) < len(self.descent.sent):
+                dense = weights.weights.shape[0] if weights.places is None else None
+                self.descent.learn(weights.by_place(), weights.zeta, dense)
+            case Stage.CHOOSING, Choice(candidates) if max(candidates) < self._listed:
+                self.stage, self._choice = Stage.CHOSEN, candidates[: self.state.terms.models]
+                if self._first_choice_is_held() or self._shortlists == _MOST_SHORTLISTS:
+                    return None
+                return self._shortlist(room)
             case _:
                 raise Unsuitable(NoMatch("weights"))
-        return self._next_round(room) or self._shortlist(room)
+        if offer := self._next_round(room):
+            self.stage = Stage.DESCENDING
+            return offer
+        return self._shortlist(room)
 
     def mixture(self) -> Mapping[int, float]:
         return self.descent.shares
 
-    def conclude(self, cut_short: Interruption | None) -> Message:
-        cut_short = cut_short or ("budget" if self._starved else None)
+    def pick(self) -> Pick:
         if self.descent.zeta is None:
-            return super().conclude(cut_short)
-        self._forget_withdrawn()
+            return super().pick()
+        if self.stage is Stage.DESCENDING or not self._first_choice_is_held():
+            self._rerank()
         first, *others = (self._reranker.candidates[place] for place in self._choice)
-        left, companions = self.state.terms.delivery_bytes - _ENVELOPE - self._cost(first), []
-        for place, learnware in zip(self._choice[1:], others, strict=True):
-            if learnware in self.state.catalogue.learnwares and self._cost(learnware) <= left:
-                left -= self._cost(learnware)
-                companions.append(Companion(place, learnware, self.state.model(learnware)))
-        estimate, zeta, fits = self._reranker.estimate(first), self.descent.zeta, self.descent.fits
-        return Delivery(first, self.state.model(first), estimate, zeta, fits, cut_short, tuple(companions))
+        companions = dict(zip(self._choice[1:], others, strict=True))
+        return Pick(first, self._reranker.estimate(first), self.descent.zeta, self.descent.fits, companions)
 
-    @cached_property
-    def _reranker(self) -> Reranker:
-        """First asked for when the descent is over."""
-        limit = self.state.terms.delivery_bytes - _ENVELOPE
-        descent = self.descent
+    def conclude(self, cut_short: Interruption | None) -> Message:
+        return super().conclude(cut_short or ("budget" if self.stage is Stage.STARVED else None))
+
+    def _rerank(self) -> None:
+        """Names the finalists and the candidates. Until the user chooses, the first candidate stands."""
+        descent, limit = self.descent, self.state.terms.delivery_bytes - ENVELOPE_BYTES
         descent.catch_up()
-        return Reranker(
+        self._choice = (0,)
+        self._reranker = Reranker(
             self._appraisal,
             descent.ranked,
             descent.shares,
-            lambda learnware: math.isinf(limit) or self._cost(learnware) <= limit,
+            lambda learnware: math.isinf(limit) or self.cost(learnware) <= limit,
             self.state.settings.screen,
         )
 
-    def _forget_withdrawn(self) -> bool:
-        """Whether the first choice has been withdrawn. The reranker are then held again."""
-        if self._reranker.candidates[self._choice[0]] in self.state.catalogue.learnwares:
-            return False
-        del self._reranker
-        self._choice = (0,)
-        return True
-
-    def _cost(self, learnware: int) -> int:
-        return _PART + len(self.state.model(learnware).data)
+    def _first_choice_is_held(self) -> bool:
+        return self._reranker.candidates[self._choice[0]] in self.state.catalogue.learnwares
 
     def _next_round(self, room: Room) -> Message | None:
         # Of two rounds or more, the last is kept for the shortlist.
@@ -161,10 +152,12 @@ class DefaultSearch(Search):
         return SketchSet.pack(ids, sketches, self._index.grain)
 
     def _shortlist(self, room: Room) -> Message | None:
-        offers = (self._list(*shape) for shape in _SHORTLISTS if self.descent.zeta is not None)
-        offer = _first_affordable(offers, room, _REPLY)
+        offer = None
+        if self.descent.zeta is not None:
+            self._rerank()
+            offer = _first_affordable((self._list(*shape) for shape in _SHORTLISTS), room, _REPLY)
         self._shortlists += 1
-        self._listed, self._starved = (offer.errors.shape[0], False) if offer else (0, True)
+        self.stage, self._listed = (Stage.CHOOSING, offer.errors.shape[0]) if offer else (Stage.STARVED, 0)
         return offer
 
     def _list(self, sizes: tuple[int, ...], count: int) -> Shortlist:
@@ -187,5 +180,5 @@ def _first_affordable(offers: Iterable[Offer], room: Room, reply: int) -> Offer 
     if room.rounds < 1 or room.messages < 2:
         return None
     return next(
-        (each for each in offers if _ENVELOPE + len(encode(each)[0].data) + reply <= room.bytes), None
+        (each for each in offers if ENVELOPE_BYTES + len(encode(each)[0].data) + reply <= room.bytes), None
     )

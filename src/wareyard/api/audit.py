@@ -51,6 +51,7 @@ def audit(
     plugins = read_attacks(attacks)
     stored = StoredPlan.read(files) if files.scenario.exists() else None
     scenario = _with_policy(stored.plan.scenario if stored else Scenario(), policy or {})
+    scenario.policy.check_roles(member.role for member in trace.roster.members)
     with single_threaded(), shown(progress) as shower:
         shower.stage("Reading the data")
         truth, lacking = _find_truth(trace, stored, data)

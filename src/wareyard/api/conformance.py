@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from wareyard.api.run import play
+from wareyard.api.run import make_study, play
 from wareyard.audit.attacks.plugins import HOOKS, score
 from wareyard.base import stream
 from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder
-from wareyard.market.market import Inventory
+from wareyard.market.registrar import Inventory
 from wareyard.market.registry.admission import REASONS
 from wareyard.methods.rkme.specification import Specification
+from wareyard.protocol.definition import Protocol
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import run_digest
@@ -23,7 +24,8 @@ from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import Plan, make_plan
 from wareyard.scenarios.plugins.bases import Attack
 from wareyard.scenarios.plugins.code import Plugin, read_plugin
-from wareyard.scenarios.plugins.study import BASES, PluginStudy
+from wareyard.scenarios.plugins.reading import BASES, require
+from wareyard.scenarios.study import Outcomes, Study
 
 _SITES, _ROWS, _COLUMNS = 4, 800, 4
 
@@ -36,12 +38,13 @@ def check(extension: type | str, task: str, params: Mapping[str, Any]) -> None:
         names = ", ".join(base.__name__ for base in bases.values())
         raise InputError(f"{plugin} must extend one of wareyard.extend's {names}.")
     key = keys[0]
-    plugin.require(bases[key])
+    require(plugin, bases[key])
     with single_threaded():
-        first, second = (_exercise(key, plugin, _plan(key, task)) for _ in range(2))
+        first, second = (_exercise(key, plugin, _plan(key, plugin, task)) for _ in range(2))
     if first != second:
+        source = "port" if key == "protocol" else "self"
         raise InputError(
-            f"{plugin} gave different results in two equal runs. Draw all randomness from self.rng, seed "
+            f"{plugin} gave different results in two equal runs. Draw all randomness from {source}.rng, seed "
             "estimators from it, and keep state on self."
         )
 
@@ -51,12 +54,13 @@ def _plugin(extension: type | str, params: Mapping[str, Any]) -> Plugin[Any]:
         return read_plugin(extension, Path.cwd(), params)
     if not isinstance(extension, type):
         raise InputError(f'Pass a class, or "file.py:Class", not {type(extension).__name__}.')
-    codes = (each.__code__ for each in vars(extension).values() if inspect.isfunction(each))
+    owners = [extension, *(extension.roles.values() if issubclass(extension, Protocol) else ())]
+    codes = (each.__code__ for owner in owners for each in vars(owner).values() if inspect.isfunction(each))
     file = next((Path(code.co_filename).name for code in codes), extension.__module__)
     return Plugin(file, extension.__name__, extension, params)
 
 
-def _plan(key: str, task: str) -> Plan:
+def _plan(key: str, plugin: Plugin[Any], task: str) -> Plan:
     rng = stream(0, "conformance")
     site = np.arange(_ROWS) % _SITES
     # Each site has two classes, and shares one with the next, so that peers have something to learn.
@@ -64,10 +68,13 @@ def _plan(key: str, task: str) -> Plan:
     X = rng.normal(size=(_ROWS, _COLUMNS)) + 1.5 * rng.normal(size=(_SITES + 1, _COLUMNS))[label]
     table = {"X": X, "y": label if task == "classification" else label + X[:, 0], "site": site}
     scenario: dict[str, Any] = {"data": {"target": "y", "party": "site", "drop": "site", "task": task}}
-    if key == "calibrator":
+    if key == "calibrator" or (key == "protocol" and "peer" in plugin.load().roles):
         scenario |= {"kind": "hmr", "hmr": {"budget": 4}}
     else:
-        scenario |= {"developers": {"learners": ["linear"]}}
+        scenario |= {
+            "developers": {"learners": ["linear"]},
+            "users": {"known_labels": 10 * (key == "protocol")},
+        }
     return make_plan(scenario, data=table)
 
 
@@ -81,7 +88,7 @@ def _exercise(key: str, plugin: Plugin[Any], plan: Plan) -> object:
         results = (score(plugin, hook, stream(0), X, rows.y, seen[what]) for what, hook in HOOKS.items())
         return [None if scores is None else scores.tobytes() for scores in results]
     # A user must answer every method, and a calibrator serves both of HMR's.
-    study = PluginStudy(plan.scenario, dataset, key in ("user", "calibrator"), {key: plugin})
+    study = make_study(plan, dataset, key in ("user", "calibrator"), plugins={key: plugin})
     with tempfile.TemporaryDirectory() as scratch:
         try:
             outcomes = play(plan, study, RunFolder(Path(scratch)))
@@ -95,4 +102,18 @@ def _exercise(key: str, plugin: Plugin[Any], plan: Plan) -> object:
             raise InputError(
                 f"The market refused a learnware of {plugin}: {REASONS[inventory.refusals[0][1]]}."
             )
-        return run_digest(trace)
+        return run_digest(trace), key == "protocol" and _scored(plugin, study, outcomes, trace)
+
+
+def _scored(plugin: Plugin[Any], study: Study, outcomes: Outcomes, trace: Trace) -> object:
+    """A protocol must serve someone. Its result may differ between two runs whose messages do not."""
+    name, summary = study.lanes[1].name, study.score(outcomes, trace).summary
+    if "calibration" in summary:
+        served = any(outcomes[name][peer] for peer in trace.roster.names("peer"))
+    else:
+        served = summary["queries"][name]["failed"] < summary["queries"][name]["total"]
+    if not served:
+        raise InputError(
+            f"{plugin} left every party without a result. Does it define `result`, and do they get one?"
+        )
+    return summary

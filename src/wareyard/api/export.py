@@ -9,8 +9,8 @@ from wareyard.errors import InputError, suggest
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.roster import matching
-from wareyard.protocol.rules import KINDS
 from wareyard.protocol.trace.reader import Entry, Trace
+from wareyard.protocol.trace.tables import BUILT_IN
 
 
 def select(trace: Trace, party: str | None, kind: str | None, lane: str | None) -> Iterator[Entry]:
@@ -18,7 +18,9 @@ def select(trace: Trace, party: str | None, kind: str | None, lane: str | None) 
     chosen = {names[number] for number in matching([party or "*"], names)}
     if party and not chosen:
         raise InputError(f"No party matches {party!r}. {suggest(party, names)}")
-    _require_known("kind", kind, KINDS)
+    _require_known(
+        "kind", kind, {each: 0 for table in (*trace.tables.values(), BUILT_IN) for each in table.messages}
+    )
     _require_known("lane", lane, trace.roster.lanes)
     return (
         entry

@@ -1,6 +1,5 @@
 """The market without a simulation: its own state machine and a user's, joined directly in this process."""
 
-from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +10,8 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from wareyard.api.synced_market import SyncedMarket
-from wareyard.base import Floats, stream
+from wareyard.base import Floats
 from wareyard.errors import InputError, suggest
-from wareyard.market.market import METHODS
 from wareyard.market.registry.admission import REASONS, refusal
 from wareyard.market.registry.changes import Key
 from wareyard.market.settings import MarketSettings
@@ -24,13 +22,14 @@ from wareyard.models.foreign import as_model
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
-from wareyard.parties.user.user import Answer, User, UserSettings
+from wareyard.parties.user.home import UserHome, UserSettings
+from wareyard.parties.user.user import Answer, UserParty
+from wareyard.protocol.definition import Lane
 from wareyard.protocol.messages.elsi import Refusal, Upload
 from wareyard.protocol.messages.parts import SpecPart
-from wareyard.protocol.party import Received
-from wareyard.protocol.roster import SETUP
-from wareyard.runtime.direct import DirectPort, Post, deliver, keyless_roster
+from wareyard.runtime.direct import play_directly
 from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.market.protocols import METHODS, searches
 
 if TYPE_CHECKING:
     import pandas
@@ -207,24 +206,15 @@ class Market:
 
     def _ask(self, X: Floats, method: str, upload: Upload | None) -> Answer:
         """Runs one query to its end. `upload` is sent in place of a specification that the user fits."""
-        seller, state, seed = self._synced.party, self._synced.state, self._heading.seed
-        uploads_in = [method] if METHODS[method].uploads(state.settings) else []
-        rows = SpecificationRecipe(X, SpecificationSettings(), state.terms.gamma, seed)
-        user = User("user", rows, state.terms, UserSettings(), Defences(PrivacySettings()), uploads_in)
-        roster = keyless_roster([seller, user], [SETUP, method])
-        post: Post = deque()
-        seats = {
-            each.name: (
-                each,
-                DirectPort(each.name, method, roster, stream(seed, "direct"), post, self._synced.keep),
-            )
-            for each in (seller, user)
-        }
-        seller.abandon()  # The last search may have been interrupted.
-        user.begin(seats[user.name][1].as_port())
-        if upload and uploads_in and post:
-            post[0] = seller.name, Received(user.name, 0, upload)
-        deliver(post, seats)
+        market, terms, seed = self._synced.home, self._synced.state.terms, self._heading.seed
+        rows = SpecificationRecipe(X, SpecificationSettings(), terms.gamma, seed)
+        home = UserHome("user", terms, rows, Defences(PrivacySettings()), UserSettings())
+        protocol = searches()[method]
+        seller, user = protocol.party(market), protocol.party(home)
+        assert isinstance(user, UserParty)
+        if upload and user.uploads:
+            user.revise = lambda port, message, anchors: upload
+        play_directly([seller, user], Lane(method, protocol, stored=True), seed, self._synced.keep)
         return user.outcome()[0]
 
     def _columns(self, specification: Specification) -> tuple[str, ...]:

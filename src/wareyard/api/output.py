@@ -53,7 +53,9 @@ def claim_output(out: str | Path | None, name: str) -> Path:
     return path
 
 
-def check_resumable(out: str | Path | None, plan: Plan, dataset: Dataset, compare: bool) -> None:
+def check_resumable(
+    out: str | Path | None, plan: Plan, dataset: Dataset, compare: bool, baselines: bool
+) -> None:
     """Refuse to resume in a folder that holds anything but this very run. An empty one starts it anew."""
     if out is None:
         raise InputError("To resume a run, give its folder with --out.")
@@ -67,7 +69,9 @@ def check_resumable(out: str | Path | None, plan: Plan, dataset: Dataset, compar
     if folder.loaded_market.exists():
         now = replace(now, market=replace(now.market, load=was.market.load))
     changed = [key for key in now.__struct_fields__ if getattr(was, key) != getattr(now, key)]
-    changed += ["--compare"] * (earlier.compare != compare)
+    changed += ["--compare"] * (earlier.compare != compare) + ["--baselines"] * (
+        earlier.baselines != baselines
+    )
     if changed or earlier.fingerprint != dataset.fingerprint:
         what = ", ".join(changed) or "the data's content"
         raise InputError(

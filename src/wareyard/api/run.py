@@ -27,8 +27,8 @@ from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr.study import HmrStudy
 from wareyard.scenarios.market.study import MarketStudy
-from wareyard.scenarios.market.teams import TeamStudy
-from wareyard.scenarios.plugins.study import PluginStudy, read_plugins
+from wareyard.scenarios.plugins.code import Plugins
+from wareyard.scenarios.plugins.reading import read_plugins
 from wareyard.scenarios.study import Study
 
 
@@ -40,6 +40,7 @@ def run(
     data: Any = None,
     settings: Mapping[str, Any] | None = None,
     compare: bool = False,
+    baselines: bool = False,
     backend: str = "ray",
     workers: int | None = None,
     address: str | None = None,
@@ -49,8 +50,9 @@ def run(
     """Run a scenario: a TOML file, a bundled name, or a dict with a file's content.
 
     `data` is the folder that holds the data's files, or a data frame to use in their place. `settings`
-    overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method. The
-    summary, trace and report go to `out`, which must be new or empty, or else to a new folder under `runs`.
+    overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method, and
+    `baselines` FedAvg and pooled training. The summary, trace and report go to `out`, which must be new or
+    empty, or else to a new folder under `runs`.
     `address` joins a Ray cluster. `resume` finishes the same run in `out`, if it was cut off.
 
     Raises `InputError`, before anything is written, if the input is wrong.
@@ -66,20 +68,20 @@ def run(
         shower.stage("Reading the data")
         dataset = plan.load_data()
         if resume:
-            check_resumable(out, plan, dataset, compare)
-        for note in (*dataset.notes, *plan.scenario.idle_settings()):
+            check_resumable(out, plan, dataset, compare, baselines)
+        for note in (*dataset.notes, *plan.scenario.idle_settings(baselines)):
             shower.note(f"  {note}")
-        study = make_study(plan, dataset, compare)
+        study = make_study(plan, dataset, compare, baselines)
         for note in study.notes:
             shower.note(f"  {note}")
         _try_estimators(plan.scenario, dataset)
         if backend == "ray":
             shower.stage("Joining the cluster" if address else "Starting Ray")
         with open_backend(backend, workers, address) as opened:
-            place(study.parties, opened, plan.scenario.isolation)  # Too little memory is bad input too.
+            place(study.homes, opened, plan.scenario.isolation)  # Too little memory is bad input too.
             folder = claim.enter_context(run_folder(out, plan.name, resume))
             if not folder.scenario.exists():
-                plan.save(folder, dataset, compare)
+                plan.save(folder, dataset, compare, baselines)
             outcomes = play(plan, study, folder, opened, shower)
         shower.stage("Scoring")
         summary = score(plan, dataset, study, outcomes, folder)
@@ -88,18 +90,21 @@ def run(
     return Result(summary, folder.path)
 
 
-def make_study(plan: Plan, dataset: Dataset, compare: bool) -> Study:
-    """The run's parties and scorer."""
+def make_study(
+    plan: Plan, dataset: Dataset, compare: bool, baselines: bool = False, plugins: Plugins | None = None
+) -> Study:
+    """The run's homes, lanes and scorer. `plugins` stand in for those that the scenario names."""
+    scenario = plan.scenario
     study: Study
-    if plugins := read_plugins(plan.scenario, plan.folders[-1]):
-        study = PluginStudy(plan.scenario, dataset, compare, plugins)
-    elif plan.scenario.kind == "hmr":
-        study = HmrStudy(plan.scenario, dataset, compare)
-    elif plan.scenario.market.method == "hmr":
-        study = TeamStudy(plan.scenario, dataset, compare)
+    plugins = plugins or read_plugins(scenario, plan.folders[-1])
+    if scenario.kind == "market":
+        study = MarketStudy(scenario, dataset, plugins, compare, baselines)
+    elif baselines:
+        raise InputError('--baselines is for a market. With kind = "hmr", accuracy.pooled is always there.')
     else:
-        study = MarketStudy(plan.scenario, dataset, compare)
-    check_cast(study.parties, plan.scenario.network, plan.scenario.isolation)
+        study = HmrStudy(scenario, dataset, plugins, compare)
+    check_cast(study.homes, scenario.network, scenario.isolation)
+    scenario.policy.check_roles(home.role for home in study.homes)
     return study
 
 
@@ -123,7 +128,7 @@ def play(
     scenario = plan.scenario
     with study.open_store(folder) as store:
         return simulate(
-            study.parties,
+            study.homes,
             study.lanes,
             folder,
             seed=scenario.seed,
@@ -147,5 +152,7 @@ def score(
     trace = Trace(folder.path)
     scores = study.score(outcomes, trace)
     write_json(folder.details, {"format": DETAILS_FORMAT, **scores.details})
-    write_json(folder.summary, summarise(plan, dataset, trace, scores.summary))
+    used = {key: {"class": str(plugin), "sha256": plugin.sha256} for key, plugin in study.plugins.items()}
+    figures = scores.summary | ({"plugins": used} if used else {})
+    write_json(folder.summary, summarise(plan, dataset, trace, figures))
     return read_json(folder.summary, SUMMARY_FORMAT)

@@ -1,4 +1,4 @@
-"""Keeps the state machine behind `wareyard.Market` and its file in step, whoever else writes to that file."""
+"""Keeps the contents behind `wareyard.Market` and its file in step, whoever else writes to that file."""
 
 import os
 import threading
@@ -10,13 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from wareyard.errors import InputError, RunError
-from wareyard.market.market import Market
+from wareyard.market.home import MarketHome
 from wareyard.market.registry.changes import Change
 from wareyard.market.settings import MarketSettings
 from wareyard.market.state import MarketState
 from wareyard.market.storage.database import Heading, Store
 from wareyard.methods.rkme.specification import MAX_POINTS, SpecificationSettings
 from wareyard.protocol.messages.terms import Terms
+from wareyard.runtime.scratch import ScratchFile
 from wareyard.scenarios.market.saved import open_store
 
 # One for all markets: they share this process's memos and its limit on numerical threads.
@@ -32,7 +33,7 @@ class SyncedMarket:
 
     @property
     def state(self) -> MarketState:
-        return self.party.state
+        return self.home.state
 
     def terms(self, heading: Heading) -> Terms:
         classes = None if heading.classes is None else len(heading.classes)
@@ -115,13 +116,14 @@ class SyncedMarket:
 
     def _start(self, heading: Heading) -> None:
         self.heading = heading
-        self.party = Market(self.terms(heading), MarketSettings(branching=heading.branching), heading.seed)
+        self.home = MarketHome(self.terms(heading), MarketSettings(branching=heading.branching), heading.seed)
+        self.home.move_in(ScratchFile())
 
     def _read(self, store: Store) -> None:
         self._revision, self._kept = None, []
         self._start(store.heading)
         for rows in store.paging():
-            self.party.restore(store.page(rows))
+            self.home.restore(store.page(rows))
         self._revision = store.revision
 
 

@@ -15,8 +15,6 @@ from wareyard.audit.findings.statistics import ALPHA
 from wareyard.audit.findings.users import UserAttacks
 from wareyard.audit.truth import Truth
 from wareyard.progress import Progress
-from wareyard.protocol.messages.hmr import Triple
-from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
 from wareyard.scenarios.config.schema import Scenario
@@ -51,16 +49,22 @@ def examine(
         )
         by_lane[lane] = [*on_rows, *UserAttacks(observation, truth, scenario, lane).findings()]
     # Each method is its own world, so comparing it with others changes none of its verdicts.
-    gated = findings.decide([each for lane in dict.fromkeys((SETUP, own)) for each in by_lane.pop(lane)])
+    gated = findings.decide([each for lane in trace.builds_on(own) for each in by_lane.pop(lane)])
     decided = gated + [each for family in by_lane.values() for each in findings.decide(family)]
     raw_rows = {lane: _raw_rows(observation, lane, truth is not None, trace.can_open) for lane in lanes}
-    broken = breaches(scenario.policy, gated, raw_rows[own], complete=truth is not None)
+    gaps = observation.contents.fields.gaps
+    unattacked = {lane: [path for paths in gaps[lane].values() for path in paths] for lane in lanes}
+    broken = breaches(scenario.policy, gated, raw_rows[own], truth is not None, unattacked[own])
     content = {
         "digest": verified.digest,
         "method": own,
+        "gated_lanes": trace.builds_on(own),
         "alpha": ALPHA,
         "raw_rows": raw_rows[own] | {"by_lane": raw_rows, "routes": observation.ledger.routes()},
-        "exposure": {lane: _advantage(decided, lane) if truth else None for lane in lanes},
+        "exposure": {
+            lane: _advantage(decided, lane) if truth and not unattacked[lane] else None for lane in lanes
+        },
+        "unattacked_fields": {lane: paths for lane, paths in unattacked.items() if paths},
         "ledger": observation.ledger.by_role(),
         "findings": msgspec.to_builtins(decided),
         "policy": {
@@ -78,10 +82,13 @@ def examine(
 def _raw_rows(observation: Observation, lane: str, has_data: bool, opened: bool) -> dict[str, Any]:
     ledger = observation.ledger
     if has_data:
+        counts = {payload: len(ledger.rows(lane, True, payload)) for payload in (*_PAYLOADS, "weights")}
         return {
             "exposed": len(ledger.rows(lane, True)),
             "near_copies": len(ledger.rows(lane, False)),
-            "by_payload": {payload: len(ledger.rows(lane, True, payload)) for payload in _PAYLOADS},
+            "by_payload": {
+                payload: count for payload, count in counts.items() if count or payload in _PAYLOADS
+            },
         }
     triples = {seen for view in observation.views[lane].values() for seen in view if seen.payload == "triple"}
     counted = dict.fromkeys(_PAYLOADS) | {
@@ -92,20 +99,21 @@ def _raw_rows(observation: Observation, lane: str, has_data: bool, opened: bool)
 
 def _triples(observation: Observation, lane: str) -> list[Finding]:
     """A header is enough to tell that a row was sent."""
-    evidence, messages = cite(observation.triples[lane])
-    finding = Finding(
-        observer="peer" if observation.roster.names("peer") else "developer",
-        kind=Triple.kind,
-        attack="copies",
-        verdict="leak",
-        method="headers",
-        payload="triple",
-        about="peer" if observation.roster.names("peer") else "developer",
-        lane=lane,
-        evidence=evidence,
-        messages=messages,
-    )
-    return [finding] if messages else []
+    return [
+        Finding(
+            observer=recipient,
+            kind=kind,
+            attack="copies",
+            verdict="leak",
+            method="headers",
+            payload="triple",
+            about=sender,
+            lane=lane,
+            evidence=cite(numbers)[0],
+            messages=len(numbers),
+        )
+        for (kind, sender, recipient), numbers in observation.triples[lane].items()
+    ]
 
 
 def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
@@ -120,6 +128,8 @@ def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
 def _not_checked(
     observation: Observation, scenario: Scenario, truth: Truth | None, decided: Sequence[Finding]
 ) -> Iterator[str]:
+    for lane, gaps in observation.contents.fields.gaps.items():
+        yield from (f"In {lane}, the fields {', '.join(paths)} {gap}." for gap, paths in gaps.items())
     if observation.unreadable:
         yield f"{observation.unreadable:,} refused messages could not be decoded, and were not searched."
     owners = {seen.owner for views in observation.views.values() for view in views.values() for seen in view}

@@ -1,6 +1,7 @@
 """Who held which rows, and which rows are fair controls for them. Only the audit's scorers read this."""
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -40,23 +41,37 @@ class Truth:
             self._finders[party] = RowFinder(self.rows[party].X)
         return self._finders[party]
 
-    def embedded(self, party: str, tensors: list[Floats], mixed: bool) -> dict[str, Ints]:
-        """The rows inside a party's model, by owner. Others' rows are sought only in a `mixed` one."""
-        found = {party: self.finder(party).inside(tensors)}
+    def embedded(self, party: str | None, tensors: list[Floats], mixed: bool) -> dict[str, Ints]:
+        """The rows inside a party's tensors, by owner. Others' rows are sought only in `mixed` ones."""
+        found = {party: self.finder(party).inside(tensors)} if party else {}
         if mixed:
-            finder, X, owners, positions = self._everyone
-            anywhere = finder.inside(tensors)
-            foreign = anywhere[self.finder(party).match(X[anywhere]).ratio > 0]
-            for owner in dict.fromkeys(owners[foreign].tolist()):
-                found[owner] = positions[foreign[owners[foreign] == owner]]
+            found |= self._foreign(party, self._everyone[0].inside(tensors))
         return {owner: rows for owner, rows in found.items() if len(rows)}
 
+    def among(self, party: str | None, values: Floats) -> dict[str, Ints]:
+        """The rows among a party's loose numbers, by owner. An exact copy may begin at any of them."""
+        found = self.embedded(party, [values], mixed=False)
+        if party and len(own := self.finder(party).within(values.ravel())):
+            found[party] = np.union1d(found.get(party, own), own)
+        return found | self._foreign(party, self._everyone[0].within(values.ravel()))
+
+    def _foreign(self, party: str | None, anywhere: Ints) -> dict[str, Ints]:
+        """Those of everyone's rows that the party does not hold too, by owner."""
+        _, X, owners, positions = self._everyone
+        foreign = anywhere[self.finder(party).match(X[anywhere]).ratio > 0] if party else anywhere
+        return {
+            each: positions[foreign[owners[foreign] == each]]
+            for each in dict.fromkeys(owners[foreign].tolist())
+        }
+
     def locate(self, party: str, x: Floats, y: int) -> tuple[str, int] | None:
-        """The owner of a labelled row that `party` sent, and its position. Equal rows count as the first."""
-        for owner in (party, *self._parts):
+        """The owner of a row that `party` sent, and its position. Of equal rows, one with this label."""
+        for labelled, owner in product((True, False), (party, *self.rows)):
             rows = self.rows.get(owner)
             if rows is not None and rows.X.shape[1] == len(x):
-                likely = np.flatnonzero((rows.X[:, len(x) // 2] == x[len(x) // 2]) & (rows.y == y))
+                likely = np.flatnonzero(
+                    (rows.X[:, len(x) // 2] == x[len(x) // 2]) & ((rows.y == y) | (not labelled))
+                )
                 if len(equal := likely[(rows.X[likely] == x).all(axis=1)]):
                     return owner, int(equal[0])
         return None
@@ -108,7 +123,7 @@ class Truth:
 
     @cached_property
     def _everyone(self) -> tuple[RowFinder, Floats, np.ndarray, Ints]:
-        sizes = [len(part.train) for part in self._parts.values()]
-        X = np.concatenate([part.train.X for part in self._parts.values()])
-        owners = np.repeat(np.array(list(self._parts), object), sizes)
+        sizes = [len(rows) for rows in self.rows.values()]
+        X = np.concatenate([rows.X for rows in self.rows.values()])
+        owners = np.repeat(np.array(list(self.rows), object), sizes)
         return RowFinder(X), X, owners, np.concatenate([np.arange(size) for size in sizes])

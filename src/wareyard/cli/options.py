@@ -13,9 +13,12 @@ def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         action="append",
         default=[],
-        help="override a setting, such as market.ratio=0.4; may be repeated",
+        help="override a setting, such as market.ratio=0.4, or unset it with null; may be repeated",
     )
     parser.add_argument("--compare", action="store_true", help="also run every other method")
+    parser.add_argument(
+        "--baselines", action="store_true", help="also run FedAvg, and train on the pooled rows"
+    )
     parser.add_argument(
         "--backend", metavar="ray|local", default="ray", help="Ray (the default), or this process"
     )
@@ -32,6 +35,7 @@ def scenario_options(args: argparse.Namespace) -> dict[str, Any]:
         "data": args.data,
         "settings": dict(map(parse_assignment, args.set)),
         "compare": args.compare,
+        "baselines": args.baselines,
         "backend": args.backend,
         "workers": args.workers,
     }

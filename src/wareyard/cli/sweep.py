@@ -71,7 +71,7 @@ def parse_varied(assignments: Sequence[str]) -> dict[str, list[Any]]:
             raise InputError(f"{assignment!r} is not of the form KEY=A,B,..., such as market.ratio=0.4,1.")
         if key in vary:
             raise InputError(f"{key} is varied twice. Give all its values in one --vary.")
-        vary[key] = [None if value == "null" else parse_value(value) for value in values]
+        vary[key] = [parse_value(value) for value in values]
     return vary
 
 

@@ -5,6 +5,7 @@ import zlib
 
 import msgspec
 
+from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.trace.reader import Entry
 from wareyard.report.toolkit.blocks import Block, Exchanges, Section
 from wareyard.report.toolkit.text import printable
@@ -13,7 +14,7 @@ MAX_MESSAGES = 1_000_000
 
 
 class Collector:
-    """An exchange is one party's conversation with the market, or all that peers send under one number."""
+    """An exchange is one party's conversation with the servers, or all that peers send under one number."""
 
     def __init__(self) -> None:
         self._names: dict[str, int] = {}
@@ -24,7 +25,13 @@ class Collector:
 
     def add(self, entry: Entry) -> None:
         sender, recipient = _code(self._names, entry.sender), _code(self._names, entry.recipient)
-        client = {entry.sender_role: recipient, entry.recipient_role: sender}.get("market")
+        client = (
+            sender
+            if entry.recipient_role not in HOLDERS
+            else None
+            if entry.sender_role in HOLDERS
+            else recipient
+        )
         lane, key = self._lanes.setdefault(entry.lane, {}), (client, entry.exchange)
         if self._kept >= MAX_MESSAGES and key not in lane:  # An exchange is shown whole or not at all.
             self._left_out += 1

@@ -13,6 +13,7 @@ _ENDINGS = {
     "no-violation": "no violation was left to send",
     "link": "a peer could not be reached",
     "budget": "a communication budget ran out",
+    "finished": "the protocol had nothing more to send",
 }
 _STYLES = {"default": 0, "paper": 1}
 _CLASSES_LISTED = 12
@@ -60,7 +61,11 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
 
 def _curves(cost: str, axis: Axis, curves: dict[str, Any], levels: dict[str, float]) -> Figure:
     series = [
-        Series(method, [Point(stage[cost], stage["accuracy"]) for stage in curve], style=_STYLES[method])
+        Series(
+            method,
+            [Point(stage[cost], stage["accuracy"]) for stage in curve],
+            style=_STYLES.get(method, len(_STYLES)),
+        )
         for method, curve in curves.items()
     ]
     caption = f"Accuracy against {axis.label}"

@@ -54,7 +54,8 @@ class _Results:
         for variant, key in _VARIANTS.items():
             if variant in run.summary["loss"]:
                 self._by_user[variant] = last_losses(self._queries["default"], key)
-        self._by_user["oracle"] = {user["name"]: user["oracle"] for user in run.details["users"]}
+        for name in (name for name in ("pooled", "oracle") if name in run.summary["loss"]):
+            self._by_user[name] = {user["name"]: user[name] for user in run.details["users"]}
         self._loss = {name: _interval(each.values()) for name, each in self._by_user.items()}
         self._sample = run.summary.get("oracle_sample")
 
@@ -100,6 +101,8 @@ class _Results:
             )
         if self._summary.get("evolution"):
             caption += " The oracle may choose any model that the market ever held."
+        if learner := self._details.get("pooled_learner"):
+            caption += f" Pooled is one model ({learner}), trained on all the developers' rows together."
         if "default-single" in self._loss:
             caption += " Default-single is the default method held to one model a user."
         return bars("loss", caption, sorted(items, key=lambda bar: bar.value), self._axis)

@@ -1,56 +1,43 @@
 """Parties joined directly in this process, with no link, clock, budget, seal or trace between them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
-
-from wareyard.protocol.budget import Room
-from wareyard.protocol.messages.base import Message
-from wareyard.protocol.party import Party, Port, Received
+from wareyard.protocol.budget import BudgetMeter, Budgets
+from wareyard.protocol.definition import Lane
+from wareyard.protocol.party import Party
+from wareyard.protocol.port import Handed, Kept, Port, Setting
 from wareyard.protocol.roster import Member, Opening, Roster
 
-Post: TypeAlias = deque[tuple[str, Received]]  # each with its recipient
 
-
-def keyless_roster(parties: Iterable[Party], lanes: Iterable[str]) -> Roster:
+def play_directly(
+    parties: Sequence[Party], lane: Lane, seed: int, keep: Callable[[Any], None] = lambda _: None
+) -> None:
+    """Hands over messages in the order of sending, until none is left. No timer runs out."""
     no_key = bytes(32)
-    members = tuple(Member(party.name, party.role, no_key, no_key) for party in parties)
-    return Roster(Opening(members, tuple(lanes), no_key))
+    members = tuple(Member(party.name, party.home.role, no_key, no_key) for party in parties)
+    roster = Roster(Opening(members, (lane.name,), no_key))
+    setting, meter = (
+        Setting(roster, lane.name, lane.protocol.table, lane.stored, seed),
+        BudgetMeter(Budgets(), roster),
+    )
+    ports = [Port(setting, number, meter, None) for number in range(len(parties))]
+    post: deque[Handed] = deque()
 
+    def collect(port: Port) -> None:
+        outputs, port.outbox = port.outbox, []
+        for output in outputs:
+            if isinstance(output, Kept):
+                keep(output.change)
+            elif isinstance(output, Handed):
+                post.append(output)
 
-@dataclass
-class DirectPort:
-    """What a party sends goes to `post`, and what it keeps to `keep`."""
-
-    name: str
-    lane: str
-    roster: Roster
-    rng: np.random.Generator
-    post: Post
-    keep: Callable[[Any], None] = lambda _: None
-    now: float = 0.0
-
-    def send(self, to: str, message: Message, exchange: int = 0) -> bool:
-        self.post.append((to, Received(self.name, exchange, message)))
-        return True
-
-    def room(self, *_: object) -> Room:
-        return Room()
-
-    def work(self, flops: float) -> None:
-        """There is no clock to charge."""
-
-    def as_port(self) -> Port:
-        """It has no timers, and does not size messages."""
-        return cast(Port, self)
-
-
-def deliver(post: Post, seats: Mapping[str, tuple[Party, DirectPort]]) -> None:
-    """Hands over messages in the order of sending, until none is left."""
+    for party, port in zip(parties, ports, strict=True):
+        party.begin(port)
+        collect(port)
     while post:
         recipient, received = post.popleft()
-        party, port = seats[recipient]
-        party.receive(port.as_port(), received)
+        number = roster.id(recipient)
+        parties[number].receive(ports[number], received)
+        collect(ports[number])

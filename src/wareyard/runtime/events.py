@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import msgspec
 
-from wareyard.protocol.party import Lost
+from wareyard.protocol.port import Lost
 
 
 class _Happening(msgspec.Struct, frozen=True, array_like=True, gc=False):

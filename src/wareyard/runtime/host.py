@@ -11,13 +11,15 @@ from typing import NamedTuple, TypeAlias
 from wareyard import cache
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import BudgetMeter, Budgets
+from wareyard.protocol.definition import Lane
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.party import Party
-from wareyard.protocol.port import Endpoint, Kept, Outgoing, Output, Refusal, Timer
-from wareyard.protocol.roster import SETUP, Opening, Roster
+from wareyard.protocol.party import Home, Party
+from wareyard.protocol.port import Handed, Kept, Outgoing, Output, Port, Refusal, Setting, Timer
+from wareyard.protocol.roster import Opening, Roster
 from wareyard.protocol.wire.envelope import Envelope
 from wareyard.protocol.wire.keys import Identity
 from wareyard.runtime.events import Arrival, Begin, Event, Notice, Wake, unpack
+from wareyard.runtime.scratch import ScratchFile
 from wareyard.runtime.vetting import vet
 
 # An envelope comes back as a bare pair of its time and its bytes, which Ray carries several times faster.
@@ -28,6 +30,7 @@ class Briefing(NamedTuple):
     """What every host of a run is told. `speed` is in operations a virtual second."""
 
     opening: Opening
+    lanes: Sequence[Lane]
     seed: int
     budgets: Budgets
     speed: float
@@ -36,14 +39,15 @@ class Briefing(NamedTuple):
 
 class Guest(NamedTuple):
     number: int
-    party: Party
+    home: Home
     secret: bytes
 
 
 @dataclass
 class _Seat:
+    home: Home
     party: Party
-    endpoint: Endpoint
+    port: Port
 
 
 class Host:
@@ -54,24 +58,28 @@ class Host:
         self._roster = Roster(briefing.opening)
         self._seats: dict[int, _Seat] = {}
         self._setup = self._seats
+        self._scratch = ScratchFile()
+        self._enter(0)
 
     def admit(self, guests: Sequence[Guest]) -> None:
-        for number, party, secret in guests:
-            meter = BudgetMeter(self._briefing.budgets, self._roster)
-            self._setup[number] = self._seat(number, party, Identity(secret), SETUP, meter)
+        for number, home, secret in guests:
+            home.move_in(self._scratch)
+            self._seat(number, home, Identity(secret), BudgetMeter(self._briefing.budgets, self._roster))
 
     def restore(self, party: int, page: object) -> None:
-        with _blame(self._seats[party].party):
-            self._seats[party].party.restore(page)
+        home = self._seats[party].home
+        with self._blame(home):
+            home.restore(page)
 
-    def fork(self, lane: str, elapsed: float) -> None:
-        """Start a method's lane from where the set-up, which took `elapsed` seconds, left each party."""
+    def fork(self, lane: int, elapsed: float) -> None:
+        """Start a lane from where the set-up, which took `elapsed` seconds, left each home."""
         self._seats = {}
+        self._enter(lane)
+        with_setup = self._protocol.uses_setup
         for number, seat in self._setup.items():
-            with _blame(seat.party):
-                party = seat.party.fork(lane)
-            meter = seat.endpoint.meter.fork(elapsed)
-            self._seats[number] = self._seat(number, party, seat.endpoint.identity, lane, meter)
+            with self._blame(seat.home):
+                home = seat.home.fork(with_setup)
+            self._seat(number, home, seat.port.identity, seat.port.meter.fork(elapsed, with_setup))
 
     def step(self, events: bytes, envelopes: Sequence[bytes], enough: int) -> list[list[Result]]:
         """What each event led to, until `enough` bytes have been sent. The rest wait for the next call."""
@@ -83,7 +91,7 @@ class Host:
                 if isinstance(output, Outgoing):
                     enough -= len(output.data)
                     outputs.append((output.time, output.data))
-                else:
+                elif not isinstance(output, Handed):
                     outputs.append(output)
             results.append(outputs)
         return results
@@ -96,60 +104,65 @@ class Host:
     def outcomes(self) -> dict[str, object]:
         outcomes = {}
         for seat in self._seats.values():
-            with _blame(seat.party):
-                outcomes[seat.party.name] = seat.party.outcome()
+            with self._blame(seat.home):
+                outcomes[seat.home.name] = self._protocol.result(seat.party)
         return outcomes
 
     def _happen(self, event: Event, data: bytes, vetted: Envelope | None = None) -> list[Output]:
         seat = self._seats[event.party]
-        endpoint = seat.endpoint
-        endpoint.now = max(endpoint.now, event.time)
+        port = seat.port
+        port.now = max(port.now, event.time)
         try:
-            _dispatch(seat.party, endpoint, event, data, vetted)
+            _dispatch(seat.party, port, event, data, vetted)
         except (Exception, SystemExit) as error:
-            raise _failure(seat.party, error) from error
-        outputs, endpoint.outbox = endpoint.outbox, []
+            raise self._failure(seat.home, error) from error
+        outputs, port.outbox = port.outbox, []
         return outputs
 
-    def _seat(self, number: int, party: Party, identity: Identity, lane: str, meter: BudgetMeter) -> _Seat:
+    def _enter(self, lane: int) -> None:
         briefing = self._briefing
-        return _Seat(
-            party, Endpoint(identity, self._roster, number, lane, meter, briefing.seed, briefing.speed)
+        name, self._protocol, stored = briefing.lanes[lane]
+        self._setting = Setting(
+            self._roster, name, self._protocol.table, stored, briefing.seed, briefing.speed
         )
 
+    def _seat(self, number: int, home: Home, identity: Identity | None, meter: BudgetMeter) -> None:
+        with self._blame(home):
+            party = self._protocol.party(home)
+        self._seats[number] = _Seat(home, party, Port(self._setting, number, meter, identity))
 
-def _dispatch(party: Party, endpoint: Endpoint, event: Event, data: bytes, vetted: Envelope | None) -> None:
+    @contextmanager
+    def _blame(self, home: Home) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise self._failure(home, error) from error
+
+    def _failure(self, home: Home, error: BaseException) -> RunError:
+        """With the line in the protocol's own file, if it has one."""
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).name == self._protocol.file]
+        place = (own or frames)[-1]
+        where = f" ({Path(place.filename).name}, line {place.lineno})"
+        if isinstance(error, WareyardError):
+            return RunError(f"{home.name} failed: {error}{where if own else ''}")
+        return RunError(f"{home.name} failed with {type(error).__name__}: {error}{where}")
+
+
+def _dispatch(party: Party, port: Port, event: Event, data: bytes, vetted: Envelope | None) -> None:
     match what := event.what:
         case Arrival():
             try:
-                got = endpoint.accept(data, vetted)
+                got = port.accept(data, vetted)
             except Violation as violation:
                 # The link's own duplicates are in the trace already, and are nobody's fault.
                 if not what.duplicate:
-                    endpoint.outbox.append(
-                        Refusal(endpoint.now, what.message, violation.reason, str(violation))
-                    )
+                    port.outbox.append(Refusal(port.now, what.message, violation.reason, str(violation)))
             else:
-                party.receive(endpoint, got)
+                party.receive(port, got)
         case Begin():
-            party.begin(endpoint)
+            party.begin(port)
         case Wake():
-            party.wake(endpoint, what.token)
+            party.wake(port, what.token)
         case Notice():
-            party.lost(endpoint, what.lost)
-
-
-@contextmanager
-def _blame(party: Party) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise _failure(party, error) from error
-
-
-def _failure(party: Party, error: BaseException) -> RunError:
-    if isinstance(error, WareyardError):
-        return RunError(f"{party.name} failed: {error}")
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{Path(place.filename).name}, line {place.lineno}"
-    return RunError(f"{party.name} failed with {type(error).__name__}: {error} ({where})")
+            party.lost(port, what.lost)

@@ -10,7 +10,6 @@ from typing import Any
 from wareyard.errors import WorkerDiedError
 from wareyard.progress import Progress
 from wareyard.protocol.port import Kept, Refusal, Timer
-from wareyard.protocol.roster import SETUP
 from wareyard.runtime.backend import Backend
 from wareyard.runtime.events import Arrival, Begin, Event, pack
 from wareyard.runtime.host import Briefing, Guest, Host, Result
@@ -54,7 +53,7 @@ class _Slot:
     briefing: Briefing | None = None
     admitted: list[list[Guest]] = field(default_factory=list)
     pages: list[tuple[int, int]] = field(default_factory=list)
-    fork: tuple[str, float] | None = None
+    fork: tuple[int, float] | None = None
 
 
 class Hosts:
@@ -70,7 +69,7 @@ class Hosts:
         progress: Progress,
         store: StateStore | None = None,
     ) -> None:
-        self._store, self._lane = store, SETUP
+        self._store = store
         self._backend = backend
         self._names = names
         self._spool = spool
@@ -110,8 +109,7 @@ class Hosts:
                 slot.pages.append((party, number))
             self._progress.advance()
 
-    def fork(self, lane: str, elapsed: float) -> None:
-        self._lane = lane
+    def fork(self, lane: int, elapsed: float) -> None:
         self._lane_journal.clear()
         for slot, _ in self._ask("fork", dict.fromkeys(self._slots, (lane, elapsed))):
             slot.fork = lane, elapsed
@@ -183,7 +181,7 @@ class Hosts:
                 else:
                     turn.actions.append(Posting(output[0], self._spool.hold(output[1])))
         if changes and self._store:
-            self._store.keep(self._lane, changes)
+            self._store.keep(changes)
         if self._backend.separate:
             (self._lane_journal if slot.fork else self._setup_journal).write(slot.number, events)
         slot.deaths = 0

@@ -98,7 +98,7 @@ class LaneNetwork:
         self._settings = settings
         self._key = hashlib.sha256(f"network {seed} {lane}".encode()).digest()
         names = Names([member.name for member in roster.members])
-        self._markets = {roster.id(name) for name in roster.names("market")}
+        self._servers = roster.servers
         self._cuts = [(names.matching(cut.parties), cut) for cut in settings.partitions]
         self._stays = {party: stay for stay in settings.presence for party in names.matching(stay.parties)}
         self.latency = self._link.latency_ms / 1000
@@ -139,12 +139,12 @@ class LaneNetwork:
         stay = self._stays.get(party)
         if stay and not _overlaps(time, time, stay.joins, stay.leaves):
             return False
-        if not self._settings.churn or party in self._markets:
+        if not self._settings.churn or party in self._servers:
             return True
         return self._uniform(1, party, int(time / self._settings.churn_seconds))[0] >= self._settings.churn
 
     def _seconds(self, party: int, size: int, mbps: float) -> float:
-        return size / ((self._settings.market_mbps if party in self._markets else mbps) * _BYTES_A_MEGABIT)
+        return size / ((self._settings.market_mbps if party in self._servers else mbps) * _BYTES_A_MEGABIT)
 
     def _uniform(self, *purpose: int) -> list[float]:
         bits = hashlib.blake2b(repr(purpose).encode(), key=self._key, digest_size=12).digest()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from wareyard.errors import InputError
-from wareyard.protocol.party import Party
+from wareyard.protocol.party import Home
 from wareyard.runtime.backend import Backend
 
 Isolation: TypeAlias = Literal["role", "party"]
@@ -23,7 +23,7 @@ def check_isolation(isolation: Isolation, parties: int) -> None:
         )
 
 
-def place(parties: Sequence[Party], backend: Backend, isolation: Isolation) -> list[list[int]]:
+def place(parties: Sequence[Home], backend: Backend, isolation: Isolation) -> list[list[int]]:
     """Each host's parties. A host has one role, so the market is alone on its own."""
     if not backend.separate:
         return [list(range(len(parties)))]

@@ -17,12 +17,11 @@ import msgspec
 from msgspec.structs import replace
 
 from wareyard.protocol.budget import BudgetMeter, Route, cost_of
+from wareyard.protocol.definition import Lane
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.messages.base import Rule
-from wareyard.protocol.party import Cause, Lost
-from wareyard.protocol.port import Refusal, Timer
+from wareyard.protocol.port import Cause, Lost, Refusal, Timer
 from wareyard.protocol.roster import Roster
-from wareyard.protocol.rules import find_rule
+from wareyard.protocol.rules import Rule
 from wareyard.protocol.trace.recorder import Recorder
 from wareyard.protocol.trace.records import Abandoned, Transmitted
 from wareyard.protocol.wire import envelope
@@ -81,7 +80,7 @@ class Router:
 
     def __init__(
         self,
-        lane: str,
+        lane: Lane,
         roster: Roster,
         network: LaneNetwork,
         meter: BudgetMeter,
@@ -91,7 +90,7 @@ class Router:
         self._spool = spool
         self.elapsed = 0.0
         self._now = 0.0
-        self._lane = roster.lanes.index(lane)
+        self._lane, self._table = roster.lanes.index(lane.name), lane.protocol.table
         self._roster = roster
         self._network = network
         self._meter = meter
@@ -165,7 +164,7 @@ class Router:
             )
             return
         header, members = sealed.header, self._roster.members
-        rule = find_rule(header.kind, members[origin].role, members[header.recipient].role)
+        rule = self._table.find(header.kind, members[origin].role, members[header.recipient].role)
         route = Route(origin, header.recipient, header.exchange, rule.phase if rule else None)
         number = self._recorder.sent(self._lane, origin, sealed, len(data))
         self._spool.remember(number, data)

@@ -1,4 +1,4 @@
-"""Runs parties through the set-up and then each method's lane, and leaves a trace."""
+"""Runs the set-up and then each protocol's lane, and leaves a trace."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,9 +9,11 @@ from wareyard.errors import InputError
 from wareyard.folders import RunFolder
 from wareyard.progress import SILENT, Progress
 from wareyard.protocol.budget import BudgetMeter, Budgets
+from wareyard.protocol.definition import Lane
 from wareyard.protocol.limits import MAX_PARTIES
-from wareyard.protocol.party import Party
+from wareyard.protocol.party import Home
 from wareyard.protocol.roster import SETUP, Member, Opening, Roster
+from wareyard.protocol.trace.frames import begun_in_format_1
 from wareyard.protocol.trace.recorder import Recorder
 from wareyard.protocol.wire.keys import Identity, Secrets
 from wareyard.runtime.backend import Backend, LocalBackend
@@ -24,9 +26,9 @@ from wareyard.runtime.spool import Spool
 from wareyard.runtime.store import StateStore
 
 
-def check_cast(parties: Sequence[Party], network: NetworkSettings, isolation: Isolation) -> None:
+def check_cast(homes: Sequence[Home], network: NetworkSettings, isolation: Isolation) -> None:
     """Raise `InputError` for what `simulate` cannot run."""
-    names = [party.name for party in parties]
+    names = [home.name for home in homes]
     if len(names) > MAX_PARTIES:
         raise InputError(f"A run has at most {MAX_PARTIES:,} parties, and this one has {len(names):,}.")
     for name, count in Counter(names).items():
@@ -37,8 +39,8 @@ def check_cast(parties: Sequence[Party], network: NetworkSettings, isolation: Is
 
 
 def simulate(
-    parties: Sequence[Party],
-    lanes: Sequence[str],
+    homes: Sequence[Home],
+    lanes: Sequence[Lane],
     folder: RunFolder,
     *,
     seed: int = 0,
@@ -49,20 +51,26 @@ def simulate(
     progress: Progress = SILENT,
     store: StateStore | None = None,
 ) -> dict[str, dict[str, object]]:
-    """Write the folder's keys and trace, and return each party's outcome by lane and name.
+    """Write the folder's keys and trace, and return each party's result by lane and name.
 
+    The first lane is the set-up.
     In a folder that an unfinished run left, that run is repeated with its keys, and its trace is continued.
     Without a backend the parties run in this process, and the set-up changes the objects that were given.
     """
     network, budgets, backend = network or NetworkSettings(), budgets or Budgets(), backend or LocalBackend()
-    check_cast(parties, network, isolation)
-    names, placement = [party.name for party in parties], place(parties, backend, isolation)
+    check_cast(homes, network, isolation)
+    names, placement = [home.name for home in homes], place(homes, backend, isolation)
     if not folder.keys.exists():
-        Secrets.draw(len(parties)).save(folder.keys)
+        Secrets.draw(len(homes)).save(folder.keys)
     secrets = Secrets.load(folder.keys)
     recorder_identity = Identity(secrets.recorder)
-    members = tuple(_member(party, secret) for party, secret in zip(parties, secrets.parties, strict=True))
-    roster = Roster(Opening(members, (SETUP, *lanes), recorder_identity.signing_key))
+    members = tuple(_member(home, secret) for home, secret in zip(homes, secrets.parties, strict=True))
+    definitions = tuple(lane.protocol.table.definition(lane.protocol.uses_setup) for lane in lanes)
+    if begun_in_format_1(folder.trace):
+        definitions = ()
+    roster = Roster(
+        Opening(members, tuple(lane.name for lane in lanes), recorder_identity.signing_key, definitions)
+    )
 
     outcomes = {}
     with (
@@ -71,29 +79,33 @@ def simulate(
         closing(Hosts(backend, placement, names, spool, folder.private, progress, store)) as hosts,
     ):
 
-        def play(lane: str, meter: BudgetMeter) -> float:
-            router = Router(lane, roster, LaneNetwork(network, roster, seed, lane), meter, recorder, spool)
-            _run_lane(lane, router, hosts, progress)
-            outcomes[lane] = hosts.outcomes()
+        def play(lane: Lane, meter: BudgetMeter) -> float:
+            router = Router(
+                lane, roster, LaneNetwork(network, roster, seed, lane.name), meter, recorder, spool
+            )
+            _run_lane(lane.name, router, hosts, progress)
+            outcomes[lane.name] = hosts.outcomes()
             return router.elapsed
 
-        guests = [Guest(number, party, secrets.parties[number]) for number, party in enumerate(parties)]
+        guests = [Guest(number, home, secrets.parties[number]) for number, home in enumerate(homes)]
         memo_bytes = min(cache.MOST_BYTES, backend.memory / len(placement) / 2)
-        hosts.admit(Briefing(roster.opening, seed, budgets, network.gigaflops * 1e9, memo_bytes), guests)
+        hosts.admit(
+            Briefing(roster.opening, lanes, seed, budgets, network.gigaflops * 1e9, memo_bytes), guests
+        )
         if store and store.pages:
             progress.stage("Opening the saved market", store.pages)
             hosts.restore(roster.id(roster.market), store.pages)
         meter = BudgetMeter(budgets, roster)
-        elapsed = play(SETUP, meter)
-        for lane in lanes:
-            hosts.fork(lane, elapsed)
-            play(lane, meter.fork(elapsed))
+        elapsed = play(lanes[0], meter)
+        for number, lane in enumerate(lanes[1:], 1):
+            hosts.fork(number, elapsed)
+            play(lane, meter.fork(elapsed, lane.protocol.uses_setup))
     return outcomes
 
 
-def _member(party: Party, secret: bytes) -> Member:
+def _member(home: Home, secret: bytes) -> Member:
     identity = Identity(secret)
-    return Member(party.name, party.role, identity.signing_key, identity.sealing_key)
+    return Member(home.name, home.role, identity.signing_key, identity.sealing_key)
 
 
 def _run_lane(lane: str, router: Router, hosts: Hosts, progress: Progress) -> None:

@@ -12,5 +12,5 @@ class StateStore(Protocol):
     def page(self, number: int) -> object:
         """Read afresh each time, so that the pages need not fit in memory together."""
 
-    def keep(self, lane: str, changes: Sequence[Any]) -> None:
+    def keep(self, changes: Sequence[Any]) -> None:
         """Returns once they are on disk. A resumed run hands over the same changes again, in order."""

@@ -17,7 +17,15 @@ from wareyard.scenarios.config.loading import Plan, ScenarioSource, make_plan
 
 MAX_CELLS = 10_000
 # Settings that the first sweeps did not have. At their defaults they leave a cell's name as it was.
-_LATER_KEYS = ("evolution", "market.load", "developers.shares", "users.oracle", "data.generated")
+_LATER_KEYS = (
+    "evolution",
+    "market.load",
+    "developers.shares",
+    "users.oracle",
+    "data.generated",
+    "plugins.protocol",
+    "fedavg",
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Cell:
     plan: Plan
     compare: bool
     values: dict[str, Value]
+    baselines: bool = False
 
     @property
     def name(self) -> str:
@@ -40,7 +49,7 @@ class Cell:
                 f.default for f in msgspec.structs.fields(table) if f.name == last
             ):
                 del reduce(getitem, tables, plain)[last]
-        return _digest(plain, self.compare)
+        return _digest(plain, self.compare, *["baselines"] * self.baselines)
 
     @property
     def data_key(self) -> str:
@@ -60,6 +69,7 @@ def make_cells(
     data: Any,
     settings: Mapping[str, Any],
     compare: bool,
+    baselines: bool = False,
 ) -> list[Cell]:
     """In the table's order: the first key changes slowest, and the seed fastest."""
     choices = {key: _listed(key, values) for key, values in vary.items()}
@@ -77,7 +87,7 @@ def make_cells(
         shown = {key: _shown(value) for key, value in chosen.items() if key != "seed"}
         for seed in range(first.scenario.seed, first.scenario.seed + seeds):
             plan = replace(first, scenario=msgspec.structs.replace(first.scenario, seed=seed))
-            cell = Cell(plan, compare, shown | {"seed": seed})
+            cell = Cell(plan, compare, shown | {"seed": seed}, baselines)
             if (twin := cells.setdefault(cell.name, cell)) is not cell:
                 raise InputError(f"Two cells are the same run: {twin.label}, and {cell.label}.")
     return list(cells.values())

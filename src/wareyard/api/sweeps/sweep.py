@@ -18,7 +18,7 @@ from wareyard.report.toolkit.spreadsheet import write_csv
 from wareyard.runtime.backend import check_backend, open_backend
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import ScenarioSource, StoredPlan
-from wareyard.scenarios.plugins.study import read_plugins
+from wareyard.scenarios.plugins.reading import read_plugins
 
 if TYPE_CHECKING:
     import pandas
@@ -33,6 +33,7 @@ def sweep(
     data: Any = None,
     settings: Mapping[str, Any] | None = None,
     compare: bool = False,
+    baselines: bool = False,
     audit: bool = False,
     backend: str = "ray",
     workers: int | None = None,
@@ -47,7 +48,7 @@ def sweep(
     Raises `InputError`, before anything is started or written, if the input is wrong.
     """
     check_backend(backend, workers)
-    cells = make_cells(scenario, vary or {}, seeds, data, settings or {}, compare)
+    cells = make_cells(scenario, vary or {}, seeds, data, settings or {}, compare, baselines)
     folder = SweepFolder(Path(out).expanduser().resolve())
     folder.check(cells)
     with single_threaded(), shown(progress) as shower:
@@ -90,7 +91,7 @@ def _check_data(cells: Sequence[Cell], folder: SweepFolder) -> None:
             unreadable.add(cell.data_key)
             dataset = worker.dataset(cell)
             unreadable.remove(cell.data_key)
-            make_study(cell.plan, dataset, cell.compare)
+            make_study(cell.plan, dataset, cell.compare, cell.baselines)
             return
         except InputError as error:
             errors.append(error)

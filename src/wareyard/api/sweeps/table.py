@@ -39,7 +39,7 @@ def _row(cell: Cell, sweep: SweepFolder, failure: str | None, audit: bool) -> Ro
         audited = read_json(folder.audit, AUDIT_FORMAT)
         figures["raw_rows.exposed"] = audited["raw_rows"]["exposed"]
         figures["leaks"] = sum(
-            finding["verdict"] == "leak" and finding["lane"] in (SETUP, method)
+            finding["verdict"] == "leak" and finding["lane"] in audited.get("gated_lanes", (SETUP, method))
             for finding in audited["findings"]
         )
         figures |= _numbers(audited["exposure"], "exposure.")

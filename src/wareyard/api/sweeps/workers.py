@@ -50,12 +50,12 @@ class Worker:
 
     def _run(self, cell: Cell, sweep: SweepFolder) -> None:
         plan, dataset = cell.plan, self.dataset(cell)
-        study = make_study(plan, dataset, cell.compare)
+        study = make_study(plan, dataset, cell.compare, cell.baselines)
         # A name of its own, because a killed sweep's worker may go on writing for a moment.
         with tempfile.TemporaryDirectory(dir=sweep.unfinished) as scratch:
             folder = RunFolder(Path(scratch, cell.name))
             folder.path.mkdir()
-            plan.save(folder, dataset, cell.compare)
+            plan.save(folder, dataset, cell.compare, cell.baselines)
             score(plan, dataset, study, play(plan, study, folder), folder)
             write_report(folder.path)
             shutil.rmtree(sweep.cell(cell).path, ignore_errors=True)

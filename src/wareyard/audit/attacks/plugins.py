@@ -15,6 +15,7 @@ from wareyard.base import Floats, stream
 from wareyard.errors import InputError
 from wareyard.scenarios.plugins.bases import Attack
 from wareyard.scenarios.plugins.code import Plugin, read_plugin
+from wareyard.scenarios.plugins.reading import require
 
 Scorer: TypeAlias = Callable[[Game, tuple[Disclosure, ...]], Scored | None]
 HOOKS = {"specification": "on_specifications", "model": "on_losses"}
@@ -23,7 +24,7 @@ HOOKS = {"specification": "on_specifications", "model": "on_losses"}
 def read_attacks(references: str | Sequence[str]) -> list[Plugin[Attack]]:
     """Only the caller names these. Nothing in a run's folder can."""
     each_one = [references] if isinstance(references, str) else references
-    return [read_plugin(each, Path.cwd(), {}).require(Attack) for each in each_one]
+    return [require(read_plugin(each, Path.cwd(), {}), Attack) for each in each_one]
 
 
 def attacks_on(payload: str, plugins: Sequence[Plugin[Attack]], seed: int) -> dict[str, Scorer]:

@@ -1,10 +1,15 @@
-"""What each kind of message holds, and whose rows that is about. A new kind of message is added here."""
+"""What each kind of message holds, and whose rows that is about.
+
+The package's own messages are read with what their protocols imply, such as whose anchor an id names.
+Any other is read by the types of its fields.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
 
 from wareyard.audit.attacks.shortlists import Shortlists
 from wareyard.audit.exposure.disclosures import Carried, Disclosure, Disclosures
+from wareyard.audit.exposure.fields import FieldReader
 from wareyard.audit.exposure.ids import Ids
 from wareyard.audit.exposure.versions import Versions
 from wareyard.audit.exposure.visits import Reply, Visit
@@ -16,21 +21,20 @@ from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import (
     Anchor,
     Anchors,
-    Choice,
     Delivery,
     Receipt,
-    Shortlist,
-    Sketches,
     Submit,
     Upload,
     Weights,
     Withdrawn,
 )
-from wareyard.protocol.messages.hmr import TEAM_LANE, ClassSpecifications, PeerModel, Triple
+from wareyard.protocol.messages.hmr import ClassSpecifications, Commission, PeerModel
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.messages.sketch import SketchSet
+from wareyard.protocol.messages.sketch import Choice, Shortlist, Sketches, SketchSet
+from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Entry, Trace
+from wareyard.protocol.trace.tables import BUILT_IN
 
 
 class _Offer(NamedTuple):
@@ -54,6 +58,11 @@ class Contents:
         self.versions = Versions(truth)
         self.shortlists = Shortlists()
         self._made = Disclosures(truth)
+        self.fields = FieldReader(trace.roster, truth, self._made)
+        with_teams = [
+            lane for lane, table in trace.tables.items() if table.messages.get(Commission.kind) is Commission
+        ]
+        self._with_teams = with_teams if trace.format > 1 else ["hmr"]
         self._submitted: dict[tuple[str, Key], Disclosure] = {}
         self._ids = {SETUP: Ids()}
         if trace.can_open and (loaded := RunFolder(trace.folder.parent).loaded_market).exists():
@@ -78,8 +87,11 @@ class Contents:
 
     def read(self, entry: Entry, message: Message) -> list[Carried]:
         sender = entry.sender
+        if BUILT_IN.messages.get(entry.kind) is not type(message):
+            return self.fields.read(entry, message)
         match message:
             case Submit():
+                self.fields.note(sender, [message.specification, *message.models])
                 described = self._specification(sender, message.specification)
                 if entry.accepted:
                     self._submitted[entry.lane, Key(sender, entry.exchange)] = described.disclosure
@@ -133,7 +145,7 @@ class Contents:
     def _learnware(self, entry: Entry, learnware: int, part: ModelPart) -> Carried:
         """A team's joint model is booked to its first developer, but may hold anyone's rows."""
         owner = self.ids(entry.lane).developers.get(learnware, entry.sender)
-        return self._model(owner, part, mixed=entry.lane == TEAM_LANE)
+        return self._model(owner, part, mixed=entry.lane in self._with_teams)
 
     def _shortlist(self, entry: Entry, shortlist: Shortlist) -> list[Carried]:
         offers = self._unpack(entry, shortlist.finalists)
@@ -147,7 +159,7 @@ class Contents:
         first = self._learnware(entry, delivery.learnware, delivery.model)
         visit = self.visits[entry.lane].get((entry.recipient, entry.exchange))
         # A team's joint model is not the one that the user chose.
-        if visit and visit.choice and entry.lane != TEAM_LANE:
+        if visit and visit.choice and entry.lane not in self._with_teams:
             visit.chosen = first.disclosure.owner
             models = {each.candidate: each.model.model for each in delivery.companions}
             self.shortlists.deliver(entry, {visit.choice[1]: delivery.model.model, **models})

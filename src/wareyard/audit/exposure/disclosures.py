@@ -10,10 +10,11 @@ from wareyard.audit.attacks.membership import row_losses
 from wareyard.audit.findings.finding import Payload
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints
+from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model, ModelError
-from wareyard.protocol.messages.hmr import Triple
 from wareyard.protocol.messages.parts import ModelPart
+from wareyard.protocol.messages.triple import Triple
 
 
 class Copy(NamedTuple):
@@ -26,7 +27,7 @@ class Copy(NamedTuple):
 
 @dataclass(eq=False)
 class Disclosure:
-    """A specification, a party's specifications by class, a model or a triple. A model itself is not kept."""
+    """A specification, a party's specifications by class, a model, a triple, or loose numbers."""
 
     owner: str
     payload: Payload
@@ -68,6 +69,7 @@ class Disclosures:
     def __init__(self, truth: Truth | None) -> None:
         self._truth = truth
         self._made: dict[tuple[object, ...], Disclosure] = {}
+        self._numbers: dict[tuple[str | None, bytes], list[Disclosure]] = {}
 
     def specifications(
         self,
@@ -119,6 +121,20 @@ class Disclosures:
             if place:
                 made.copies = [Copy(place[0], np.array([place[1]]), True)]
         return self._made[key]
+
+    def numbers(self, sender: str | None, values: Floats) -> list[Disclosure]:
+        """One for a sender that holds rows, and one for each other party whose rows are among the values."""
+        key = sender, digest_of(values)
+        if key not in self._numbers:
+            found = self._truth.among(sender, values) if self._truth else {}
+            self._numbers[key] = [
+                Disclosure(
+                    owner, "weights", values.size, [Copy(owner, found[owner], True)] if owner in found else []
+                )
+                for owner in dict.fromkeys([sender, *found])
+                if owner
+            ]
+        return self._numbers[key]
 
     def _fits(self, owner: str, widths: set[int]) -> bool:
         return (

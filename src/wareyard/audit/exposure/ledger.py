@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from wareyard.audit.exposure.disclosures import Carried, Disclosure
 from wareyard.audit.findings.finding import Payload, cite
 from wareyard.audit.truth import Truth
-from wareyard.protocol.roster import SETUP, Roster
-from wareyard.protocol.trace.reader import Entry
+from wareyard.protocol.trace.reader import Entry, Trace
 
 COLUMNS = ("lane", "owner", "observer", "messages", "bytes", "rows", "near_copies")
 
@@ -32,8 +31,8 @@ class _Route(NamedTuple):
 class Ledger:
     """A row is (owner, position). Without `truth`, only the rows of triples can be counted."""
 
-    def __init__(self, roster: Roster, truth: Truth | None) -> None:
-        self._roster, self._truth = roster, truth
+    def __init__(self, trace: Trace, truth: Truth | None) -> None:
+        self._roster, self._builds_on, self._truth = trace.roster, trace.builds_on, truth
         self._accounts: defaultdict[tuple[str, str, str], _Account] = defaultdict(_Account)
         self._routes: defaultdict[_Route, list[tuple[int, str, Disclosure]]] = defaultdict(list)
 
@@ -56,10 +55,11 @@ class Ledger:
 
     def rows(self, lane: str, exposed: bool, payload: str | None = None) -> set[tuple[str, int]]:
         """The distinct rows that left their owner in the set-up or this lane, or else their near copies."""
+        lanes = self._builds_on(lane)
         found = {
             (route.owner, row)
             for route, uses in self._routes.items()
-            if route.lane in (SETUP, lane) and route.exposed == exposed and payload in (None, route.payload)
+            if route.lane in lanes and route.exposed == exposed and payload in (None, route.payload)
             for row in _rows({each for *_, each in uses}, route.owner, exposed)
         }
         return found if exposed else found - self.rows(lane, True)

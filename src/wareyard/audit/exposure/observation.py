@@ -14,7 +14,7 @@ from wareyard.errors import InputError, suggest
 from wareyard.progress import Progress
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.messages.elsi import Receipt, Withdrawn
-from wareyard.protocol.roster import SETUP, Roster
+from wareyard.protocol.roster import Roster
 from wareyard.protocol.trace.reader import Entry, Trace
 
 
@@ -36,6 +36,7 @@ class Overheard:
     sizes: Counter[str] = field(default_factory=Counter)
     messages: list[int] = field(default_factory=list)
     delivered: int | None = None
+    delivered_in: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,13 @@ class Observation:
     """Holds specifications and small summaries. Models and payloads are dropped as the pass moves on."""
 
     def __init__(self, trace: Trace, truth: Truth | None, progress: Progress) -> None:
-        self.roster = trace.roster
-        self.ledger = Ledger(trace.roster, truth)
+        self.roster, self._builds_on = trace.roster, trace.builds_on
+        self.ledger = Ledger(trace, truth)
         self.contents = Contents(trace, truth)
         self.overheard: defaultdict[str, defaultdict[tuple[str, int], Overheard]]
         self.overheard = defaultdict(lambda: defaultdict(Overheard))
-        self.triples: defaultdict[str, list[int]] = defaultdict(list)
+        # By lane, and then by the kind and the two roles, the messages that hold a triple.
+        self.triples: defaultdict[str, dict[tuple[str, str, str], list[int]]] = defaultdict(dict)
         self.unreadable = 0
         self.views: defaultdict[str, defaultdict[str, View]] = defaultdict(lambda: defaultdict(dict))
         for entry in trace.messages():
@@ -85,7 +87,7 @@ class Observation:
         if observer.together:
             yield {
                 seen: sighting
-                for each in dict.fromkeys((lane, SETUP))
+                for each in reversed(self._builds_on(lane))
                 for party, view in reversed(self.views[each].items())
                 if party in observer.parties
                 for seen, sighting in view.items()
@@ -94,7 +96,7 @@ class Observation:
             return
         for party, view in self.views[lane].items():
             if party in observer.parties:
-                whole = view | self.views[SETUP].get(party, {})
+                whole = view | self.views[self._builds_on(lane)[0]].get(party, {})
                 yield {seen: sighting for seen, sighting in whole.items() if seen.owner != party}
 
     def best_views(self, observer: Observer, lane: str) -> dict[tuple[Payload, str], dict[str, View]]:
@@ -132,7 +134,9 @@ class Observation:
                 sighting = Sighting(entry.lane, entry.number, entry.kind)
                 self.views[entry.lane][entry.recipient].setdefault(seen, sighting)
             if entry.rule and entry.rule.carries_row:
-                self.triples[entry.lane].append(entry.number)
+                self.triples[entry.lane].setdefault(
+                    (entry.kind, entry.sender_role, entry.recipient_role), []
+                ).append(entry.number)
         if entry.fate.transmissions and "user" in (entry.sender_role, entry.recipient_role):
             self._overhear(entry, carried)
 
@@ -141,5 +145,10 @@ class Observation:
         heard = self.overheard[entry.lane][user, entry.exchange]
         heard.sizes[entry.kind] += entry.payload
         heard.messages.append(entry.number)
-        if carried and carried[0].disclosure.payload == "model":
-            heard.delivered = carried[0].bytes
+        if (
+            carried
+            and carried[0].disclosure.payload == "model"
+            and carried[0].bytes
+            and user == entry.recipient
+        ):
+            heard.delivered, heard.delivered_in = carried[0].bytes, entry.kind

@@ -17,7 +17,7 @@ from wareyard.audit.findings.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats
 from wareyard.models.model import Model, ModelError
-from wareyard.protocol.messages.hmr import TEAM_LANE, Triple
+from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.trace.reader import Entry
 
 _POOL = 200
@@ -27,7 +27,7 @@ _Learner = tuple[str, str, int]
 
 def _learner(entry: Entry, party: str) -> _Learner:
     """A developer has a model for each team that it is in, and each team has its own exchange."""
-    return entry.lane, party, entry.exchange if entry.lane == TEAM_LANE else 0
+    return entry.lane, party, entry.exchange
 
 
 class Update(NamedTuple):

@@ -20,9 +20,16 @@ class Breach(NamedTuple):
 
 
 def breaches(
-    policy: PolicySettings, findings: Sequence[Finding], raw_rows: dict[str, Any], complete: bool
+    policy: PolicySettings,
+    findings: Sequence[Finding],
+    raw_rows: dict[str, Any],
+    complete: bool,
+    unattacked: Sequence[str] = (),
 ) -> list[Breach]:
-    """`findings` are the set-up's and the scenario's own method's. `complete` says if all attacks ran."""
+    """`findings` are the set-up's and the scenario's own method's. `complete` says if all attacks ran.
+
+    `unattacked` names the fields in that method's messages that no attack measures.
+    """
     found = list(_stated_epsilons(findings))
     if not complete:
         unchecked = [name for name in policy.__struct_fields__ if getattr(policy, name) not in (None, ())]
@@ -52,6 +59,12 @@ def breaches(
     for name in _STATISTICS:
         if (limit := getattr(policy, name)) is not None:
             found += _statistic(name, limit, [each for each in findings if each.attack == "membership"])
+            if unattacked:
+                found.append(
+                    Breach(
+                        name, f"It cannot be checked for {', '.join(unattacked)}: no attack measures them."
+                    )
+                )
     return found
 
 

@@ -22,8 +22,8 @@ from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.training.train import train
-from wareyard.protocol.messages.elsi import Shortlist
 from wareyard.protocol.messages.hmr import ClassSpecifications
+from wareyard.protocol.messages.sketch import Shortlist
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.plugins.code import Plugin
 

@@ -16,7 +16,8 @@ from wareyard.audit.truth import Truth
 from wareyard.base import Floats, stream
 from wareyard.methods.rkme.rkhs import inner_products, rkhs_distances, squared_norms
 from wareyard.methods.rkme.specification import Specification
-from wareyard.protocol.messages.elsi import Anchors, Choice, Delivery, Upload, Weights
+from wareyard.protocol.messages.elsi import Anchors, Upload, Weights
+from wareyard.protocol.messages.sketch import Choice
 from wareyard.scenarios.config.schema import Scenario
 
 T = TypeVar("T")
@@ -133,7 +134,12 @@ class UserAttacks:
         served = {user: visits[0] for user, visits in users.items() if visits[0].delivered is not None}
         if self._truth and served:
             base = self._base(
-                "eavesdropper", Delivery.kind, "sizes", "population", "model size", list(served.values())
+                "eavesdropper",
+                next(iter(served.values())).delivered_in,
+                "sizes",
+                "population",
+                "model size",
+                list(served.values()),
             )
             developers, gaps = self._size_gaps(list(served.values()))
             yield self._population(base, gaps, self._right(list(served), developers))

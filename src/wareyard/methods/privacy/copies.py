@@ -85,6 +85,16 @@ class RowFinder:
                 found.append(self._halved(vectors))
         return np.unique(np.concatenate(found))
 
+    def within(self, numbers: Floats) -> Ints:
+        """The rows that stand exactly in a run of these numbers, wherever it begins."""
+        columns = self._rows.shape[1]
+        found: list[Ints] = [np.zeros(0, np.intp)]
+        if len(numbers) >= columns:
+            runs = np.lib.stride_tricks.sliding_window_view(numbers.astype(np.float64), columns)
+            for block in _blocks(len(runs), columns):
+                found.append(self._equal_to(runs[block][runs[block].any(axis=1)], _ROUNDING))
+        return np.unique(np.concatenate(found))
+
     def _halved(self, vectors: Floats) -> Ints:
         """With one or two columns, float16 has so few values that a weight can match a row by chance."""
         found = self._equal_to(vectors, (_ROUNDING[0], 2.0**-11))

@@ -57,7 +57,7 @@ class Torch(_Torch, frozen=True, tag="torch"):
     """A user's network: `path(inputs, outputs, **params)` makes a module whose last layer is linear."""
 
     path: str
-    params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
+    params: dict[str, Any] = {}
 
     def check(self) -> None:
         super().check()

@@ -91,6 +91,11 @@ class DenseNetwork:
         self._settings = settings
         self._layers: list[tuple[Floats, Floats]] = []
 
+    def start_from(self, model: Model) -> None:
+        """Go on from the weights of a classifier that this learner trained."""
+        tensors = [tensor.copy() for tensor in model.tensors() if tensor.dtype.kind == "f"]
+        self._layers = list(zip(tensors[::2], tensors[1::2], strict=True))
+
     def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
         from wareyard.models.graph import dense_model
         from wareyard.models.training.network import initial_layers, train_layers

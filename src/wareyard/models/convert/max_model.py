@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wareyard.base import Ints
 from wareyard.models.convert.merging import adopt_all
 from wareyard.models.graph import Graph
 from wareyard.models.model import Model
@@ -18,3 +19,12 @@ def join(parties: Sequence[tuple[Sequence[int], Model]], classes: int) -> Model:
         kept = graph.op("Gather", every, graph.integers(np.arange(len(own))), axis=1)
         scores.append(graph.spread(kept, np.array(own), classes))
     return graph.finish(graph.op("Max", *scores), classes)
+
+
+def select(model: Model, classes: Ints) -> Model:
+    """The model with only these columns of its scores."""
+    if len(classes) == model.outputs:
+        return model
+    graph = Graph(model.inputs)
+    (scores,) = adopt_all(graph, [model])
+    return graph.finish(graph.op("Gather", scores, graph.integers(classes), axis=1), len(classes))

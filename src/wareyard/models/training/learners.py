@@ -80,7 +80,7 @@ class Estimator(Kind, frozen=True):
     """A class or function, by import path, that makes an object with `fit` which `export` can handle."""
 
     path: str
-    params: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
+    params: dict[str, Any] = {}
 
     def check(self) -> None:
         """Reports a wrong path or parameter. It runs the user's code, so parsing must not call it."""

@@ -1,0 +1,45 @@
+"""What every party that holds rows has at home."""
+
+import copy
+from typing import Self
+
+from wareyard.base import Floats
+from wareyard.methods.rkme.specification import Specification
+from wareyard.parties.defences import Defences
+from wareyard.parties.recipes import SpecificationRecipe
+from wareyard.protocol.messages.parts import SpecPart
+from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.party import Home
+from wareyard.protocol.port import Port
+
+
+class HolderHome(Home):
+    """`X` is its rows. `description` is how its specification is made, which a liar bases on other rows."""
+
+    def __init__(
+        self,
+        name: str,
+        role: str,
+        terms: Terms,
+        X: Floats,
+        description: SpecificationRecipe,
+        defences: Defences,
+    ) -> None:
+        super().__init__(name, role, terms)
+        self.X, self.description, self.defences = X, description, defences
+        self._published: Specification | None = None
+
+    def specification(self, port: Port) -> SpecPart:
+        """The specification of its rows, ready to send."""
+        return self.terms.pack(self.published(port))
+
+    def published(self, port: Port) -> Specification:
+        """Fitted once: a private one spends the whole budget."""
+        if self._published is None:
+            self._published = self.description.publish(self.defences, port)
+        return self._published
+
+    def fork(self, with_setup: bool) -> Self:
+        forked = copy.copy(self)
+        forked.defences = self.defences.copy()
+        return forked

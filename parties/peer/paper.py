@@ -1,0 +1,45 @@
+"""HMR as published (Wu, Liu and Zhou, 2019): each violation is followed by one epoch of calibration."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wareyard.models.calibration.additive import AdditiveScorer
+from wareyard.models.training.learners import Linear
+from wareyard.parties.peer.local_model import Example, LocalModel
+from wareyard.parties.peer.session import Session
+from wareyard.protocol.messages.hmr import Token
+
+# Algorithm 1 calibrates on local violations without counting them, so those that cannot be mended would
+# keep it going for ever. After this many in a row, they are passed over until an example has been sent.
+MAX_LOCAL_RUN = 20
+
+
+class PaperSession(Session):
+    precision = "float32"
+    draws_a_row_again = True
+
+    def __init__(self, name: str, members: Sequence[str], local: LocalModel, exchange: int = 0) -> None:
+        super().__init__(name, members, local, exchange)
+        self._additive: AdditiveScorer | None = None
+        if (step := self._settings.additive_step) is not None and isinstance(local.learner, Linear):
+            self._additive = AdditiveScorer(local.learner, local.X, local.labels[local.y], step)
+            local.model = self._additive.model()
+
+    def _batch(self) -> int:
+        return 1
+
+    def _mends_local_violations(self, token: Token) -> bool:
+        return token.local < MAX_LOCAL_RUN
+
+    def _calibrate(self, examples: Sequence[Example], rng: np.random.Generator) -> int:
+        local = self._local
+        if self._additive is None:
+            local.reserve_for([example.label for example in examples])
+            return local.learn(1, 1, rng)
+        for x, label, rival, positive, negative in examples:
+            self._additive.update(
+                x, local.labels[label] if positive else None, local.labels[rival] if negative else None
+            )
+        local.model = self._additive.model()
+        return 4 * len(examples) * local.X.shape[1]

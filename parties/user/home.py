@@ -1,0 +1,57 @@
+"""What a user has at home: rows without labels, but for a few that the scenario may grant."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+
+from wareyard.base import Floats, Ints, Settings
+from wareyard.parties.defences import Defences
+from wareyard.parties.home import HolderHome
+from wareyard.parties.recipes import SpecificationRecipe
+from wareyard.protocol.messages.terms import Terms
+
+
+class UserSettings(Settings, frozen=True):
+    """The `[users]` table."""
+
+    visits: Annotated[int, Meta(ge=1, le=1000)] = 1
+    cache_anchors: bool = False
+    known_labels: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    oracle: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # how many of them the oracle is scored on
+
+
+class KnownLabels(NamedTuple):
+    """The positions of a few of the user's rows, and their labels."""
+
+    rows: Ints
+    y: Floats | Ints
+
+
+class UserHome(HolderHome):
+    """With `times`, no visit opens before its time."""
+
+    def __init__(
+        self,
+        name: str,
+        terms: Terms,
+        description: SpecificationRecipe,
+        defences: Defences,
+        settings: UserSettings,
+        labels: KnownLabels | None = None,
+        times: Sequence[float] = (),
+    ) -> None:
+        super().__init__(name, "user", terms, description.X, description, defences)
+        self.settings, self.times, self._labels = settings, times, labels
+        self.learnt_from: Ints | None = None
+
+    def known_labels(self, leave_out: bool = True) -> KnownLabels | None:
+        """The labels that `users.known_labels` grants. Whoever reads them is scored on its other rows.
+
+        A party need not `leave_out` those rows if their labels change none of its answers for them.
+        """
+        if self._labels is None or not len(self._labels.rows):
+            return None
+        if leave_out:
+            self.learnt_from = self._labels.rows
+        return KnownLabels(self._labels.rows.copy(), self._labels.y.copy())
