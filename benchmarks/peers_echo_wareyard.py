@@ -10,9 +10,12 @@ import time
 from pathlib import Path
 
 from wareyard.folders import RunFolder
+from wareyard.protocol.definition import Lane, Protocol
 from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.elsi import Anchor, Anchors, Query, Weights
-from wareyard.protocol.party import Party
+from wareyard.protocol.messages.elsi import SEARCH, Anchor, Anchors, Query, Weights
+from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.party import Home, Party
+from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.backend import open_backend
 from wareyard.runtime.simulation import simulate
@@ -24,10 +27,10 @@ FIRST_ID, IDS, WEIGHTS = 2**20, 34, 42
 class Server(Party):
     """Like Flower's server, it begins a round only when every reply to the last one is in."""
 
-    name = role = "market"
-
-    def __init__(self, clients, rounds):
-        self.clients, self.rounds, self.heard, self.first_reply, self.ends = clients, rounds, 0, None, []
+    def __init__(self, home, params):
+        super().__init__(home, params)
+        self.clients, self.rounds = params["clients"], params["rounds"]
+        self.heard, self.first_reply, self.ends = 0, None, []
 
     def receive(self, port, got):
         self.heard += 1
@@ -48,27 +51,32 @@ class Server(Party):
 
 
 class Client(Party):
-    role = "user"
-
-    def __init__(self, number, reply="ids"):
-        self.name, self.reply = f"user:{number}", reply
-
     def begin(self, port):
         port.send("market", Query())
 
     def receive(self, port, got):
-        if self.reply == "ids":
+        if self.params["reply"] == "ids":
             port.send("market", Query(tuple([anchor.id for anchor in got.message.anchors])), got.exchange + 1)
         else:
             weights = port.rng.random(WEIGHTS)
             port.send("market", Weights(Array.pack(weights / weights.sum()), 0.0))
 
 
+class Echo(Protocol):
+    roles = {"market": Server, "user": Client}
+    rules = SEARCH
+
+    def __init__(self, **params):
+        self.params = params
+
+
 def main(result, clients, rounds, workers, reply):
-    parties = [Server(clients, rounds), *(Client(number, reply) for number in range(clients))]
+    terms = Terms(columns=(), classes=None, gamma=1.0)  # Nobody reads them.
+    homes = [Home("market", "market", terms), *(Home(f"user:{n}", "user", terms) for n in range(clients))]
+    lanes = [Lane(SETUP, Echo(clients=clients, rounds=rounds, reply=reply))]
     with tempfile.TemporaryDirectory() as folder:
         with open_backend("ray", workers) as backend:
-            found = simulate(parties, (), RunFolder(Path(folder)), backend=backend)["setup"]["market"]
+            found = simulate(homes, lanes, RunFolder(Path(folder)), backend=backend)[SETUP]["market"]
         sizes = [entry.payload for entry in Trace(Path(folder)).messages() if entry.accepted][clients:]
     assert len(sizes) == 2 * clients * rounds
     result.write_text(json.dumps(found | {"payload": sum(sizes) / len(sizes)}))
