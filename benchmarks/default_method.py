@@ -17,17 +17,17 @@ from statistics import fmean
 from unittest.mock import patch
 
 import numpy as np
+from lanes import study_of
 
 from wareyard.api.run import play
 from wareyard.errors import WareyardError
 from wareyard.folders import RunFolder, write_json
 from wareyard.market.search.sketch.descent import GuidedDescent
-from wareyard.market.search.sketch.search import DefaultSearch
+from wareyard.market.search.sketch.search import SketchSearch
 from wareyard.methods.rkme.rkhs import empirical, inner_products, squared_norms
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import make_plan
-from wareyard.scenarios.market.study import MarketStudy
 
 DATA_SETS = ("bank", "mushroom", "beijing", "flights")
 ELSI = "elsi-traverse"
@@ -52,8 +52,7 @@ class Cell:
     def run(self, settings: dict, *others: str, mix: int = 1) -> dict:
         """The summary of the default method and the `others`, with error rates in per cent."""
         plan = make_plan(self._name, data=self._data, seed=self._seed, settings=settings)
-        self.study = MarketStudy(plan.scenario, self.dataset(mix), compare=False)
-        self.study.lanes = ["default", *others]
+        self.study = study_of(plan, self.dataset(mix), others)
         with tempfile.TemporaryDirectory() as folder:
             outcomes = play(plan, self.study, RunFolder(Path(folder)))
             summary, self.details = self.study.score(outcomes, Trace(Path(folder)))
@@ -64,7 +63,7 @@ class Cell:
 def descent(cell: Cell) -> Iterator[Row]:
     """The descent towards each user's nearest specification"""
     summary = cell.run({"developers.learners": ["linear"]}, ELSI)
-    known = list(cell.study.parties[0].state.catalogue.specifications.values())
+    known = list(cell.study.homes[0].state.catalogue.specifications.values())
     users = [empirical(rows.X, cell.study.terms.gamma) for _, rows in cell.dataset().users]
     nearest = (squared_norms(known) - 2 * inner_products(users, known)).argmin(axis=1)
     yield "specifications", len(known)
@@ -98,7 +97,7 @@ def spending(cell: Cell) -> Iterator[Row]:
     yield "with 10 labels: loss", full["loss"]["default-labelled"]
 
 
-def _follow_the_weights(self: GuidedDescent, by_place: dict[int, float], zeta: float) -> None:
+def _follow_the_weights(self: GuidedDescent, by_place: dict[int, float], zeta: float, _: int | None) -> None:
     """The paper's reading of a reply: the weights are the mixture, and heavy nodes' children come next."""
     self.zeta, self.shares = zeta, {self.sent[place]: weight for place, weight in by_place.items()}
     heavy = sorted(self.shares, key=self.shares.get, reverse=True)
@@ -112,7 +111,7 @@ def ablation(cell: Cell) -> Iterator[Row]:
     yield "one model", whole["default-single"]
     one = SMALL | {"market.models": 1}
     yield "one model, no labels", cell.run(one | {"developers.labels": False})["loss"]["default"]
-    with patch.object(DefaultSearch, "_shortlist", return_value=None):
+    with patch.object(SketchSearch, "_shortlist", return_value=None):
         yield "one model, no shortlist", cell.run(one)["loss"]["default"]
     with patch.multiple(GuidedDescent, learn=_follow_the_weights, settled=False):
         yield "one model, no decoding", cell.run(one)["loss"]["default"]

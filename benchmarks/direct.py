@@ -4,43 +4,33 @@ The parties and their messages are the product's own, rounding included. Nothing
 arrive in the order of sending. That saves a third of the time where only the losses are wanted.
 """
 
-from collections import deque
+from types import SimpleNamespace
 from unittest.mock import patch
 
-from wareyard.base import stream
-from wareyard.protocol.party import Party
-from wareyard.protocol.roster import SETUP, Roster
-from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
+from wareyard.protocol.definition import Lane
+from wareyard.protocol.party import Home
+from wareyard.protocol.roster import SETUP
+from wareyard.runtime import direct
+from wareyard.runtime.scratch import ScratchFile
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.study import Scores, Study
 
 
-class _NoTrace:
-    def __init__(self, roster: Roster) -> None:
-        self.roster = roster
-
-    def messages(self) -> tuple[()]:
-        return ()
-
-
 def play_directly(study: Study, seed: int) -> Scores:
     """The study's scores, with zero for all bytes and times."""
-    roster = keyless_roster(study.parties, (SETUP, *study.lanes))
-    outcomes = {SETUP: play_lane(list(study.parties), SETUP, roster, seed)}
-    for lane in study.lanes:
-        outcomes[lane] = play_lane([party.fork(lane) for party in study.parties], lane, roster, seed)
-    held = study.parties[0].state.catalogue.learnwares.values()
+    market, (setup, *lanes) = study.homes[0], study.lanes
+    market.move_in(ScratchFile())
+    outcomes = {SETUP: play_lane(study.homes, setup, seed)}
+    for lane in lanes:
+        homes = [home.fork(lane.protocol.uses_setup) for home in study.homes]
+        outcomes[lane.name] = play_lane(homes, lane, seed)
+    held = market.state.catalogue.learnwares.values()
+    no_trace = SimpleNamespace(roster=SimpleNamespace(market=market.name), messages=lambda: ())
     with patch.object(MarketHistory, "models", lambda _: (each.model.load() for each in held)):
-        return study.score(outcomes, _NoTrace(roster))
+        return study.score(outcomes, no_trace)
 
 
-def play_lane(parties: list[Party], lane: str, roster: Roster, seed: int) -> dict[str, object]:
-    post = deque()
-    seats = {
-        each.name: (each, DirectPort(each.name, lane, roster, stream(seed, "party", each.name, lane), post))
-        for each in parties
-    }
-    for party, port in seats.values():
-        party.begin(port)
-    deliver(post, seats)
-    return {party.name: party.outcome() for party in parties}
+def play_lane(homes: list[Home], lane: Lane, seed: int) -> dict[str, object]:
+    parties = [lane.protocol.party(home) for home in homes]
+    direct.play_directly(parties, lane, seed)
+    return {party.name: lane.protocol.result(party) for party in parties}

@@ -9,7 +9,6 @@ with different --only can share the work. Delete results/ after changing a metho
 """
 
 import argparse
-import copy
 import tempfile
 import time
 from collections import Counter
@@ -19,6 +18,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from direct import play_directly
+from lanes import study_of
 from paper_results import DATA_SETS, RATIOS, Result, read_results, write_results
 from paper_tables import write_tables
 
@@ -26,14 +26,15 @@ from wareyard.api.run import play
 from wareyard.cache import forget_everything
 from wareyard.errors import WareyardError
 from wareyard.folders import RunFolder, write_whole
-from wareyard.market.market import METHODS
 from wareyard.models.model import Model
-from wareyard.protocol.party import Party
+from wareyard.parties.recipes import ModelRecipe
+from wareyard.protocol.definition import Protocol, Variant
+from wareyard.protocol.party import Home, Party
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import Plan, make_plan
-from wareyard.scenarios.market.study import MarketStudy
-from wareyard.scenarios.study import Scores
+from wareyard.scenarios.market.protocols import METHODS
+from wareyard.scenarios.study import Scores, Study
 
 LEARNERS = [
     {"kind": "linear"},
@@ -63,11 +64,11 @@ class Timed(Party):
     """Counts a party's processor time in each lane, apart from sealing, tracing and the market's indexing."""
 
     def __init__(self, party: Party, seconds: Counter, models: Sequence[Model]) -> None:
-        self.name, self.role = party.name, party.role
+        super().__init__(party.home, party.params)
         self._party, self._seconds, self._models = party, seconds, models
 
     def begin(self, port) -> None:
-        if self.role != "market":
+        if self.home.role != "market":
             self._timed(self._party.begin, port)
             return
         # No method may profit from what another one computed. Models stay loaded, as admission leaves them.
@@ -88,7 +89,18 @@ class Timed(Party):
     def _timed(self, step, port, *event) -> None:
         start = time.process_time()
         step(port, *event)
-        self._seconds[port.lane, self.role] += time.process_time() - start
+        self._seconds[port.lane, self.home.role] += time.process_time() - start
+
+
+class WithTiming(Variant):
+    """Every party is `Timed`."""
+
+    def __init__(self, base: Protocol, seconds: Counter, models: Sequence[Model]) -> None:
+        super().__init__(base)
+        self._seconds, self._models = seconds, models
+
+    def party(self, home: Home) -> Party:
+        return Timed(super().party(home), self._seconds, self._models)
 
 
 class Repeat:
@@ -100,15 +112,14 @@ class Repeat:
         self._stored = self._train(out / "models" / f"{name}-{seed}.msgpack")
 
     def run(self, ratio: float, visits: int, methods: Sequence[str]) -> list[Result]:
-        plan = self._plan({"market.ratio": ratio, "users.visits": visits})
-        study = MarketStudy(plan.scenario, self._dataset, compare=False)
-        study.lanes = list(methods)
-        models = [
-            recipe.model(self._stored[recipe.key]) for each in study.developers for recipe in each.recipes
-        ]
+        plan = self._plan({"market.ratio": ratio, "users.visits": visits, "market.method": methods[0]})
+        study = study_of(plan, self._dataset, methods[1:])
+        models = [recipe.model(self._stored[recipe.key]) for recipe in _recipes(study)]
         timed, seconds = (self._name, self._seed) == TIMED and visits == 1, Counter()
         if timed:
-            study.parties = [_timed_in_lanes(party, seconds, models) for party in study.parties]
+            study.lanes[1:] = [
+                lane._replace(protocol=WithTiming(lane.protocol, seconds, models)) for lane in study.lanes[1:]
+            ]
         traced = self._seed == 0 and visits == 1
         summary, details = _play_traced(plan, study) if traced else play_directly(study, self._seed)
         users = len(self._dataset.users)
@@ -137,10 +148,9 @@ class Repeat:
 
     def _train(self, path: Path) -> dict[bytes, bytes]:
         """Every model, by recipe. Stored ones are used only if a sample still trains to the same bytes."""
-        developers = MarketStudy(self._plan({}).scenario, self._dataset, compare=False).developers
-        recipes = [recipe for developer in developers for recipe in developer.recipes]
+        recipes = _recipes(study_of(self._plan({}), self._dataset, ()))
         stored = msgspec.msgpack.decode(path.read_bytes()) if path.exists() else {}
-        sample = recipes[:: len(developers) + 1]
+        sample = recipes[:: len(self._dataset.parts) + 1]
         if all(each.key in stored for each in recipes) and all(
             each.train().onnx == stored[each.key] for each in sample
         ):
@@ -151,16 +161,13 @@ class Repeat:
         return stored
 
 
-def _play_traced(plan: Plan, study: MarketStudy) -> Scores:
+def _recipes(study: Study) -> list[ModelRecipe]:
+    return [recipe for home in study.homes if home.role == "developer" for recipe in home.recipes]
+
+
+def _play_traced(plan: Plan, study: Study) -> Scores:
     with tempfile.TemporaryDirectory() as folder:
         return study.score(play(plan, study, RunFolder(Path(folder))), Trace(Path(folder)))
-
-
-def _timed_in_lanes(party: Party, seconds: Counter, models: Sequence[Model]) -> Party:
-    """The party itself in the set-up, and `Timed` in each method's lane."""
-    wrapped = copy.copy(party)
-    wrapped.fork = lambda lane: Timed(type(party).fork(wrapped, lane), seconds, models)
-    return wrapped
 
 
 def run_repeat(name: str, seed: int, methods: Sequence[str], data: Path, out: Path) -> None:
