@@ -49,7 +49,7 @@ class Assassin:
 
         def watch(backend, worker, method, *arguments):
             if method == "admit":
-                self._victims[worker] = "market" if arguments[0][0].party.role == "market" else "host"
+                self._victims[worker] = "market" if arguments[0][0].home.role == "market" else "host"
             if (victim := self._victims.get(worker)) and method != "replay":
                 self.calls[victim] += 1
                 if self.calls[victim] in self._moments.get(victim, ()):

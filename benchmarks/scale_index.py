@@ -11,7 +11,6 @@ included. It is cold the first time that a user asks, and warm the second. Nothi
 import argparse
 import statistics
 import time
-from collections import deque
 from contextlib import closing
 from pathlib import Path
 
@@ -21,20 +20,32 @@ from wareyard.api.run import make_study
 from wareyard.base import stream
 from wareyard.cache import forget_everything
 from wareyard.folders import RunFolder
-from wareyard.market.market import Market
+from wareyard.market.home import MarketHome
 from wareyard.market.registry.changes import Admitted
 from wareyard.market.storage.database import Store
 from wareyard.models.model import Model
+from wareyard.protocol.budget import BudgetMeter, Budgets
+from wareyard.protocol.definition import Lane
 from wareyard.protocol.messages.elsi import Submit
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.party import Received
-from wareyard.protocol.roster import SETUP
-from wareyard.runtime.direct import DirectPort, deliver, keyless_roster
+from wareyard.protocol.port import Port, Received, Setting
+from wareyard.protocol.roster import SETUP, Member, Opening, Roster
+from wareyard.runtime.direct import play_directly
+from wareyard.runtime.scratch import ScratchFile
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import StoredPlan
 from wareyard.scenarios.market.oracle import true_loss
+from wareyard.scenarios.market.protocols import Submission, searches
 
 TIMED_USERS = 300
+
+
+def lone_port(lane):
+    """For a market whose submissions are handed to it, and whose receipts nobody reads."""
+    no_key = bytes(32)
+    roster = Roster(Opening((Member("market", "market", no_key, no_key),), (lane.name,), no_key))
+    setting = Setting(roster, lane.name, lane.protocol.table, stored=False, seed=0)
+    return Port(setting, 0, BudgetMeter(Budgets(), roster), None)
 
 
 class Bench:
@@ -43,43 +54,42 @@ class Bench:
         dataset = plan.load_data()
         study = make_study(plan, dataset, False)
         self.terms, self.scenario = study.terms, plan.scenario
-        users = study.parties[1 + len(study.developers) :]
+        self.lanes = {name: Lane(name, each) for name, each in searches(self.scenario.market.upload).items()}
+        users = [home for home in study.homes if home.role == "user"]
         self.users = list(zip(users, (rows for _, rows in dataset.users), strict=True))
         with closing(Store(RunFolder(path).market)) as store:
             pages = (store.page(rows) for rows in store.paging())
             self.admitted = [each for page in pages for each in page if isinstance(each, Admitted)]
 
-    def port(self, party, lane, post):
-        return DirectPort(party.name, lane, keyless_roster([party, self.market], [SETUP, lane]), None, post)
-
-    def build(self, lane, grown=False):
+    def build(self, method, grown=False):
         """A grown market takes its submissions one by one, in a random order, while it serves."""
         forget_everything()
         start = time.process_time()
-        self.market = Market(self.terms, self.scenario.market, self.scenario.seed)
-        setup, serving = (
-            DirectPort("market", each, keyless_roster([self.market], [SETUP, lane]), None, deque(maxlen=0))
-            for each in (SETUP, lane)
-        )
-        for place in stream(0, "arrivals").permutation(len(self.admitted)):
+        home = MarketHome(self.terms, self.scenario.market, self.scenario.seed)
+        home.move_in(ScratchFile())
+        setup, serving = Lane(SETUP, Submission()), self.lanes[method]
+        self.market = serving.protocol.party(home)
+        registrar = self.market if grown else setup.protocol.party(home)
+        port = lone_port(serving if grown else setup)
+        for number, place in enumerate(stream(0, "arrivals").permutation(len(self.admitted))):
             key, points, models = self.admitted[place]
             parts = tuple(ModelPart.pack(Model.from_bytes(onnx)) for onnx, _ in models)
-            self.market.receive(serving if grown else setup, Received(*key, Submit(SpecPart(points), parts)))
-            if grown and not self.market._methods:
-                self.market.begin(serving)
-        self.market.begin(serving)
+            registrar.receive(port, Received(*key, Submit(SpecPart(points), parts)))
+            port.outbox.clear()
+            if grown and not number:  # An empty market has no method to keep up to date.
+                self.market.begin(port)
+        self.market.begin(lone_port(serving))
         return time.process_time() - start
 
-    def ask(self, user, lane):
-        post, user = deque(), user.fork(lane)
-        seats = {each.name: (each, self.port(each, lane, post)) for each in (self.market, user)}
+    def ask(self, home, method):
+        lane = self.lanes[method]
+        user = lane.protocol.party(home.fork(with_setup=True))
         start = time.process_time()
-        user.begin(seats[user.name][1])
-        deliver(post, seats)
+        play_directly([self.market, user], lane, self.scenario.seed)
         return time.process_time() - start, user.outcome()[0]
 
-    def loss(self, lane):
-        answers = ((self.ask(user, lane)[1], rows) for user, rows in self.users)
+    def loss(self, method):
+        answers = ((self.ask(user, method)[1], rows) for user, rows in self.users)
         return np.mean([true_loss(answer.predictions, rows, False) for answer, rows in answers])
 
 
@@ -98,7 +108,7 @@ def timings(folders):
         passes = [[bench.ask(user, "default")[0] for user, _ in users] for _ in ("cold", "warm")]
         figures = np.array([statistics.median(builds), *(1000 * statistics.median(each) for each in passes)])
         ratios = [""] * 3 if before is None else [f" ({each:.2f}×)" for each in figures / before]
-        catalogue, before = bench.market.state.catalogue, figures
+        catalogue, before = bench.market.home.state.catalogue, figures
         cells = [f"{len(catalogue.ids):,}", f"{len(catalogue.specifications):,}"]
         cells += [f"{figure:.1f}{ratio}" for figure, ratio in zip(figures, ratios, strict=True)]
         print("|", " | ".join(cells), "|", flush=True)
