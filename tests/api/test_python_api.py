@@ -17,7 +17,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import wareyard
 from support.tables import patients
 from wareyard import InputError, Market, Specification, read_specification, write_specification
-from wareyard.market.market import METHODS
+from wareyard.scenarios.market.protocols import METHODS
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "learnware-specification.json"
 LABELS = np.array(["owl", "cat", "dog"])

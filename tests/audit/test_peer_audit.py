@@ -3,9 +3,9 @@ import pytest
 
 from support.audits import one, run, select
 from wareyard.api.audit import audit
-from wareyard.protocol.rules import KINDS
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.redaction import redact
+from wareyard.protocol.trace.tables import BUILT_IN
 from wareyard.scenarios.hmr.study import peer_name
 
 
@@ -106,7 +106,7 @@ def test_every_kind_of_message_has_been_considered():
     read = "submit receipt withdrawn upload anchors sketches shortlist weights delivery"
     read += " choice class-specifications peer-model triple"
     only_counted = "query withdraw decline no-match token finish commission"
-    assert set(KINDS) == {*read.split(), *only_counted.split()}
+    assert set(BUILT_IN.messages) == {*read.split(), *only_counted.split()}
 
 
 def test_a_redacted_trace_still_shows_that_rows_were_sent(toy, tmp_path):

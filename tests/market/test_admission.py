@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from support.markets import play_market, sites
+from support.scripted import Scripted, invite
 from wareyard.market.registry.admission import REASONS
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.graph import dense_model
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.elsi import Query, Submit, Upload, Weights, Withdraw
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.party import Party
 
 
 def specification(points=((1.0, 1.0),), gamma=2.0, columns=("a", "b")):
@@ -21,27 +21,27 @@ def model(inputs=2, outputs=1, weight=1.0):
     )
 
 
-class Scripted(Party):
+class Talker(Scripted):
     """Sends its first message as its lane begins, and each later one in answer to the market."""
 
     def __init__(self, role, lane, *script):
-        self.name, self.role, self.lane, self.script, self.heard = "scripted", role, lane, list(script), []
+        super().__init__("scripted", list(script), role, lane)
 
     def begin(self, port):
         if port.lane == self.lane:
             assert port.send("market", self.script.pop(0))
 
     def receive(self, port, got):
-        self.heard.append(got.message)
+        self.log.append(got.message)
         if self.script:
             assert port.send("market", self.script.pop(0))
 
     def outcome(self):
-        return self.heard if self.role == "user" else {}
+        return self.log if self.role == "user" else {}
 
 
 def play_with(party, method="elsi-traverse"):
-    return play_market({"market.method": method}, sites(3), change=lambda study: study.parties.append(party))
+    return play_market({"market.method": method}, sites(3), change=lambda study: invite(study, party))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def play_with(party, method="elsi-traverse"):
     ],
 )
 def test_each_refusal_gives_its_reason_and_the_run_goes_on(reason, part, offered):
-    played = play_with(Scripted("developer", "setup", Submit(part, (offered,))))
+    played = play_with(Talker("developer", "setup", Submit(part, (offered,))))
     assert (reason,) in [receipt.refusals for receipt in played.sent("receipt", "setup")]
     assert played.details["refused"] == [
         {"developer": "scripted", "reason": REASONS[reason], "learnwares": 1}
@@ -66,21 +66,21 @@ def test_each_refusal_gives_its_reason_and_the_run_goes_on(reason, part, offered
 
 
 def test_one_bad_model_does_not_sink_its_neighbours():
-    played = play_with(Scripted("developer", "setup", Submit(specification(), (model(outputs=2), model()))))
+    played = play_with(Talker("developer", "setup", Submit(specification(), (model(outputs=2), model()))))
     assert played.summary["learnwares"] == 7
 
 
 @pytest.mark.parametrize("method", ["elsi-hash", "elsi-traverse"])
 def test_a_model_that_fails_on_others_points_is_never_picked(method):
     fragile = Submit(specification(points=[[0.0, 0.0]]), (model(weight=3e38),))
-    played = play_with(Scripted("developer", "setup", fragile), method)
+    played = play_with(Talker("developer", "setup", fragile), method)
     assert played.summary["learnwares"] == 7
     assert all(query["learnwares"][0] < 6 for query in played.details["queries"][method])
 
 
 def test_a_late_submission_is_admitted_and_can_be_withdrawn_once():
     script = Submit(specification(), (model(),)), Withdraw(), Withdraw()
-    played = play_with(Scripted("developer", "random", *script), "random")
+    played = play_with(Talker("developer", "random", *script), "random")
     assert played.sent("receipt", "random")[0].refusals == (None,)
     assert [each.learnwares for each in played.sent("withdrawn", "random")] == [1, 0]
 
@@ -95,7 +95,7 @@ def test_a_late_submission_is_admitted_and_can_be_withdrawn_once():
     ],
 )
 def test_an_unsuitable_query_is_told_why(method, script, reason):
-    played = play_with(Scripted("user", method, *script), method)
+    played = play_with(Talker("user", method, *script), method)
     assert played.outcomes[method]["scripted"][-1].reason == reason
     assert played.summary["queries"][method]["failed"] == 0
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.markets import play_market, sites
+from support.markets import alter, homes, play_market, sites
 from support.samples import brute_product
+from support.scripted import decode
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Key
 from wareyard.market.search.sketch import appraisal
@@ -21,14 +22,13 @@ from wareyard.methods.rkme.specification import Specification, SpecificationSett
 from wareyard.methods.sketch.sketch import Sketch
 from wareyard.models.graph import dense_model
 from wareyard.parties.developer.labelling import FromRows
-from wareyard.parties.user.sketch import KnownLabels
+from wareyard.parties.user.home import KnownLabels
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.elsi import Choice, Shortlist, Sketches
 from wareyard.protocol.messages.parts import SpecPart
-from wareyard.protocol.messages.sketch import SketchSet
+from wareyard.protocol.messages.sketch import Choice, Shortlist, Sketches, SketchSet
 from wareyard.protocol.messages.terms import Terms
-from wareyard.protocol.wire.codec import decode, encode
+from wareyard.protocol.wire.codec import encode
 
 ONE_LEARNER = {"developers.learners": [{"kind": "linear", "penalty": 0.01}]}
 
@@ -43,11 +43,8 @@ def queries(played):
 
 
 def with_rivals(study):
-    study.lanes = ["default", "elsi-traverse", "rkme-task"]
-
-
-def cast(study, role):
-    return [party for party in study.parties if party.role == role]
+    wanted = ("setup", "default", "elsi-traverse", "rkme-task")
+    alter(study, lanes=[lane for lane in study.lanes if lane.name in wanted])
 
 
 def test_it_finds_the_best_model_and_uploads_nothing_but_weights_and_a_choice(plain):
@@ -132,13 +129,13 @@ def test_cached_anchors_are_only_named_and_give_the_same_weights():
 
 
 def test_a_private_choice_sees_the_rows_only_through_the_noisy_products():
-    def move_the_rows_used_at_home(study):
-        for user in cast(study, "user"):
-            assert user._rows  # the embedding is fixed from here on
-            user._X = user._X[:, ::-1]
+    def move_the_rows_used_at_home(lane, party):
+        if lane == "default" and party.home.role == "user":
+            assert party._rows  # the embedding is fixed from here on
+            alter(party.home, X=party.home.X[:, ::-1])
 
-    def choices(changes, change):
-        return play_market(changes | {"data.users.mix": 3}, change=change).sent("choice", "default")
+    def choices(changes, watch):
+        return play_market(changes | {"data.users.mix": 3}, watch=watch).sent("choice", "default")
 
     private = {"privacy.weights_epsilon": 8.0}
     assert choices(private, None) == choices(private, move_the_rows_used_at_home) != []
@@ -174,15 +171,15 @@ def test_honest_developers_with_like_rows_and_other_labels_are_not_outvoted():
 
 def test_a_user_whom_nothing_fits_is_told_so():
     def move_one_away(study):
-        user = cast(study, "user")[0]
-        user._X = user._X + 50
+        user = homes(study, "user")[0]
+        alter(user, X=user.X + 50)
 
     assert [each["fits"] for each in queries(play_market(change=move_one_away))] == [False] + [True] * 11
 
 
 def test_labels_expose_poor_models_that_mislead_the_published_methods():
     table = sites(24) | {"y": 3 * sites(24)["a"]}
-    loss = play_market({"developers.poor": 0.3}, table, change=with_rivals).summary["loss"]
+    loss = play_market({"developers.poor": 0.3}, table, compare=True, change=with_rivals).summary["loss"]
     assert loss["default-single"] < 0.1 * min(loss["rkme-task"], loss["elsi-traverse"])
 
 
@@ -200,11 +197,10 @@ def test_a_liar_who_describes_anothers_rows_is_outvoted(copied):
     table = sites(24) | {"y": 3 * sites(24)["a"]}
 
     def lie(study):
-        liar, victim = study.developers[0], study.developers[12]
-        liar.recipes = [replace(each, y=-each.y) for each in victim.recipes]
-        description = victim._description
-        liar._description = description if copied else replace(description, seed=1)
-        liar._labeller = FromRows(description.X, liar.recipes[0].y, None)
+        liar, victim = homes(study, "developer")[::12]
+        recipes, description = [replace(each, y=-each.y) for each in victim.recipes], victim.description
+        alter(liar, recipes=recipes, labeller=FromRows(description.X, recipes[0].y, None))
+        alter(liar, description=description if copied else replace(description, seed=1))
 
     played = play_market({"market.screen": True}, table, change=lie)
     assert queries(played)[12]["loss"] < 0.1
@@ -214,10 +210,10 @@ def test_a_liar_who_describes_anothers_rows_is_outvoted(copied):
 @pytest.mark.parametrize("labels_too", [False, True])
 def test_absurd_values_spoil_no_other_developers_users(labels_too):
     def inflate(study):
-        liar = study.developers[0]
-        liar.recipes = [replace(each, y=1e20 * each.y) for each in liar.recipes]
+        liar = homes(study, "developer")[0]
+        alter(liar, recipes=[replace(each, y=1e20 * each.y) for each in liar.recipes])
         if labels_too:
-            liar._labeller = FromRows(liar.recipes[0].X, liar.recipes[0].y, None)
+            alter(liar, labeller=FromRows(liar.recipes[0].X, liar.recipes[0].y, None))
 
     assert max(each["loss"] for each in queries(play_market(table=sites(3), change=inflate))[1:]) < 0.1
 
@@ -240,8 +236,8 @@ def test_false_specifications_mislead_and_screening_undoes_some_of_it():
 
 def test_malformed_labels_are_refused():
     def label_as_regression(study):
-        recipe = study.developers[0].recipes[0]
-        study.developers[0]._labeller = FromRows(recipe.X, recipe.y, None)
+        developer = homes(study, "developer")[0]
+        alter(developer, labeller=FromRows(developer.X, developer.y, None))
 
     refused = play_market(table=sites(3, classes=True), change=label_as_regression).details["refused"]
     assert [each["learnwares"] for each in refused] == [2] and "labels" in refused[0]["reason"]
@@ -260,8 +256,8 @@ def test_a_few_labels_are_reported_apart_and_change_nothing_that_is_sent():
 
 def test_no_row_is_scored_on_its_own_label():
     def know_all(study):
-        for user in cast(study, "user"):
-            user._labels = KnownLabels(np.arange(len(user._X)), np.zeros(len(user._X)))
+        for user in homes(study, "user"):
+            alter(user, _labels=KnownLabels(np.arange(len(user.X)), np.zeros(len(user.X))))
 
     loss = play_market({"users.known_labels": 1}, change=know_all).summary["loss"]
     assert loss["default-labelled"] == loss["default"]

@@ -5,13 +5,13 @@ import json
 import pytest
 
 import wareyard
-from support.markets import LEARNERS, play_market, sites
+from support.markets import LEARNERS, alter, homes, play_market, sites
 from wareyard.api.run import make_study
 from wareyard.audit.exposure.observation import Observation
-from wareyard.market.market import METHODS
 from wareyard.progress import SILENT
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.loading import make_plan
+from wareyard.scenarios.market.protocols import METHODS
 
 # A query takes about a third of a second, so most changes fall inside one.
 CHURN = {
@@ -84,8 +84,8 @@ def test_the_last_learnware_may_leave_during_a_query(seed):
 @pytest.mark.parametrize("method", ["default", "elsi-traverse"])
 def test_a_market_grown_one_by_one_finds_models_as_good_as_one_built_at_once(method):
     def ask_at_the_end(study):
-        for user in study.parties[1 + len(study.developers) :]:
-            user._times = [user._times[0], 20.0]
+        for user in homes(study, "user"):
+            alter(user, times=[user.times[0], 20.0])
 
     table, settings = sites(40, 100), {"market.method": method}
     built = play_market(settings, table).summary
@@ -125,7 +125,6 @@ def test_ray_gives_the_same_digest_and_the_same_store(tmp_path):
     ("settings", "cause"),
     [
         ({"evolution": {"arrivals": 0.7, "withdrawals": 0.5}}, "add up to 1.2"),
-        ({"evolution.arrivals": 0.5, "market.method": "hmr"}, "cannot be combined"),
         ({"developers.shares": [0.5]}, "has 1 numbers, and there are 2"),
         ({"market.load": "nowhere"}, "no saved market"),
     ],
@@ -151,7 +150,7 @@ def test_market_10k_has_the_stated_mix_at_any_size():
     plan = make_plan("market-10k", settings={"data.generated.parts": 320, "data.users.count": 10})
     kinds = [
         [r.learner.kind for r in each.recipes]
-        for each in make_study(plan, plan.load_data(), False).developers
+        for each in homes(make_study(plan, plan.load_data(), False), "developer")
     ]
     counts = {kind: sum(each.count(kind) for each in kinds) for kind in ("linear", "lightgbm", "network")}
     assert counts == {"linear": 900, "lightgbm": 50, "network": 50} and all(kinds)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from support.markets import play_market, sites
+from support.markets import alter, homes, play_market, sites
+from support.objects import numbers_within
 from support.samples import brute_product
 from wareyard.cache import forget_everything
 from wareyard.errors import InputError
+from wareyard.market.search.elsi.search import ElsiHash
 
 PUBLISHED = ["elsi-hash", "elsi-traverse", "rkme-task", "a-distance"]
 ELSI = {"market.method": "elsi-traverse"}
@@ -86,25 +88,24 @@ def test_a_method_is_the_same_alone_and_with_nothing_remembered(method):
     together = play_market(settings | {"market.method": "random"}, compare=True)
     forget_everything()
     alone = play_market(settings)
-    assert list(alone.summary["query_bytes"]) == [method, "random"]
+    assert list(alone.summary["query_bytes"]) == [method, "default", "random"]
     assert alone.details["queries"][method] == together.details["queries"][method]
 
 
 def test_the_hash_narrows_the_choice_and_queries_refine_it():
     markets, first_codes = [], {}
 
-    def watch(study):
-        method = study.parties[0].method
+    def made(*arguments):
+        markets.append(ElsiHash(*arguments))
+        first_codes.update({f: entry.code for f, entry in markets[-1].hash_table.entries.items()})
+        return markets[-1]
 
-        def made(lane):
-            markets.append(method(lane))
-            if lane == "elsi-hash":
-                first_codes.update({f: entry.code for f, entry in markets[-1].hash_table.entries.items()})
-            return markets[-1]
+    def watch(lane, party):
+        if (lane, party.name) == ("elsi-hash", "market"):
+            assert party.method is ElsiHash
+            alter(party, method=made)
 
-        study.parties[0].method = made
-
-    played = play_market({"market.method": "elsi-hash", "market.candidates": 3}, sites(24), change=watch)
+    played = play_market({"market.method": "elsi-hash", "market.candidates": 3}, sites(24), watch=watch)
     table = markets[0].hash_table
     assert played.summary["loss"]["elsi-hash"] < played.summary["loss"]["random"]
     assert any(entry.code != first_codes[f] for f, entry in table.entries.items())
@@ -129,8 +130,8 @@ def test_the_descent_stops_after_its_rounds_or_within_its_tolerance(settings, ro
 @pytest.mark.parametrize("method", PUBLISHED)
 def test_a_user_whom_nothing_fits_is_told_and_still_scored(method):
     def lose_the_left_half(study):
-        for developer in study.developers[2:11]:
-            developer.recipes = []
+        for developer in homes(study, "developer")[2:11]:
+            alter(developer, recipes=[])
 
     played = play_market({"market.method": method}, change=lose_the_left_half)
     queries = played.details["queries"][method]
@@ -172,8 +173,9 @@ def test_repeated_rows_a_constant_column_and_a_constant_target_work():
 
 def test_developers_with_one_specification_share_a_node():
     def copy_the_first(study):
-        for developer in study.developers[1:]:
-            developer._description = study.developers[0]._description
+        first, *others = homes(study, "developer")
+        for developer in others:
+            alter(developer, description=first.description)
 
     played = play_market(compare=True, change=copy_the_first)
     assert (played.summary["learnwares"], len(played.details["tree"])) == (24, 1)
@@ -189,19 +191,25 @@ def test_too_few_rows_for_a_specification():
         play_market({"specification.min_rows_per_point": 25}, sites(3, 30))
 
 
-def test_users_hold_no_labels():
-    def look(study):
-        labels = [rows.y for _, rows in study._dataset.users]
-        held = [
-            value
-            for party in study.parties[13:]
-            for value in (*vars(party).values(), *vars(party._description).values())
-        ]
-        arrays = [value for value in held if isinstance(value, np.ndarray)]
-        assert arrays and all(array.shape == (40, 2) for array in arrays)
-        assert not any(np.shares_memory(array, y) for array in arrays for y in labels)
+@pytest.mark.parametrize("granted", [0, 3])
+def test_users_hold_no_labels(granted):
+    """But for those that the scenario grants, which show that the search finds what is there."""
+    labels, parties = {}, []
 
-    play_market(ELSI, change=look)
+    def note(study):
+        labels.update({f"user:{name}": rows.y for name, rows in study.dataset.users})
+        parties.extend(homes(study, "user"))
+
+    def watch(lane, party):
+        if party.name in labels:
+            parties.append(party)
+
+    played = play_market({"users.known_labels": granted}, sites(3), True, note, watch)
+    assert len(parties) == 3 * (1 + len(played.outcomes))
+    for party in parties:
+        numbers = numbers_within(party)
+        for name, y in labels.items():
+            assert np.isin(np.float32(y), numbers).sum() == (granted if name == party.name else 0)
 
 
 def test_a_later_run_trains_nothing_again(monkeypatch):

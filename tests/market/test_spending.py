@@ -50,11 +50,13 @@ def test_every_query_ends_in_an_answer_or_a_stated_failure(seed, method, retries
         "market.branching": 2,
     }
     played = play_market(changes | {"budget.query.bytes": limit}, sites(6, 100))
+    assert list(played.details["queries"]) == [method, "default", "random"]
     for lane, rows in played.details["queries"].items():
         assert len(rows) == 12
         assert all(row["failure"] != "unanswered" and (row["failure"] or row["learnwares"]) for row in rows)
         assert all(row["query_bytes"] <= limit for row in rows)
-        assert all(len(row["anchors"]) == len(set(row["anchors"])) for row in rows)
+        if lane != "default":  # whose finalists are weighed twice
+            assert all(len(row["anchors"]) == len(set(row["anchors"])) for row in rows)
         assert len(played.sent("delivery", lane)) == sum(bool(row["learnwares"]) for row in rows)
 
 
@@ -103,6 +105,7 @@ def test_a_user_weighs_no_more_anchors_than_its_cap():
 
 def test_a_user_whose_privacy_budget_is_gone_keeps_its_model():
     rows = queries({"privacy.weights_epsilon": 50.0, "privacy.visits": 1, "users.visits": 2})
+    assert len(rows) == 24
     for first, second in zip(rows[::2], rows[1::2], strict=True):
         assert (first["failure"], second["anchors"], second["loss"]) == (None, [], first["loss"])
         assert "earlier model" in second["failure"]

@@ -18,11 +18,11 @@ import wareyard
 from support.markets import LEARNERS, sites
 from support.shops import SPECIFICATIONS, rows, slope
 from wareyard import InputError, Market, cache
-from wareyard.market.market import Market as MarketParty
+from wareyard.market.registrar import Registrar
 from wareyard.market.registry.changes import Measured
 from wareyard.market.storage import models as shelf
 from wareyard.market.storage.database import Store
-from wareyard.parties.developer.developer import Developer
+from wareyard.parties.developer.developer import DeveloperParty
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "market-1.sqlite"
 SCENARIO = {
@@ -187,14 +187,14 @@ def test_a_saved_market_of_another_task_is_refused(tmp_path, saved):
 def test_a_stopped_run_resumes_to_the_same_store(tmp_path, monkeypatch, stop):
     settings = {"evolution": {"arrivals": 0.4, "replacements": 0.3, "withdrawals": 0.2, "seconds": 0.5}}
     whole = run(tmp_path / "whole", **settings)
-    replies, reply = itertools.count(1), MarketParty._reply
+    replies, reply = itertools.count(1), Registrar.reply
 
     def interrupted(*arguments):
         if next(replies) == stop:
             raise KeyboardInterrupt
         reply(*arguments)
 
-    monkeypatch.setattr(MarketParty, "_reply", interrupted)
+    monkeypatch.setattr(Registrar, "reply", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path / "cut", **settings)
     assert run(tmp_path / "cut", resume=True, **settings).digest == whole.digest
@@ -205,10 +205,12 @@ def test_a_run_has_stored_each_submission_before_its_receipt_arrives(tmp_path, m
     found = []
 
     def look(developer, port, got):
+        if port.lane == "default":  # Only the set-up and the run's own method are stored.
+            return
         with closing(Store(tmp_path / "run" / "private" / "market.sqlite")) as store:
             found.append(developer.name in store.developers(withdrawn=got.message.kind == "withdrawn"))
 
-    monkeypatch.setattr(Developer, "receive", look)
+    monkeypatch.setattr(DeveloperParty, "receive", look)
     run(tmp_path / "run", **{"market.method": "random", "evolution": {"arrivals": 0.5, "withdrawals": 0.5}})
     assert found == [True] * 9
 
@@ -236,7 +238,7 @@ def test_threads_take_turns_and_an_interrupted_search_leaves_nothing_behind(save
 
     with Market.open(saved) as market, ThreadPoolExecutor(4) as threads:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr("wareyard.parties.user.user.Choosing", interrupted)
+            patch.setattr("wareyard.parties.user.sketch.Choosing", interrupted)
             market.search(rows(3))
         found = threads.map(lambda site: market.search(rows(site)).names[0], [0, 1, 2, 3] * 2)
         assert list(found) == [f"site {site}" for site in range(4)] * 2

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from support.samples import brute_product
 from support.shops import SITES, SPECIFICATIONS, rows, slope
 from wareyard import InputError, Market
-from wareyard.market.market import METHODS
+from wareyard.scenarios.market.protocols import METHODS
 
 sites = st.integers(0, SITES - 1)
 places = st.integers(0, 99)

@@ -32,6 +32,13 @@ def trained(learner, seed=0):
     return local, rng
 
 
+def calibrate(local, examples, rng):
+    """As the paper does: one epoch, which shows each example once."""
+    local.examples += examples
+    local.reserve_for([example.label for example in examples])
+    local.learn(1, 1, rng)
+
+
 LEARNERS = [
     "linear",
     "svm",
@@ -53,18 +60,18 @@ LEARNERS = [
 def test_one_example_of_a_new_class_adds_the_reserved_class_and_more_make_it_win(learner):
     start, rng = trained(learner)
     before = start.model
-    local = start.fork("paper")
-    local.calibrate([Example(FAR, 4, 1, False, True)], rng)
+    local = start.copy()
+    calibrate(local, [Example(FAR, 4, 1, False, True)], rng)
     assert (before.outputs, local.model.outputs) == (2, 3)
     assert local.model.scores(FAR[None])[0, 2] > 0
 
     for _ in range(8):
-        local.calibrate([Example(FAR, label, 1, False, True) for label in (0, 2)], rng)
+        calibrate(local, [Example(FAR, label, 1, False, True) for label in (0, 2)], rng)
     assert local.model.outputs == 3 and local.model.scores(FAR[None]).argmax() == 2
     assert (local.classes[local.model.scores(local.X)[:, :2].argmax(axis=1)] == local.y).mean() > 0.95
 
-    start.calibrate([Example(start.X[0], 1, 3, True, False)], rng)
-    assert start.model.outputs == 2, "the fork must not have touched its origin"
+    calibrate(start, [Example(start.X[0], 1, 3, True, False)], rng)
+    assert start.model.outputs == 2, "the copy must not have touched its origin"
 
 
 @pytest.mark.torch

@@ -8,17 +8,20 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from msgspec import inspect
 
 from support.hostile import SPECIFICATION
-from support.scripted import triple
+from support.scripted import decode, triple
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.errors import Violation
+from wareyard.protocol.messages import elsi, hmr, sketch
 from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.base import IDLE
 from wareyard.protocol.messages.elsi import Anchor, Anchors, Upload, Weights
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.rules import KINDS, RULES
+from wareyard.protocol.rules import IDLE
+from wareyard.protocol.trace.tables import BUILT_IN
 from wareyard.protocol.wire import codec
 from wareyard.protocol.wire.codec import Plain
 
+KINDS = BUILT_IN.messages
+RULES = (*elsi.SUBMISSION, *elsi.SEARCH, *sketch.SEARCH, *hmr.AMONG_PEERS, *hmr.TEAMS)
 MATRICES = arrays(np.float64, array_shapes(max_dims=3), elements=st.floats(-1e4, 1e4, width=32))
 
 
@@ -30,6 +33,10 @@ def unbounded(kind):
             return [bad for field in kind.fields for bad in unbounded(field.type)] if sealed else [kind]
         case inspect.UnionType():
             return [bad for option in kind.types for bad in unbounded(option)]
+        case inspect.Metadata(type=inspect.VarTupleType() as inner, extra={"at_most": int()}):
+            return unbounded(inner.item_type)
+        case inspect.Metadata():
+            return unbounded(kind.type)
         case inspect.VarTupleType() if kind.max_length is not None:
             return unbounded(kind.item_type)
         case inspect.IntType() | inspect.FloatType():
@@ -53,7 +60,7 @@ def test_the_search_for_unbounded_fields_finds_them(loose):
 
 def test_the_table_has_one_rule_for_each_route_and_no_dead_state():
     routes = [(rule.message.kind, rule.sender, rule.recipient) for rule in RULES]
-    assert len(set(routes)) == len(routes)
+    assert len(set(routes)) == len(routes) == len(BUILT_IN.rules)
     assert len(KINDS) == len({rule.message for rule in RULES})
     assert {state for rule in RULES for state in rule.before} <= {IDLE, *(rule.after for rule in RULES)}
 
@@ -83,7 +90,7 @@ def test_float16_gives_way_to_float32_rather_than_overflow():
 def test_a_specification_arrives_as_its_sender_can_foresee(precision):
     fitted = Specification.fit(np.random.default_rng(0).normal(size=(200, 3)))
     part = SpecPart.pack(fitted, precision, compress=True, labels=np.arange(len(fitted.points)))
-    arrived = codec.decode("upload", codec.encode(Upload(part))).specification
+    arrived = decode("upload", codec.encode(Upload(part))).specification
     assert arrived.specification == part.specification
     assert arrived.specification.weights.sum() == pytest.approx(1, abs=1e-12)
     assert np.abs(arrived.specification.points - fitted.points).max() < 0.02
@@ -95,7 +102,7 @@ SAMPLES = [triple(), Weights(Array.pack([0.25, 0.75], "8-bit"), 0.1), Anchors((A
 
 @pytest.mark.parametrize("message", SAMPLES)
 def test_messages_survive_the_codec(message):
-    assert codec.decode(message.kind, codec.encode(message)) == message
+    assert decode(message.kind, codec.encode(message)) == message
 
 
 @settings(max_examples=600)
@@ -111,5 +118,5 @@ def test_damaged_messages_are_refused_and_never_crash_the_decoder(message, data)
     plains[which] = Plain.of(damaged)
     kind = data.draw(st.sampled_from([message.kind, message.kind, *KINDS]))
     with contextlib.suppress(Violation):
-        decoded = codec.decode(kind, plains)
-        assert codec.decode(kind, codec.encode(decoded)) == decoded
+        decoded = decode(kind, plains)
+        assert decode(kind, codec.encode(decoded)) == decoded

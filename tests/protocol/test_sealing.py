@@ -10,7 +10,7 @@ from wareyard.folders import RunFolder
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.elsi import Query, Upload, Weights
-from wareyard.protocol.messages.hmr import Triple
+from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.roster import Member, Opening, Roster
 from wareyard.protocol.trace.verify import run_digest
 from wareyard.protocol.wire import envelope

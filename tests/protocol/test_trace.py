@@ -27,12 +27,12 @@ def run(tmp_path):
 
 def rewrite(run, frames):
     body = b"".join(records.frame(frame.encoded, frame.chain, frame.tail) for frame in frames)
-    (run / "trace/records").write_bytes(records.PREAMBLE.pack(records.MAGIC, 1, 0) + body)
+    (run / "trace/records").write_bytes(records.PREAMBLE.pack(records.MAGIC, records.TRACE_FORMAT, 0) + body)
 
 
 def rechain(frames, recorder=None):
     """What a forger would do. With the recorder's secret, the closing record is forged too."""
-    chain = records.CHAIN_START
+    chain = records.chain_start(records.TRACE_FORMAT)
     for frame in frames:
         closing = recorder and isinstance(frame.record, records.Closing)
         encoded = records.encode(records.Closing(recorder.sign(chain)) if closing else frame.record)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.scripted import Faulty, Scripted, play, triple
 from wareyard.errors import InputError, RunError
-from wareyard.protocol.party import Lost, Received
+from wareyard.protocol.port import Lost, Received
 from wareyard.protocol.trace.accounting import GROUPS, tally
 from wareyard.protocol.trace.verify import run_digest, verify
 from wareyard.runtime.network import NetworkSettings, Partition, Presence

@@ -5,17 +5,15 @@ import tracemalloc
 import pytest
 
 from support.scripted import Scripted, play, triple
-from wareyard.protocol.party import Party
 from wareyard.protocol.trace.verify import verify
 from wareyard.runtime import hosts, spool
 from wareyard.runtime.network import NetworkSettings
 
 
-class Loud(Party):
-    role = "peer"
-
+class Loud(Scripted):
     def __init__(self, number):
-        self.name, self.number, self.heard = f"peer:{number}", number, 0
+        super().__init__(f"peer:{number}")
+        self.number, self.heard = number, 0
 
     def begin(self, port):
         if self.number:

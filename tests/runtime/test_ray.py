@@ -9,12 +9,15 @@ import wareyard
 from support.faults import Saboteur
 from support.hostile import ATTEMPTS, hostile_parties
 from support.probes import Crashing, Witness
-from support.scripted import Faulty, Scripted, play, triple
+from support.scripted import Faulty, Scripted, invite, play, triple
 from support.small import write_market
 from wareyard.api.run import make_study
 from wareyard.errors import RunError
+from wareyard.folders import RunFolder
+from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
 from wareyard.runtime.backend import open_backend
+from wareyard.runtime.simulation import simulate
 from wareyard.scenarios.config.loading import make_plan
 
 pytestmark = pytest.mark.ray
@@ -24,6 +27,10 @@ pytestmark = pytest.mark.ray
 def backend():
     with open_backend("ray", 2) as opened:
         yield opened
+
+
+def play_study(folder, study, backend=None):
+    return simulate(study.homes, study.lanes, RunFolder(folder), backend=backend), Trace(folder)
 
 
 def test_one_digest_on_ray_with_any_workers_and_in_process(backend, tmp_path):
@@ -48,13 +55,10 @@ def test_every_attempt_to_cross_the_boundary_is_refused_and_recorded_and_the_run
     plan = make_plan(write_market(tmp_path))
     dataset = plan.load_data()
     undisturbed, study = (make_study(plan, dataset, compare=False) for _ in range(2))
-    expected = undisturbed.score(*play(tmp_path / "calm", undisturbed.parties, undisturbed.lanes)).summary[
-        "loss"
-    ]
+    expected = undisturbed.score(*play_study(tmp_path / "calm", undisturbed)).summary["loss"]
 
-    outcomes, trace = play(
-        tmp_path / "run", [*study.parties, *hostile_parties()], study.lanes, backend=backend
-    )
+    invite(study, *hostile_parties())
+    outcomes, trace = play_study(tmp_path / "run", study, backend)
 
     senders = [entry.sender for entry in trace.messages()]
     refusals = [(r.party if r.message is None else senders[r.message], r) for r in trace.refusals()]
@@ -92,7 +96,7 @@ def test_killed_hosts_are_rebuilt_from_the_trace_and_the_digest_is_kept(backend,
 
     def run(name, moments):
         study, saboteur = make_study(plan, dataset, compare=False), Saboteur(single, moments)
-        outcomes, trace = play(tmp_path / name, study.parties, study.lanes, backend=saboteur)
+        outcomes, trace = play_study(tmp_path / name, study, saboteur)
         return (verify(trace).digest, study.score(outcomes, trace).summary), saboteur
 
     expected, counter = run("calm", [])

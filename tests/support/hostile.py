@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from support.scripted import Scripted, triple
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.messages.arrays import Array, PackedArray
-from wareyard.protocol.messages.elsi import Query, Submit, Weights
+from wareyard.protocol.messages.elsi import Query, Submit, Weights, Withdraw
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.port import Outgoing
 from wareyard.protocol.roster import SETUP
@@ -31,19 +31,20 @@ def forbidden_model():
 class Hostile(Scripted):
     """Makes one named attempt on the market. `before` is what it sends first, by the rules."""
 
-    def __init__(self, attempt, role, before=()):
-        super().__init__(f"hostile:{attempt}", before, role)
+    def __init__(self, attempt, role, lane, before=()):
+        super().__init__(f"hostile:{attempt}", before, role, lane)
         self.attempt = attempt
 
     def begin(self, port):
         super().begin(port)
-        if port.lane == SETUP:
+        if port.lane == self.lane:
             getattr(self, self.attempt)(port)
 
     def smuggle(self, port, kind, plains, claimed=None):
         roster = port.roster
         sender, size = roster.id(claimed or self.name), sum(len(plain.data) for plain in plains)
-        header = envelope.Header(0, sender, roster.id(roster.market), 1000, 0, kind, port.now, size)
+        lane = roster.lanes.index(port.lane)
+        header = envelope.Header(lane, sender, roster.id(roster.market), 1000, 0, kind, port.now, size)
         port.outbox.append(Outgoing(port.now, envelope.seal(port.identity, roster, header, plains)))
 
     def submit(self, port, specification=SPECIFICATION, model=b""):
@@ -54,6 +55,12 @@ class Hostile(Scripted):
         self.submit(port, SpecPart(msgspec.msgpack.encode([packed, *fields[1:]])))
 
     def wrong_role(self, port):
+        self.smuggle(port, "withdraw", codec.encode(Withdraw()))
+
+    def early_query(self, port):
+        self.smuggle(port, "query", codec.encode(Query()))
+
+    def row(self, port):
         self.smuggle(port, "triple", codec.encode(triple()))
 
     def wrong_state(self, port):
@@ -106,7 +113,9 @@ class Hostile(Scripted):
 
 # attempt: (role, the reason that must be recorded, a word of its detail)
 ATTEMPTS = {
-    "wrong_role": ("user", "role", "may not send 'triple'"),
+    "wrong_role": ("user", "role", "may not send 'withdraw'"),
+    "early_query": ("user", "schema", "no message of kind 'query'"),
+    "row": ("user", "schema", "no message of kind 'triple'"),
     "wrong_state": ("user", "state", "idle"),
     "unknown_kind": ("user", "schema", "no message of kind"),
     "unknown_field": ("user", "schema", "at most length"),
@@ -125,5 +134,10 @@ ATTEMPTS = {
 
 
 def hostile_parties():
+    """Developers make their attempts in the set-up, and users in the default search."""
     opening = {"replay": [("market", Query())]}
-    return [Hostile(name, role, opening.get(name, ())) for name, (role, _, _) in ATTEMPTS.items()]
+    lanes = {"developer": SETUP, "user": "default", "early_query": SETUP}
+    return [
+        Hostile(name, role, lanes.get(name, lanes[role]), opening.get(name, ()))
+        for name, (role, _, _) in ATTEMPTS.items()
+    ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from wareyard.api.run import make_study, play
 from wareyard.folders import RunFolder
+from wareyard.protocol.definition import Variant
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.loading import make_plan
 
@@ -43,8 +44,31 @@ class Played:
         return [message for entry, message in self.messages if (entry.kind, entry.lane) == (kind, lane)]
 
 
-def play_market(settings=None, table=None, compare=False, change=None):
-    """`change(study)` may alter the cast before it plays."""
+class Watched(Variant):
+    def __init__(self, lane, watch):
+        super().__init__(lane.protocol)
+        self._lane, self._watch = lane.name, watch
+
+    def party(self, home):
+        party = super().party(home)
+        self._watch(self._lane, party)
+        return party
+
+
+def homes(study, role):
+    found = [home for home in study.homes if home.role == role]
+    assert found
+    return found
+
+
+def alter(thing, **changes):
+    """A plain assignment to an attribute that has been renamed would change nothing, and say nothing."""
+    assert changes.keys() <= vars(thing).keys()
+    vars(thing).update(changes)
+
+
+def play_market(settings=None, table=None, compare=False, change=None, watch=None):
+    """`change(study)` may alter the cast before it plays. `watch(lane, party)` sees each party when made."""
     scenario = {
         "data": {"target": "y", "party": ["site"], "drop": ["site"], "min_rows": 20},
         "specification": {"gamma": 2.0},
@@ -54,6 +78,8 @@ def play_market(settings=None, table=None, compare=False, change=None):
     study = make_study(plan, plan.load_data(), compare)
     if change:
         change(study)
+    if watch:
+        study.lanes = [lane._replace(protocol=Watched(lane, watch)) for lane in study.lanes]
     with tempfile.TemporaryDirectory() as folder:
         outcomes = play(plan, study, RunFolder(Path(folder)))
         trace = Trace(Path(folder))

@@ -3,19 +3,24 @@
 import numpy as np
 
 from wareyard.folders import RunFolder
-from wareyard.protocol.definition import Lane, Protocol
+from wareyard.protocol.definition import Lane, Protocol, Variant
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.tables import BUILT_IN
+from wareyard.protocol.wire import codec
 from wareyard.runtime.simulation import simulate
-from wareyard.scenarios.market.protocols import DefaultSearch
 
 
 def triple(number=0, width=4):
     return Triple(Array.pack(np.full(width, number + 0.5)), 0, 1, number, True, False)
+
+
+def decode(kind, plains):
+    """As the recipient of a built-in message of this kind would."""
+    return codec.decode(next(rule for rule in BUILT_IN.rules.values() if rule.message.kind == kind), plains)
 
 
 class Scripted(Home, Party):
@@ -53,7 +58,19 @@ class Anything(Protocol):
     rules = tuple(BUILT_IN.rules.values())
 
     def party(self, home):
-        return home if isinstance(home, Party) else DefaultSearch().party(home)
+        return home
+
+
+class WithGuests(Variant):
+    """Scripted parties join a protocol, under its own rules."""
+
+    def party(self, home):
+        return home if isinstance(home, Scripted) else super().party(home)
+
+
+def invite(study, *guests):
+    study.homes += guests
+    study.lanes = [lane._replace(protocol=WithGuests(lane.protocol)) for lane in study.lanes]
 
 
 def lanes_named(*names):
