@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 
 from wareyard.base import Floats, Ints, Settings
+from wareyard.errors import InputError
 from wareyard.parties.defences import Defences
 from wareyard.parties.home import HolderHome
 from wareyard.parties.recipes import SpecificationRecipe
@@ -45,13 +46,13 @@ class UserHome(HolderHome):
         self.settings, self.times, self._labels = settings, times, labels
         self.learnt_from: Ints | None = None
 
-    def known_labels(self, leave_out: bool = True) -> KnownLabels | None:
+    def known_labels(self, leave_out: bool = True) -> KnownLabels:
         """The labels that `users.known_labels` grants. Whoever reads them is scored on its other rows.
 
         A party need not `leave_out` those rows if their labels change none of its answers for them.
         """
         if self._labels is None or not len(self._labels.rows):
-            return None
+            raise InputError("It reads its known labels, and has none. Set users.known_labels.")
         if leave_out:
             self.learnt_from = self._labels.rows
         return KnownLabels(self._labels.rows.copy(), self._labels.y.copy())

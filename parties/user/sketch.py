@@ -58,7 +58,7 @@ class SketchUser(AnchorUser):
 
     def _combine(self, scores: Mapping[int, Floats]) -> tuple[Floats, Floats]:
         assert self._choosing
-        known = self.home.known_labels(leave_out=False)
+        known = self.home.known_labels(leave_out=False) if self.home.settings.known_labels else None
         return self._choosing.combine(scores, self.home.terms.classifying, known)
 
 

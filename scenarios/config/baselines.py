@@ -14,5 +14,5 @@ class FedAvgSettings(Settings, frozen=True):
     epochs: Annotated[int, Meta(ge=1, le=10_000)] = 2  # E
     clients: Annotated[int, Meta(ge=1, le=10**9)] = 100  # m, the developers in one round
     batch: Annotated[int, Meta(ge=1, le=10**9)] = 32  # B
-    rate: Annotated[float, Meta(gt=0, le=10)] = 0.1  # η in the first round
+    rate: Annotated[float, Meta(gt=0, le=10)] = 0.3  # η in the first round
     hidden: Annotated[int, Meta(ge=1, le=2048)] = 32

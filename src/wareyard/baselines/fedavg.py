@@ -1,7 +1,8 @@
 """Federated averaging (McMahan et al., 2017, Algorithm 1), with the market as the server.
 
 The model has one hidden layer of ReLUs. Three things are added to the paper, so that one setting serves
-tables of any scale: a numeric target is standardised, a step's gradient is clipped, and the rate falls to zero.
+tables of any scale: a numeric target is standardised, a step's gradient is clipped, and the rate
+falls to zero.
 """
 
 from typing import Annotated, Any, TypeAlias

@@ -16,9 +16,13 @@ _SOURCES = {
 }
 
 
+def _own_lanes(audit: dict[str, Any]) -> Sequence[str]:
+    return audit.get("gated_lanes", (SETUP, audit["method"]))
+
+
 def own_findings(audit: dict[str, Any]) -> list[Finding]:
     """Those of the set-up and the scenario's own method."""
-    return [each for each in audit["findings"] if each["lane"] in (SETUP, audit["method"])]
+    return [each for each in audit["findings"] if each["lane"] in _own_lanes(audit)]
 
 
 def plain_summary(audit: dict[str, Any]) -> list[str]:
@@ -91,14 +95,16 @@ def _rows(audit: dict[str, Any], findings: list[Finding]) -> Iterator[str]:
         yield f"{sent}. Rows inside specifications and models could not be looked for."
         return
     where = ", ".join(
-        f"{count:,} in {_SOURCES[payload]}" for payload, count in rows["by_payload"].items() if count
+        f"{count:,} in {'arrays and numbers' if payload == 'weights' else _SOURCES[payload]}"
+        for payload, count in rows["by_payload"].items()
+        if count
     )
     yield (
         f"Raw rows that left their owner: {rows['exposed']:,} ({where})."
         if where
         else "No raw row was found in any message."
     )
-    routes = [route for route in rows["routes"] if route["lane"] in (SETUP, audit["method"])]
+    routes = [route for route in rows["routes"] if route["lane"] in _own_lanes(audit)]
     if passed := {
         row for route in routes if route["passed_on"] and route["exposed"] for row in route["rows"]
     }:
