@@ -158,7 +158,10 @@ def triples(field: Field) -> int:
 def rebuild(schema: Field) -> type[Message]:
     """A class that decodes what the described one encoded, made without its author's code."""
     fields = [(each.name, _annotation(each)) for each in schema.fields]
-    return msgspec.defstruct(schema.name, fields, bases=(Message,), namespace={"kind": schema.name})  # type: ignore[return-value]
+    made: Any = msgspec.defstruct(
+        schema.name, fields, bases=(Message,), module="", namespace={"kind": schema.name}
+    )
+    return made
 
 
 def _annotation(field: Field) -> Any:
