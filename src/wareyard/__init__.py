@@ -27,7 +27,7 @@ __all__ = [
     "sweep",
     "write_specification",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ONNX Runtime reads this once, when it is imported. Every process that runs our code passes here first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

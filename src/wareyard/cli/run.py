@@ -47,6 +47,10 @@ def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
     troubles |= {f"refused ({reason})": count for reason, count in summary["refusals"].items()}
     amounts = {name: traffic[name] for name in ("messages", "bytes", "retries")} | troubles
     facts = [("Parties", _listed(counts)), ("Traffic", _listed(amounts) or "none")]
+    if "fedavg" in summary.get("loss", ()):
+        facts.append(("FedAvg", f"{traffic['by_lane'].get('fedavg', 0):,} of those bytes, training included"))
+    if summary["refusals"]:
+        facts.append(("Refused", "`wareyard trace DIR --refusals` says why"))
     if any((events := summary.get("evolution", {})).values()):
         facts.append(("Changes", _listed(events)))
     if (sample := summary.get("oracle_sample")) and summary["loss"]["oracle"] is not None:

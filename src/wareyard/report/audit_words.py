@@ -121,13 +121,7 @@ def _rows(audit: dict[str, Any], findings: list[Finding]) -> Iterator[str]:
 
 def _leak(finding: Finding) -> str:
     observer = finding["observer"]
-    who = (
-        "The market"
-        if observer == "market"
-        else "An eavesdropper"
-        if observer == "eavesdropper"
-        else f"A {observer}"
-    )
+    who = "The market" if observer == "market" else f"{'An' if observer[0] in 'aeio' else 'A'} {observer}"
     source, owner = _SOURCES.get(finding["payload"], "message sizes"), finding["about"]
     if finding["attack"] == "membership":
         found = finding.get("tpr_at_1_percent")

@@ -47,6 +47,7 @@ def sections(run: Run) -> list[Section]:
 class _Results:
     def __init__(self, run: Run) -> None:
         self._summary, self._details, self._audit = run.summary, run.details, run.audit
+        self._builds_on = run.trace.builds_on
         self._axis = loss_axis(run.summary["metric"])
         self._queries: Mapping[str, Sequence[Mapping[str, Any]]] = run.details["queries"]
         self._methods = list(self._queries)
@@ -119,15 +120,20 @@ class _Results:
                 self._loss[method][0],
                 *(self._summary[key][method] for key in costs),
                 *(self._summary["queries"][method][key] for key in _ENDINGS),
+                sum(self._summary["traffic"]["by_lane"].get(lane, 0) for lane in self._builds_on(method)),
             )
             for method in self._methods
         ]
         caption = (
             "Each method's means, and counts of its queries that ended badly. "
-            "A user left without a model is scored as by a blind pick."
+            "A user left without a model is scored as by a blind pick. "
+            "Bytes in all are those of every party, with the set-up if the method uses it."
         )
         return Table(
-            "methods", caption, ("method", self._axis.label, *costs.values(), *_ENDINGS.values()), rows
+            "methods",
+            caption,
+            ("method", self._axis.label, *costs.values(), *_ENDINGS.values(), "bytes in all"),
+            rows,
         )
 
     def by_user(self) -> Table:
@@ -139,6 +145,7 @@ class _Results:
 
     def against_bytes(self) -> Figure:
         caption = f"Loss against the mean bytes of a query, both ways and without the models, {_INTERVALS}."
+        caption += " Submissions and training are not in a query: the table of methods counts them."
         return self._against("loss-bytes", caption, self._summary["query_bytes"], QUERY_BYTES)
 
     def against_exposure(self) -> Block:

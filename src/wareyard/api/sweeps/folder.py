@@ -36,14 +36,14 @@ class SweepFolder:
     def check(self, cells: Sequence[Cell]) -> None:
         """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
 
-        Another release's sweep is reported on again, but none of its cells is run.
+        Another release's sweep is reported on again. Its missing cells are run only if results compare.
         """
         if not (self.path / _MANIFEST).is_file():
             check_output(self.path)
             return
         manifest = read_json(self.path / _MANIFEST, SWEEP_FORMAT)
         finished = all(self.cell(cell).summary.exists() for cell in cells)
-        if manifest.get("version") != __version__ and not finished:
+        if not finished and not all(_compares(manifest.get("version"), cell) for cell in cells):
             raise InputError(
                 f"{self.path} was begun by wareyard {manifest.get('version')}, whose results may differ from "
                 "this release's. Choose another folder."
@@ -73,3 +73,9 @@ class SweepFolder:
                 yield
             finally:
                 shutil.rmtree(self.unfinished, ignore_errors=True)
+
+
+def _compares(version: object, cell: Cell) -> bool:
+    """Whether that release would give this cell the losses that this one does."""
+    market = cell.plan.scenario.market
+    return version == __version__ or (version == "0.2.0" and market.method != "hmr" and not market.probes)

@@ -12,6 +12,7 @@ from wareyard.report.toolkit.blocks import Cell as Value
 Row = dict[str, Value]
 
 _LEFT_OUT = ("format", "seed", "traffic.by_phase.", "traffic.by_direction.", "traffic.by_lane.")
+_KEPT = ("traffic.by_lane.fedavg",)
 _LAST = ("digest", "folder", "error")
 
 
@@ -34,7 +35,9 @@ def _row(cell: Cell, sweep: SweepFolder, failure: str | None, audit: bool) -> Ro
     summary = read_json(folder.summary, SUMMARY_FORMAT)
     # The scenario's own method is listed first. It may be a plug-in, which no `method` key names.
     method = next(iter(summary["query_bytes" if summary["kind"] == "market" else "calibration"]))
-    figures = {name: value for name, value in _numbers(summary) if not name.startswith(_LEFT_OUT)}
+    figures = {
+        name: value for name, value in _numbers(summary) if name in _KEPT or not name.startswith(_LEFT_OUT)
+    }
     if audit and folder.audit.exists():
         audited = read_json(folder.audit, AUDIT_FORMAT)
         figures["raw_rows.exposed"] = audited["raw_rows"]["exposed"]
