@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def blocks(page):
-    found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    found = re.findall(r"^```(sh|python|toml(?=\n# \w+\.toml))\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
     return [(language, code) for language, code in found if not re.search(r"pip install|benchmarks/", code)]
 
 
@@ -44,10 +44,11 @@ def test_the_pages_commands_work(page, tmp_path, monkeypatch):
         monkeypatch.setattr(f"wareyard.api.{module}.open_backend", lambda *_: open_backend("local"))
     names = {}
     for language, code in blocks(page):
-        if file := re.match(r"# (\w+\.py)", code):
-            Path(file[1]).write_text(code, encoding="utf-8")
+        if file := re.match(r"# (\w+\.(?:py|toml))(, continued)?", code):
+            with Path(file[1]).open("a" if file[2] else "w", encoding="utf-8") as written:
+                written.write(code)
         if language == "python":
             exec(code, names)
-        else:
+        elif language == "sh":
             for line in filter(None, code.replace("\\\n", " ").splitlines()):
                 run_line(line)

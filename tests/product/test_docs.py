@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from wareyard.protocol.rules import KINDS, RULES
+from wareyard import extend
+from wareyard.protocol.trace.tables import BUILT_IN
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,7 +19,7 @@ def text(page):
 def rule_table():
     rows = [
         f"| `{r.message.kind}` | {r.sender} | {r.recipient} | {', '.join(r.before)} | {r.after} | {r.phase} |"
-        for r in RULES
+        for r in BUILT_IN.rules.values()
     ]
     return "\n".join(
         ["| Kind | From | To | In the state | Leads to | Phase |", "|---|---|---|---|---|---|", *rows]
@@ -29,7 +30,7 @@ def test_the_protocol_page_shows_the_rule_table_and_every_kind():
     page = text("docs/protocol.md")
     assert rule_table() + "\n\n" in page
     assert set(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## What a message holds")[2], re.M)) >= set(
-        KINDS
+        BUILT_IN.messages
     )
 
 
@@ -43,6 +44,16 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_guide_names_all_that_extend_offers():
+    assert [name for name in extend.__all__ if not re.search(rf"\b{name}\b", text("docs/extending.md"))] == []
+
+
+def test_every_file_that_a_page_names_exists():
+    sources = [path.as_posix() for path in ROOT.glob("[!.]*/**/*.py")]
+    named = {name for page in PAGES for name in re.findall(r"`([\w/]+/\w+\.py)`", text(page))}
+    assert named and [name for name in named if not any(each.endswith(f"/{name}") for each in sources)] == []
 
 
 def test_the_readme_lists_every_page():

@@ -76,6 +76,7 @@ class SweepFolder:
 
 
 def _compares(version: object, cell: Cell) -> bool:
-    """Whether that release would give this cell the losses that this one does."""
+    """Whether that release would give this cell the figures that this one does."""
     market = cell.plan.scenario.market
-    return version == __version__ or (version == "0.2.0" and market.method != "hmr" and not market.probes)
+    same_lanes = market.method == "default" or (cell.compare and market.method != "hmr")
+    return version == __version__ or (version == "0.2.0" and same_lanes and not market.probes)
