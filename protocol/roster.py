@@ -25,7 +25,7 @@ class Member(Record, frozen=True):
     sealing_key: PublicKey
 
 
-class Opening(Record, frozen=True, tag=0, omit_defaults=True):
+class Opening(Record, frozen=True, tag=0):
     """The trace's first record. `lanes` starts with the set-up, and has one more for each protocol.
 
     `definitions` has one for each lane, or in format 1 none.
@@ -36,6 +36,11 @@ class Opening(Record, frozen=True, tag=0, omit_defaults=True):
     recorder_key: PublicKey
     definitions: tuple[Definition, ...] = ()
 
+    def encoded(self) -> bytes:
+        """Format 1 has no place for definitions, not even an empty one."""
+        fields = (self.__struct_config__.tag, *msgspec.structs.astuple(self))
+        return msgspec.msgpack.encode(fields if self.definitions else fields[:-1])
+
 
 class Roster:
     """On the wire, a party is its position in `members`."""
@@ -45,7 +50,7 @@ class Roster:
         self.members = opening.members
         self.lanes = opening.lanes
         # Every signature covers this, so a message cannot be moved to another run or another recorder.
-        self.run_id = hashlib.sha256(msgspec.msgpack.encode(opening)).digest()
+        self.run_id = hashlib.sha256(opening.encoded()).digest()
         self._ids = {member.name: number for number, member in enumerate(self.members)}
         self.servers = frozenset(n for n, member in enumerate(self.members) if member.role not in HOLDERS)
         self._names: dict[str, tuple[str, ...]] = {

@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 
 from wareyard.protocol.port import Refusal
-from wareyard.protocol.roster import Roster
+from wareyard.protocol.roster import Opening, Roster
 from wareyard.protocol.trace import records
 from wareyard.protocol.trace.appender import Appender
 from wareyard.protocol.trace.records import (
@@ -57,7 +57,7 @@ class Recorder:
                 self._records.sync()
 
     def write(self, record: AnyRecord, tail: bytes = b"") -> int:
-        encoded = encode(record)
+        encoded = record.encoded() if isinstance(record, Opening) else encode(record)
         self._chain = records.link(self._chain, encoded)
         return self._records.write(records.frame(encoded, self._chain, tail))
 
