@@ -139,7 +139,9 @@ def test_a_private_specification_keeps_its_epsilon_and_a_broken_one_is_caught(tm
 def test_weights_give_away_a_users_population_and_link_its_visits(tmp_path, method):
     settings = {"users.visits": 2, "users.cache_anchors": method == "default", "market.method": method}
     audited = run_market(tmp_path, settings, clinics(count=12, rows=80)).audit()
-    for finding in select(audited, observer="market", payload="weights", method="nearest mixture"):
+    findings = select(audited, observer="market", payload="weights", method="nearest mixture")
+    assert {each["attack"] for each in findings if each["lane"] == method} == {"population", "linking"}
+    for finding in findings:
         assert finding["verdict"] == "leak"
         assert finding["rate"] > 0.8 > 0.15 > finding["control_rate"]
     attacks = {(each["observer"], each["attack"]) for each in select(audited, about="user", lane=method)}

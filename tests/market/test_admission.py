@@ -75,7 +75,9 @@ def test_a_model_that_fails_on_others_points_is_never_picked(method):
     fragile = Submit(specification(points=[[0.0, 0.0]]), (model(weight=3e38),))
     played = play_with(Talker("developer", "setup", fragile), method)
     assert played.summary["learnwares"] == 7
-    assert all(query["learnwares"][0] < 6 for query in played.details["queries"][method])
+    picked = [query["learnwares"][0] for query in played.details["queries"][method]]
+    (fragile,) = (each["id"] for each in played.details["learnwares"] if each["developer"] == "scripted")
+    assert len(picked) == 3 and fragile not in picked
 
 
 def test_a_late_submission_is_admitted_and_can_be_withdrawn_once():
@@ -91,6 +93,7 @@ def test_a_late_submission_is_admitted_and_can_be_withdrawn_once():
         ("rkme-task", [Upload(specification(gamma=0.5))], "kernel"),
         ("elsi-hash", [Upload(specification(columns=("x", "y")))], "columns"),
         ("a-distance", [Query()], "method"),
+        ("default", [Query(), Weights(Array.pack([1.0]), 0.1, (99,))], "weights"),
         ("elsi-hash", [Query(), Weights(Array.pack([1.0]), 0.1, (99,))], "weights"),
     ],
 )

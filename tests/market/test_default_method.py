@@ -85,7 +85,7 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     table = {"X": X, "site": [f"s{each}" for each in site], "y": rng.normal(size=500)[site]}
     played = play_market(ONE_LEARNER | {"data.users.count": 5, "specification.gamma": 0.5}, table)
     assert played.summary["loss"]["default-single"] < 1e-6
-    assert max(pools) < 200 and len(tried) <= 5 * 20
+    assert 0 < max(pools) < 200 and 5 <= len(tried) <= 5 * 20
 
 
 @pytest.mark.parametrize(

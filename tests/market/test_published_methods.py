@@ -77,8 +77,10 @@ def test_rkme_task_delivers_a_model_of_the_nearest_specification(compared):
 
 
 def test_query_bytes_are_the_traces_without_the_deliveries(compared):
+    assert set(compared.summary["query_bytes"]) == {*PUBLISHED, "default", "random"}
     for lane, mean in compared.summary["query_bytes"].items():
         sizes = [entry.size for entry in compared.entries if entry.lane == lane and entry.phase == "search"]
+        assert len(sizes) >= 12
         assert mean == pytest.approx(sum(sizes) / 12)
 
 
@@ -90,6 +92,7 @@ def test_a_method_is_the_same_alone_and_with_nothing_remembered(method):
     alone = play_market(settings)
     assert list(alone.summary["query_bytes"]) == [method, "default", "random"]
     assert alone.details["queries"][method] == together.details["queries"][method]
+    assert alone.summary["loss"]["default"] == together.summary["loss"]["default"]
 
 
 def test_the_hash_narrows_the_choice_and_queries_refine_it():

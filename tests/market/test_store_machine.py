@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from support.samples import brute_product
 from support.shops import SITES, SPECIFICATIONS, rows, slope
@@ -24,6 +30,8 @@ def distance(one, other):
 
 
 class Machine(RuleBasedStateMachine):
+    losses_checked = 0
+
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
@@ -108,7 +116,9 @@ class Machine(RuleBasedStateMachine):
             for each in losses.keys() & slopes.keys():
                 expected = reach * np.mean([abs(slopes[each] - truth) for truth in truths])
                 assert losses[each] == pytest.approx(expected, rel=1e-3, abs=1e-3)
+                Machine.losses_checked += 1
 
 
-TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=20, stateful_step_count=25)
+def test_any_sequence_of_changes_queries_and_reopenings():
+    run_state_machine_as_test(Machine, settings=settings(max_examples=20, stateful_step_count=25))
+    assert Machine.losses_checked > 20

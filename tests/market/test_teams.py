@@ -1,5 +1,6 @@
 """From the market to HMR."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,6 +25,30 @@ def test_a_user_who_spans_two_developers_beats_the_best_single_model(tmp_path):
     assert run.summary["teams"]["count"] == len(teams) <= 3, "a second visit reuses the team's predictor"
     assert {entry.recipient_role for entry, _ in run.sent("class-specifications")} == {"developer"}
     assert verify(run.trace).refusals == 0
+
+
+def test_a_teams_delivery_has_the_searchs_own_zeta_and_verdict(tmp_path):
+    run = market(tmp_path)
+    said = {
+        lane: {entry.recipient: (sent.zeta, sent.fits) for entry, sent in run.sent("delivery", lane)}
+        for lane in ("hmr", "default")
+    }
+    assert run.summary["teams"]["count"] and said["hmr"] == said["default"]
+    assert all(zeta > 0 for zeta, _ in said["hmr"].values())
+
+
+@pytest.mark.parametrize("learner", ["linear", "lightgbm", "network"])
+def test_a_team_starts_from_the_learnwares_that_were_picked(tmp_path, learner):
+    run = market(tmp_path, **{"developers.learners": [learner]})
+    submitted = {entry.sender: sent.models[0].model for entry, sent in run.sent("submit")}
+    firsts = {}
+    for entry, sent in run.sent("peer-model"):
+        firsts.setdefault((entry.sender, entry.exchange), sent)
+    assert len(firsts) >= 2
+    X = run.dataset.parts[0].train.X
+    for (developer, _), sent in firsts.items():
+        expected = submitted[developer].scores(X)[:, list(sent.classes)]
+        np.testing.assert_allclose(sent.model.model.scores(X), expected, atol=1e-6)
 
 
 def test_a_user_whom_one_learnware_covers_gets_no_team(tmp_path):

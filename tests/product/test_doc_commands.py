@@ -18,7 +18,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def blocks(page):
-    found = re.findall(r"^```(sh|python|toml(?=\n# \w+\.toml))\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    found = re.findall(
+        r"^```(sh|python|toml(?=\n# \w+\.toml))\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S
+    )
     return [(language, code) for language, code in found if not re.search(r"pip install|benchmarks/", code)]
 
 

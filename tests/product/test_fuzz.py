@@ -55,19 +55,19 @@ def repacked(data, rng):
 
 def test_the_decoder_refuses_a_message_or_gives_one_that_it_would_send():
     traces = [Trace(RUNS / name) for name in ("market", "teams", "hmr")]
-    samples = {entry.kind: trace.plaintexts(entry) for trace in traces for entry in trace.messages()}
+    samples = {each.kind: (each.rule, trace.plaintexts(each)) for trace in traces for each in trace.messages()}
     assert len(samples) >= 12
     rng, outcomes = Random(0), Counter()
-    for kind, intact in [*samples.items()] * 100 * LENGTH:
+    for rule, intact in [*samples.values()] * 100 * LENGTH:
         plains, which = list(intact), rng.randrange(len(intact))
         plains[which] = codec.Plain.of(repacked(plains[which].data, rng))
         try:
-            message = codec.decode(kind, plains)
+            message = codec.decode(rule, plains)
         except Violation:
             outcomes["refused"] += 1
         else:
             outcomes["taken"] += 1
-            assert codec.encode(codec.decode(kind, codec.encode(message))) == codec.encode(message)
+            assert codec.encode(codec.decode(rule, codec.encode(message))) == codec.encode(message)
     assert outcomes["refused"] > outcomes["taken"] > 50
 
 
@@ -78,7 +78,7 @@ def test_a_trace_that_its_recorder_forged_is_read_or_refused_with_one_message(na
     recorder = Identity(Secrets.load(run / "private/keys").recorder)
     for _ in range(25 * LENGTH):
         place = rng.choice([0, rng.randrange(len(frames) - 1), rng.randrange(len(frames) - 1)])
-        chain, forged = records.CHAIN_START, [records.PREAMBLE.pack(records.MAGIC, 1, 0)]
+        chain, forged = records.chain_start(1), [records.PREAMBLE.pack(records.MAGIC, 1, 0)]
         for frame in frames:
             encoded = repacked(frame.encoded, rng) if frame is frames[place] else frame.encoded
             encoded = (

@@ -40,7 +40,7 @@ def test_a_stored_redacted_trace_verifies(stored):
 )
 def test_a_newer_format_is_named_as_the_cause(stored, file, command):
     path = stored / "market" / file
-    newer = path.read_bytes().replace(b"WAREYARD\1", b"WAREYARD\2").replace(b'"format": 1', b'"format": 2')
+    newer = path.read_bytes().replace(b"WAREYARD\1", b"WAREYARD\7").replace(b'"format": 1', b'"format": 7')
     path.write_bytes(newer)
     said = wareyard(command, stored / "market")
-    assert said.status != 0 and "has format 2" in said.err
+    assert said.status != 0 and "has format 7" in said.err

@@ -121,14 +121,19 @@ def test_an_unfinished_sweep_runs_only_its_missing_cell(stored):
     out = stored / "sweep"
     finished, missing = then = read_csv(out / "results.csv")
     shutil.rmtree(out / missing["folder"])
-    # Only the version that began a sweep may add cells to it.
-    manifest = read_json(out / "sweep.json") | {"version": wareyard.__version__}
-    (out / "sweep.json").write_text(json.dumps(manifest))
     cell = files(out / finished["folder"])
     table = release.sweep(stored, out)
     assert files(out / finished["folder"]) == cell
     assert list(table["status"]) == ["ok", "ok"]
     assert list(table["folder"]) == [row["folder"] for row in then]
+
+
+def test_no_cell_is_added_to_a_sweep_whose_results_may_not_compare(stored):
+    out = stored / "sweep"
+    shutil.rmtree(out / read_csv(out / "results.csv")[1]["folder"])
+    (out / "sweep.json").write_text(json.dumps(read_json(out / "sweep.json") | {"version": "0.1.0"}))
+    with pytest.raises(wareyard.InputError, match=r"begun by wareyard 0\.1\.0"):
+        release.sweep(stored, out)
 
 
 def test_saved_markets_find_and_predict_what_they_did(stored):

@@ -116,6 +116,31 @@ def test_no_budget_in_a_market_is_exceeded_and_every_query_ends(shops, method, b
         queries = study.score(outcomes, trace).details["queries"][method]
     assert len(queries) == 7
     assert all(bool(query["learnwares"]) != bool(query["failure"]) for query in queries)
+    assert not any(query["failure"] and query["cut_short"] for query in queries)
+
+
+def test_a_visit_that_is_cut_short_before_any_answer_counts_as_failed_only(shops, tmp_path):
+    def endings(name, **settings):
+        settings = {"users.visits": 2, "market.method": "elsi-traverse"} | settings
+        return wareyard.run(shops[0], out=tmp_path / name, settings=settings, backend="local", progress=False)
+
+    first = [each for each in endings("free").details["queries"]["elsi-traverse"] if not each["visit"]]
+    # Enough for any first visit, and then for a query but for no anchors.
+    enough = max(each["query_bytes"] for each in first) + 400
+    tight = endings("tight", **{"budget.party.bytes": enough})
+    failed = [each for each in tight.details["queries"]["elsi-traverse"] if each["failure"]]
+    assert any("cut short before any answer" in each["failure"] for each in failed)
+    assert not any(each["cut_short"] for each in failed)
+
+
+@pytest.mark.parametrize("scope", ["query", "party", "run", "delivery"])
+def test_a_budget_beyond_any_float_is_no_limit(shops, tmp_path, scope):
+    def losses(name, budget):
+        result = wareyard.run(shops[0], out=tmp_path / name, settings=budget, backend="local", progress=False)
+        return result.summary["loss"]
+
+    huge = dict.fromkeys(("bytes", "messages", "rounds", "examples"), 10**400)
+    assert losses("huge", {f"budget.{scope}": huge}) == losses("free", {})
 
 
 def test_a_budget_allows_what_exactly_fits(tmp_path):

@@ -10,9 +10,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import wareyard
-from wareyard import InputError, Specification
+from wareyard import InputError, RunError, Specification
 from wareyard.cli.main import main
 from wareyard.extend import Attack, Calibrator, Developer, Method, User, check
+from wareyard.folders import RunFolder
+from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.loading import StoredPlan
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -58,6 +61,29 @@ def test_a_custom_method_runs_beside_the_others_and_leaves_them_alone(tmp_path):
         "delivery",
     }
     assert result.summary["plugins"]["method"]["class"] == "method.py:RandomAnchors"
+
+
+def test_a_method_may_deliver_several_models_and_the_user_averages_them(tmp_path):
+    source = "class C(Method):\n    def pick(self, query):\n        return self.params['places']"
+    scenario = own_scenario(tmp_path, source, method="market.py:C")
+    result = run(scenario, tmp_path / "out", settings={"plugins.params.places": [4, 0, 7]})
+    trace, dataset = Trace(result.folder), StoredPlan.read(RunFolder(result.folder)).load_data()
+    deliveries = {
+        entry.recipient: trace.open(entry)
+        for entry in trace.messages()
+        if (entry.lane, entry.kind) == ("custom", "delivery")
+    }
+    losses = []
+    for name, rows in dataset.users:
+        sent = deliveries[f"user:{name}"]
+        parts = [sent.model, *(each.model for each in sent.companions)]
+        assert [sent.learnware, *(each.learnware for each in sent.companions)] == [4, 0, 7]
+        mean = np.mean([part.model.scores(rows.X)[:, 0] for part in parts], axis=0)
+        losses.append(np.sqrt(np.mean((mean - rows.y) ** 2)))
+    assert result.summary["loss"]["custom"] == pytest.approx(np.mean(losses), rel=1e-5)
+    for number, places in enumerate(([], [1, 1])):
+        with pytest.raises(RunError, match="places, each once"):
+            run(scenario, tmp_path / f"{number}", settings={"plugins.params.places": places})
 
 
 def test_an_uploading_method_can_reproduce_rkme_task(tmp_path):

@@ -103,6 +103,18 @@ def test_a_huge_file_is_refused_unread(scenario):
         make_plan(scenario)
 
 
+def test_null_unsets_a_key_or_a_table():
+    table = {"seed": 3, "budget": {"query": {"bytes": 9, "rounds": 2}}, "market": {"ratio": 0.5}}
+    unset = dict(map(parse_assignment, ["seed=null", "budget.query.bytes=null", "market=null"]))
+    assert (
+        make_plan(table, settings=unset).scenario == make_plan({"budget": {"query": {"rounds": 2}}}).scenario
+    )
+    assert make_plan({}, settings=unset).scenario == Scenario()
+    assert parse_assignment('description="null"') == ("description", "null")
+    with pytest.raises(InputError, match="Did you mean 'ratio'"):
+        make_plan({}, settings={"market.ratoi": None})
+
+
 def test_a_name_with_a_dot_can_be_set_in_quotes():
     settings = dict([parse_assignment('data.keep."PM2.5" = [1, "a=b"]')])
     assert make_plan("flights", settings=settings).scenario.data.keep == {"PM2.5": (1, "a=b")}
