@@ -90,7 +90,7 @@ def test_one_planted_row_is_found_and_followed_to_users(tmp_path, monkeypatch, n
     run = run_market(tmp_path, {"market.method": "elsi-traverse"}, clinics(rows=400))
     audited = run.audit(policy={"no_raw_rows_to": "market"})
     (row,) = (p.train.ids[5] for p in run.dataset.parts if (p.train.X[5] == planted[0]).all())
-    first, relayed = audited["raw_rows"]["routes"]
+    first, relayed = (each for each in audited["raw_rows"]["routes"] if each["lane"] != "default")
     assert (first["rows"], first["observers"], first["exposed"]) == ([row], ["market"], not noise)
     assert (relayed["rows"], relayed["sender"], relayed["passed_on"]) == ([row], "market", True)
     assert (audited["raw_rows"]["exposed"], audited["raw_rows"]["near_copies"]) == (
@@ -155,16 +155,16 @@ def test_probes_read_a_users_rows_and_leave_the_pick_alone(tmp_path, method):
     honest = run_market(tmp_path / "honest", {"market.method": method})
     probing = run_market(tmp_path / "probing", {"market.method": method, "market.probes": 24})
     assert probing.summary["loss"] == honest.summary["loss"]
-    finding = one(probing.audit(), method="probes")
+    finding = one(probing.audit(), lane=method, method="probes")
     assert (finding["observer"], finding["attack"], finding["verdict"]) == ("market", "membership", "leak")
-    assert finding["auc"] > one(honest.audit(), method="anchor densities")["auc"] + 0.1
+    assert finding["auc"] > one(honest.audit(), lane=method, method="anchor densities")["auc"] + 0.1
 
 
 @pytest.mark.parametrize("defence", [{"privacy.weights_epsilon": 1}, {"privacy.max_anchors": 6}])
 def test_noise_or_a_cap_defeats_the_probes(tmp_path, defence):
     run = run_market(tmp_path, {"market.method": "elsi-traverse", "market.probes": 24, **defence})
     assert run.summary["queries"]["elsi-traverse"]["failed"] == 0
-    assert one(run.audit(), method="probes")["auc"] < 0.6
+    assert one(run.audit(), lane="elsi-traverse", method="probes")["auc"] < 0.6
 
 
 def test_what_the_default_method_adds_is_attacked(tmp_path):

@@ -55,7 +55,9 @@ def repacked(data, rng):
 
 def test_the_decoder_refuses_a_message_or_gives_one_that_it_would_send():
     traces = [Trace(RUNS / name) for name in ("market", "teams", "hmr")]
-    samples = {each.kind: (each.rule, trace.plaintexts(each)) for trace in traces for each in trace.messages()}
+    samples = {
+        each.kind: (each.rule, trace.plaintexts(each)) for trace in traces for each in trace.messages()
+    }
     assert len(samples) >= 12
     rng, outcomes = Random(0), Counter()
     for rule, intact in [*samples.values()] * 100 * LENGTH:

@@ -130,9 +130,9 @@ def test_an_unfinished_sweep_runs_only_its_missing_cell(stored):
 
 def test_no_cell_is_added_to_a_sweep_whose_results_may_not_compare(stored):
     out = stored / "sweep"
-    shutil.rmtree(out / read_csv(out / "results.csv")[1]["folder"])
-    (out / "sweep.json").write_text(json.dumps(read_json(out / "sweep.json") | {"version": "0.1.0"}))
-    with pytest.raises(wareyard.InputError, match=r"begun by wareyard 0\.1\.0"):
+    default, _ = read_csv(out / "results.csv")
+    shutil.rmtree(out / default["folder"])  # The cell that is left ran another method, and no default lane.
+    with pytest.raises(wareyard.InputError, match=r"begun by wareyard 0\.2\.0"):
         release.sweep(stored, out)
 
 

@@ -36,14 +36,14 @@ class SweepFolder:
     def check(self, cells: Sequence[Cell]) -> None:
         """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
 
-        Another release's sweep is reported on again. Its missing cells are run only if results compare.
+        Another release's sweep is reported on again. It goes on only if its finished cells are what ours would be.
         """
         if not (self.path / _MANIFEST).is_file():
             check_output(self.path)
             return
         manifest = read_json(self.path / _MANIFEST, SWEEP_FORMAT)
-        finished = all(self.cell(cell).summary.exists() for cell in cells)
-        if not finished and not all(_compares(manifest.get("version"), cell) for cell in cells):
+        finished = self._finished(cells)
+        if len(finished) < len(cells) and not all(_compares(manifest.get("version"), c) for c in finished):
             raise InputError(
                 f"{self.path} was begun by wareyard {manifest.get('version')}, whose results may differ from "
                 "this release's. Choose another folder."
@@ -53,6 +53,9 @@ class SweepFolder:
                 f"{self.path} holds another sweep, which is never overwritten. To resume it, give the same "
                 "scenario and settings; values and seeds may be added. Or choose another folder."
             )
+
+    def _finished(self, cells: Sequence[Cell]) -> list[Cell]:
+        return [cell for cell in cells if self.cell(cell).summary.exists()]
 
     @contextmanager
     def begun(self, cells: Sequence[Cell]) -> Iterator[None]:
@@ -65,8 +68,8 @@ class SweepFolder:
         except filelock.Timeout:
             raise InputError(f"Another sweep is running in {self.path}.") from None
         with held:
-            begun_by = read_json(self.path / _MANIFEST, SWEEP_FORMAT)["version"]
-            write_json(self.path / _MANIFEST, manifest | {"version": begun_by})
+            if len(self._finished(cells)) < len(cells):
+                write_json(self.path / _MANIFEST, manifest)
             shutil.rmtree(self.unfinished, ignore_errors=True)
             self.unfinished.mkdir(parents=True, exist_ok=True)
             try:
