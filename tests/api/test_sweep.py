@@ -140,10 +140,11 @@ def test_a_sweep_that_another_release_finished_is_reported_on_again(scenario, ou
 
 
 def test_sweep_of_another_release_is_not_resumed(scenario, out):
-    out.mkdir()
-    shutil.copy(Path(__file__).parents[1] / "fixtures" / "sweep.json", out)
+    wareyard.sweep(scenario, out=out, **QUIET)
+    manifest = json.loads((out / "sweep.json").read_bytes()) | {"version": "0.0.0"}
+    (out / "sweep.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=r"begun by wareyard 0\.0\.0"):
-        wareyard.sweep(scenario, out=out, **QUIET)
+        wareyard.sweep(scenario, out=out, seeds=2, **QUIET)
 
 
 @pytest.mark.parametrize(

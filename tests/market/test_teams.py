@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 import wareyard
 from support.peers import blobs, play_out
 from wareyard.errors import InputError
+from wareyard.models.calibration.calibrators import DenseNetwork
+from wareyard.models.training.learners import Network
+from wareyard.models.training.train import train
 from wareyard.protocol.trace.verify import verify
 
 TABLE = blobs(6, 0.25, 80)
@@ -39,7 +42,8 @@ def test_a_teams_delivery_has_the_searchs_own_zeta_and_verdict(tmp_path):
 
 @pytest.mark.parametrize("learner", ["linear", "lightgbm", "network"])
 def test_a_team_starts_from_the_learnwares_that_were_picked(tmp_path, learner):
-    run = market(tmp_path, **{"developers.learners": [learner]})
+    # The paper's method publishes a model before it calibrates anything.
+    run = market(tmp_path, **{"developers.learners": [learner], "hmr.method": "paper"})
     submitted = {entry.sender: sent.models[0].model for entry, sent in run.sent("submit")}
     firsts = {}
     for entry, sent in run.sent("peer-model"):
@@ -49,6 +53,16 @@ def test_a_team_starts_from_the_learnwares_that_were_picked(tmp_path, learner):
     for (developer, _), sent in firsts.items():
         expected = submitted[developer].scores(X)[:, list(sent.classes)]
         np.testing.assert_allclose(sent.model.model.scores(X), expected, atol=1e-6)
+
+
+def test_a_picked_network_goes_on_from_its_own_weights():
+    X, y = np.float32(TABLE["X"]), np.arange(len(TABLE["X"])) % 6
+    X, y = X[np.isin(y, (1, 4))], y[np.isin(y, (1, 4))]
+    picked = train(Network(), X, y, 6, np.random.default_rng(0))
+    network = DenseNetwork(Network(rate=1e-12))
+    network.start_from(picked)
+    again, _ = network.learn(lambda: (X, (y == 4).astype(int)), 2, 1, np.random.default_rng(1))
+    np.testing.assert_allclose(again.scores(X), picked.scores(X)[:, [1, 4]], atol=1e-5)
 
 
 def test_a_user_whom_one_learnware_covers_gets_no_team(tmp_path):

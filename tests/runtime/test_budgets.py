@@ -13,7 +13,7 @@ from support.scripted import Scripted, play, triple
 from support.small import write_market
 from wareyard.api.run import make_study
 from wareyard.api.run import play as play_study
-from wareyard.folders import RunFolder
+from wareyard.folders import RunFolder, read_json
 from wareyard.protocol.budget import Budgets, Limits
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
@@ -122,13 +122,14 @@ def test_no_budget_in_a_market_is_exceeded_and_every_query_ends(shops, method, b
 def test_a_visit_that_is_cut_short_before_any_answer_counts_as_failed_only(shops, tmp_path):
     def endings(name, **settings):
         settings = {"users.visits": 2, "market.method": "elsi-traverse"} | settings
-        return wareyard.run(shops[0], out=tmp_path / name, settings=settings, backend="local", progress=False)
+        wareyard.run(shops[0], out=tmp_path / name, settings=settings, backend="local", progress=False)
+        return read_json(RunFolder(tmp_path / name).details, 1)["queries"]["elsi-traverse"]
 
-    first = [each for each in endings("free").details["queries"]["elsi-traverse"] if not each["visit"]]
+    first = [each for each in endings("free") if not each["visit"]]
     # Enough for any first visit, and then for a query but for no anchors.
     enough = max(each["query_bytes"] for each in first) + 400
     tight = endings("tight", **{"budget.party.bytes": enough})
-    failed = [each for each in tight.details["queries"]["elsi-traverse"] if each["failure"]]
+    failed = [each for each in tight if each["failure"]]
     assert any("cut short before any answer" in each["failure"] for each in failed)
     assert not any(each["cut_short"] for each in failed)
 

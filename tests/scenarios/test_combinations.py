@@ -41,6 +41,7 @@ def test_each_part_acts_whatever_others_are_there(tmp_path, chosen):
     assert bool(probes) == ("probes" in chosen)
     assert bool(run.sent("commission", lane)) == ("teams" in chosen)
     assert len(run.sent("withdrawn", lane)) == ("evolution" in chosen)
+    assert set(summary["loss"]) >= {lane, "default"}
 
 
 def test_all_parts_with_a_researchers_parties_give_one_digest_on_ray_and_pass_an_audit(tmp_path):
@@ -54,7 +55,7 @@ def test_all_parts_with_a_researchers_parties_give_one_digest_on_ray_and_pass_an
     given = {"data": TABLE, "settings": PLAIN | EVERYTHING | parties, "progress": False}
     here, there = (wareyard.run(scenario, out=tmp_path / on, backend=on, **given) for on in ("local", "ray"))
     assert here.summary["digest"] == there.summary["digest"] and here.summary["teams"]["count"]
-    findings = wareyard.audit(here.folder, data=TABLE)["findings"]
+    findings = wareyard.audit_run(here.folder, data=TABLE)["findings"]
     assert {"probes", "nearest mixture"} <= {each["method"] for each in findings}
     assert any(each["payload"] == "specification" and each["verdict"] == "leak" for each in findings)
 

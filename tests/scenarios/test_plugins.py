@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import wareyard
-from wareyard import InputError, RunError, Specification
+from wareyard import InputError, Specification
 from wareyard.cli.main import main
+from wareyard.errors import RunError
 from wareyard.extend import Attack, Calibrator, Developer, Method, User, check
 from wareyard.folders import RunFolder
 from wareyard.protocol.trace.reader import Trace

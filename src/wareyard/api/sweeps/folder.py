@@ -36,7 +36,7 @@ class SweepFolder:
     def check(self, cells: Sequence[Cell]) -> None:
         """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
 
-        Another release's sweep is reported on again. It goes on only if its finished cells are what ours would be.
+        Another release's sweep is reported on again. It goes on only if its finished cells compare.
         """
         if not (self.path / _MANIFEST).is_file():
             check_output(self.path)
