@@ -16,7 +16,7 @@ from wareyard.protocol.trace.reader import Entry, Trace
 Held: TypeAlias = tuple[int, ...]  # for each peer, the number of a message that carried its model, or -1
 
 
-class Stage(NamedTuple):
+class Snapshot(NamedTuple):
     """The state after a calibration, before the next example leaves its owner."""
 
     examples: int
@@ -29,12 +29,12 @@ class HmrHistory:
         self._trace = trace
         self._carriers: dict[int, Entry] = {}
         self.seconds = 0.0  # virtual, until the last message settled
-        self.stages = list(self._follow(entries, {name: seat for seat, name in enumerate(peers)}))
+        self.snapshots = list(self._follow(entries, {name: seat for seat, name in enumerate(peers)}))
 
     def model(self, number: int) -> PeerModel | None:
         return cast(PeerModel, self._trace.open(self._carriers[number])) if number >= 0 else None
 
-    def _follow(self, entries: Iterable[Entry], seats: dict[str, int]) -> Iterator[Stage]:
+    def _follow(self, entries: Iterable[Entry], seats: dict[str, int]) -> Iterator[Snapshot]:
         held = np.full((len(seats), len(seats)), -1)
         copies: Counter[int] = Counter()  # of models, by sender
         withheld: dict[int, bool] = {}  # whether a sender's latest broadcast was empty
@@ -44,7 +44,7 @@ class HmrHistory:
             sender = seats[entry.sender]
             if entry.kind == Triple.kind and entry.fate.transmissions:
                 if changed:
-                    yield Stage(len(examples), spent, Counter(map(tuple, held.tolist())))
+                    yield Snapshot(len(examples), spent, Counter(map(tuple, held.tolist())))
                 changed = False
                 examples.add(cast(Triple, self._trace.open(entry)).example)
             elif entry.kind == PeerModel.kind:
@@ -59,30 +59,32 @@ class HmrHistory:
                 changed = True
             spent += entry.bytes
             self.seconds = max(self.seconds, entry.fate.last)
-        yield Stage(len(examples), spent, Counter(map(tuple, held.tolist())))
+        yield Snapshot(len(examples), spent, Counter(map(tuple, held.tolist())))
 
 
 class Predictor:
-    """The max-model predictor on fixed rows. It keeps the last stage's scores for the next."""
+    """The max-model predictor on fixed rows. It keeps the last snapshot's scores for the next."""
 
     def __init__(self, history: HmrHistory, X: Floats, classes: int) -> None:
         self._history, self._X, self._classes = history, X, classes
         self._scores: dict[int, LocalScores] = {}
 
-    def predictions(self, stage: Stage) -> Iterator[tuple[Ints | None, int]]:
+    def predictions(self, snapshot: Snapshot) -> Iterator[tuple[Ints | None, int]]:
         """For each set of models: its predictions, or None if it is empty, and how many peers hold it."""
         kept = self._scores
         self._scores = {
             number: kept.get(number) or local_scores(self._history.model(number), self._X)
-            for number in sorted({number for held in stage.views for number in held})
+            for number in sorted({number for held in snapshot.views for number in held})
         }
-        for held, peers in stage.views.most_common():
+        for held, peers in snapshot.views.most_common():
             scores = [self._scores[number] for number in held]
             yield predict(scores, len(self._X), self._classes) if max(held) >= 0 else None, peers
 
-    def accuracy(self, stage: Stage, y: Ints) -> float:
+    def accuracy(self, snapshot: Snapshot, y: Ints) -> float:
         """The mean over peers, each with the models that it holds. A peer with none gets no row right."""
         right = sum(
-            peers * int((found == y).sum()) for found, peers in self.predictions(stage) if found is not None
+            peers * int((found == y).sum())
+            for found, peers in self.predictions(snapshot)
+            if found is not None
         )
-        return right / (len(y) * stage.views.total())
+        return right / (len(y) * snapshot.views.total())

@@ -126,18 +126,19 @@ class HmrStudy(Study):
         return {"accuracy": float(sum(right) / len(results)), **costs, "ending": "finished"}
 
     def _curve(self, history: HmrHistory) -> list[dict[str, Any]]:
-        test, stages = self.dataset.test, history.stages
+        test, snapshots = self.dataset.test, history.snapshots
         predictor = Predictor(history, test.X, self._classes)
         shown = (
-            stages[i] for i in np.unique(np.linspace(0, len(stages) - 1, _CURVE_POINTS).round().astype(int))
+            snapshots[i]
+            for i in np.unique(np.linspace(0, len(snapshots) - 1, _CURVE_POINTS).round().astype(int))
         )
         return [
             {
-                "accuracy": predictor.accuracy(stage, _labels(test.y)),
-                "examples": stage.examples,
-                "bytes": stage.bytes,
+                "accuracy": predictor.accuracy(snapshot, _labels(test.y)),
+                "examples": snapshot.examples,
+                "bytes": snapshot.bytes,
             }
-            for stage in shown
+            for snapshot in shown
         ]
 
     def _uncalibrated(self, told: Sequence[PeerOutcome], X: Floats) -> Ints:
@@ -184,7 +185,7 @@ class HmrStudy(Study):
         grid = np.stack(np.meshgrid(*np.linspace(low, high, _GRID_SIDE).T), axis=-1).reshape(-1, 2)
         maps: dict[str, Ints | None] = {"before": self._uncalibrated(told, grid)}
         for lane, history in histories.items():
-            maps[lane] = next(Predictor(history, grid, self._classes).predictions(history.stages[-1]))[0]
+            maps[lane] = next(Predictor(history, grid, self._classes).predictions(history.snapshots[-1]))[0]
         maps["pooled"] = pooled.scores(grid).argmax(axis=1)
         return {
             "columns": list(schema.columns),

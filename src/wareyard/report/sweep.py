@@ -72,7 +72,7 @@ def write_sweep_report(
     """`rows` are those of results.csv, and `keys` its varied columns."""
     scored = [row for row in rows if row.get("loss", row.get("accuracy.after")) is not None]
     if len({row["metric"] for row in scored}) == 1:
-        sections = _Results(folder, keys, scored, compare).sections()
+        sections = _SweepResults(folder, keys, scored, compare).sections()
     else:
         reason = (
             "The cells have different metrics, so they are not drawn together."
@@ -96,7 +96,7 @@ def write_sweep_report(
     return write_document(folder, f"A sweep: {name}", " · ".join(facts), sections)
 
 
-class _Results:
+class _SweepResults:
     def __init__(self, folder: Path, keys: Sequence[str], rows: Sequence[Row], compare: bool) -> None:
         metric = rows[0]["metric"]
         self._folder, self._keys = folder, keys

@@ -14,7 +14,7 @@ COLUMNS = ("lane", "owner", "observer", "messages", "bytes", "rows", "near_copie
 
 
 @dataclass(slots=True)
-class _Account:
+class _Tally:
     messages: int = 0
     bytes: int = 0
     carriers: set[Disclosure] = field(default_factory=set)
@@ -33,7 +33,7 @@ class Ledger:
 
     def __init__(self, trace: Trace, truth: Truth | None) -> None:
         self._roster, self._builds_on, self._truth = trace.roster, trace.builds_on, truth
-        self._accounts: defaultdict[tuple[str, str, str], _Account] = defaultdict(_Account)
+        self._accounts: defaultdict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
         self._routes: defaultdict[_Route, list[tuple[int, str, Disclosure]]] = defaultdict(list)
 
     def add(self, entry: Entry, carried: Sequence[Carried]) -> None:
@@ -79,7 +79,7 @@ class Ledger:
 
     def by_role(self) -> list[dict[str, Any]]:
         """The same for whole roles. A row that several observers saw counts once."""
-        totals: defaultdict[tuple[str, str, str], _Account] = defaultdict(_Account)
+        totals: defaultdict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
         carriers: defaultdict[tuple[str, str, str], dict[str, set[Disclosure]]] = defaultdict(dict)
         for (lane, owner, observer), account in self._accounts.items():
             if owner != observer:

@@ -30,7 +30,7 @@ def _learner(entry: Entry, party: str) -> _Learner:
     return entry.lane, party, entry.exchange
 
 
-class Update(NamedTuple):
+class LearntRow(NamedTuple):
     """One row of `owner` that a peer learnt between two versions, scored beside its controls."""
 
     owner: str
@@ -58,7 +58,7 @@ class Versions:
     """Keeps each peer's latest model only."""
 
     def __init__(self, truth: Truth | None) -> None:
-        self.updates: defaultdict[str, list[Update]] = defaultdict(list)
+        self.updates: defaultdict[str, list[LearntRow]] = defaultdict(list)
         self._truth = truth
         self._latest: dict[_Learner, _Version] = {}
         self._pending: defaultdict[_Learner, list[tuple[str, Triple]]] = defaultdict(list)
@@ -75,7 +75,7 @@ class Versions:
         self._latest[key] = after
         for owner, triple in self._pending.pop(key, []):
             if before and (scored := self._score(before, after, owner, triple)):
-                self.updates[entry.lane].append(Update(owner, before.disclosure, disclosure, scored))
+                self.updates[entry.lane].append(LearntRow(owner, before.disclosure, disclosure, scored))
 
     def _score(self, before: _Version, after: _Version, owner: str, triple: Triple) -> Scored | None:
         game = self._truth.game(owner) if self._truth else None
