@@ -3,6 +3,7 @@
 The samples of a released version are never written again: they stand for what users have stored.
 """
 
+import contextlib
 import json
 import shutil
 import sys
@@ -11,14 +12,16 @@ from pathlib import Path
 import numpy as np
 
 import wareyard
-from wareyard.protocol.reader import Trace
-from wareyard.protocol.redaction import redact
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.redaction import redact
 
 DATA = {"path": "plants.csv", "target": "species", "party": "garden", "min_rows": 20}
 LINEAR = {"learners": ["linear"]}
 MARKET = {"data": DATA, "developers": LINEAR, "specification": {"size": 3, "min_rows_per_point": 4}}
 TEAMS = MARKET | {"market": {"method": "hmr"}, "data": DATA | {"users": {"mix": 3, "count": 1}}}
+OWN = {"plugins": {"protocol": "feedback.py:Feedback", "params": {"tries": 2}}, "users": {"known_labels": 3}}
 RUNS = {
+    "feedback": (MARKET | OWN, False),
     "market": (MARKET | {"network": {"loss": 0.2, "retries": 1}, "privacy": {"max_anchors": 2}}, True),
     "teams": (TEAMS | {"hmr": {"budget": 1}}, False),
     "hmr": ({"kind": "hmr", "data": DATA, "hmr": LINEAR | {"budget": 2}, "specification": {"size": 2}}, True),
@@ -38,15 +41,18 @@ def write_table(path: Path) -> None:
 def main(out: Path) -> None:
     out.mkdir()
     write_table(out / "plants.csv")
+    shutil.copy(Path(__file__).parents[1] / "examples" / "feedback.py", out)
     for name, (scenario, compare) in RUNS.items():
-        run = wareyard.run(scenario, data=out, out=out / name, compare=compare, backend="local").folder
+        with contextlib.chdir(out):
+            run = wareyard.run(scenario, data=out, out=out / name, compare=compare, backend="local").folder
         shutil.rmtree(run / "figures")
         for made_again in ("report.html", "private/lock"):
             (run / made_again).unlink(missing_ok=True)
         stored = run / "private/scenario.json"
         stored.write_text(json.dumps(json.loads(stored.read_text()) | {"folders": []}))
+    (out / "feedback.py").unlink()  # Its run must open without it.
     redact(Trace(out / "market"), out / "redacted")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]).resolve())

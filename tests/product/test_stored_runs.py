@@ -13,11 +13,15 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(FIXTURES / "runs-1", tmp_path / "runs")
+def stored(tmp_path, request):
+    return shutil.copytree(FIXTURES / getattr(request, "param", "runs-1"), tmp_path / "runs")
 
 
-@pytest.mark.parametrize("name", ["market", "teams", "hmr"])
+@pytest.mark.parametrize(
+    ("stored", "name"),
+    [run.parts[-3:-1] for run in sorted(FIXTURES.glob("runs-*/*/summary.json"))],
+    indirect=["stored"],
+)
 def test_a_stored_run_verifies_opens_reports_and_audits(stored, name):
     run = stored / name
     summary = json.loads((run / "summary.json").read_bytes())
@@ -30,6 +34,7 @@ def test_a_stored_run_verifies_opens_reports_and_audits(stored, name):
     assert json.loads((run / "audit.json").read_bytes())["raw_rows"]["exposed"] is not None
 
 
+@pytest.mark.parametrize("stored", ["runs-1", "runs-2"], indirect=True)
 def test_a_stored_redacted_trace_verifies(stored):
     said = wareyard("verify", stored / "redacted")
     assert said.status == 0 and "redacted" in said.out

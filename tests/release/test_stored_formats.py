@@ -9,6 +9,7 @@ import pytest
 import wareyard
 from support import release
 from support.release import FIXTURES, command, differences, printed, read_csv, read_json
+from wareyard.protocol.trace.reader import Trace
 
 READINGS = json.loads(gzip.decompress((FIXTURES / "readings.json.gz").read_bytes()))
 RUNS = list(READINGS["traces"])
@@ -162,3 +163,9 @@ def test_a_run_starts_from_a_stored_runs_market_and_leaves_it_unchanged(stored):
     assert differences({key: READINGS["loaded"][key] for key in ("learnwares", "loss")}, summary, 0.02) == []
     assert "submit" not in summary["traffic"]["by_kind"]
     assert files(stored / "market").items() >= before.items()
+
+
+@pytest.mark.parametrize("folder", [FIXTURES / "market", FIXTURES.parent / "runs-2" / "feedback"])
+def test_an_opening_of_either_format_is_encoded_as_it_was_signed(folder):
+    trace = Trace(folder)
+    assert trace.roster.opening.encoded() == next(trace.frames()).encoded
