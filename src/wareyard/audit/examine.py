@@ -129,7 +129,7 @@ def _not_checked(
     observation: Observation, scenario: Scenario, truth: Truth | None, decided: Sequence[Finding]
 ) -> Iterator[str]:
     for lane, gaps in observation.contents.fields.gaps.items():
-        yield from (f"In {lane}, the fields {', '.join(paths)} {gap}." for gap, paths in gaps.items())
+        yield from (f"In {lane}, fields {gap}: {', '.join(paths)}." for gap, paths in gaps.items())
     if observation.unreadable:
         yield f"{observation.unreadable:,} refused messages could not be decoded, and were not searched."
     owners = {seen.owner for views in observation.views.values() for view in views.values() for seen in view}

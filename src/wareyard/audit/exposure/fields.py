@@ -17,10 +17,10 @@ from wareyard.protocol.roster import HOLDERS, Roster
 from wareyard.protocol.trace.reader import Entry
 
 MOST_SOURCES = 100
-_SEARCHED = "were searched for copies of rows, and no attack measures what else they reveal"
-_UNTOUCHED = "hold whole numbers, flags or choices, which no attack reads"
-_OWNERLESS = "were made by a server and name no role in `derived_from`, so they were only searched for rows"
-_SAMPLED = f"derive from a whole role, and were attacked for {MOST_SOURCES} of its parties"
+_SEARCHED = "searched for copies of rows, with no attack on what else they reveal"
+_UNTOUCHED = "of whole numbers, flags or choices, which no attack reads"
+_OWNERLESS = "that a server made with no role in `derived_from`, and so were only searched for rows"
+_SAMPLED = f"that derive from a whole role, and were attacked for {MOST_SOURCES} of its parties"
 
 
 class FieldReader:
