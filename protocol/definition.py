@@ -1,6 +1,7 @@
 """A protocol is a definition: its roles, its rules, a class for each role, and how a result is read."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,11 +14,18 @@ from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.rules import IDLE, Rule, RuleTable, check_name
 
 
+def _refuse_near_miss(what: str, name: str, special: Sequence[str]) -> None:
+    """Any name is allowed, so a slip would silently lose the meaning of the one that was meant."""
+    if name not in special and (meant := get_close_matches(name, special, 1, 0.88)):
+        raise InputError(f"The {what} {name!r} is too like {meant[0]!r}. Use that, or a name of its own.")
+
+
 def _check_roles(protocol: "type[Protocol]") -> None:
     if not isinstance(protocol.roles, Mapping) or not isinstance(protocol.counts, Mapping):
         raise InputError('`roles` and `counts` are dicts, as in roles = {"user": MyUser}.')
     for role, party in protocol.roles.items():
         check_name(role)
+        _refuse_near_miss("role", role, (*HOLDERS, "market"))
         if not (isinstance(party, type) and issubclass(party, Party)):
             raise InputError(f"The role {role!r} needs a class that extends Party, and not {party!r}.")
     for role, count in protocol.counts.items():
@@ -36,6 +44,7 @@ def _check_rules(protocol: "type[Protocol]") -> None:
     reached = {IDLE, *(rule.after for rule in rules)}
     for rule in rules:
         name, sources = rule.message.__name__, [each.source for each in describe(rule.message).descendants()]
+        _refuse_near_miss("phase", rule.phase, ("search", "delivery"))
         for role in (rule.sender, rule.recipient):
             if role not in protocol.roles:
                 raise InputError(

@@ -46,6 +46,8 @@ class Home:
 class Party:
     """An event comes in, and messages and timers go out through the port. Each lane makes new parties."""
 
+    cut_short: str | None = None  # A user's party may say here why its result is not the full one.
+
     def __init__(self, home: Any, params: Mapping[str, Any]) -> None:
         self.home, self.params = home, params
         self.name: str = home.name

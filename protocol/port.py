@@ -124,7 +124,8 @@ class Port:
             return True
         try:
             if not isinstance(message, Message):
-                raise Violation("schema", f"a {type(message).__name__} is not a message")
+                what = f"the class {message.__name__}" if isinstance(message, type) else repr(type(message))
+                raise Violation("schema", f"{what} is not a message: send an instance of a Message")
             if not 0 <= exchange <= MAX_INDEX:
                 raise Violation("limit", f"{exchange} cannot number an exchange")
             plains = codec.encode(message)

@@ -93,7 +93,7 @@ class RuleTable:
     def require(self, kind: str, sender: str, recipient: str) -> Rule:
         rule = self.rules.get((kind, sender, recipient))
         if rule is None:
-            require(kind in self.messages, f"there is no message of kind {kind!r}")
+            require(kind in self.messages, f"no rule lists a message of kind {kind!r}")
             raise Violation("role", f"a {sender} may not send {kind!r} to a {recipient}")
         return rule
 

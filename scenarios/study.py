@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from wareyard.errors import InputError
 from wareyard.folders import RunFolder
 from wareyard.protocol.budget import Limits, reachable
-from wareyard.protocol.definition import Lane
+from wareyard.protocol.definition import Lane, Protocol
 from wareyard.protocol.messages.terms import Terms
-from wareyard.protocol.party import Home
+from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.store import StateStore
@@ -74,6 +74,11 @@ class Study(ABC):
         for role in (role for role in protocol.roles if role not in HOLDERS):
             for number in range(1 + (role in cast), 1 + protocol.counts.get(role, 1)):
                 self.homes.append(self.server(role if number == 1 else f"{role}:{number}", role))
+        scored = protocol.roles.get("user") or protocol.roles["peer"]
+        if type(protocol.base).result is Protocol.result and scored.outcome is Party.outcome:
+            self.notes.append(f"{protocol.plugin} defines no `result`, so it is scored as serving nobody.")
+        if kind == "hmr" and any(rule.carries_row for rule in protocol.rules):
+            self.notes.append(f"hmr.budget does not limit the lane {protocol.name}: use budget.run.examples.")
         privacy = self.scenario.privacy
         if privacy != type(privacy)(delta=privacy.delta):
             self.notes.append(

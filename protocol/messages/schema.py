@@ -1,6 +1,7 @@
 """A message's fields as data. The set of types is closed, so no message has room for text or loose bytes."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias
@@ -109,6 +110,8 @@ def _number(kind: inspect.IntType | inspect.FloatType, name: str, path: str) -> 
     if low is None or high is None or not math.isfinite(high - low):
         example = f"Annotated[{'int' if whole else 'float'}, between(0, 100)]"
         raise InputError(f"The field {path} is an unbounded number. Bound it, as in {example}.")
+    if low > high:
+        raise InputError(f"The field {path} can hold no value: its lower bound is above its upper one.")
     return Field(name, "integer" if whole else "number", low, high)
 
 
@@ -149,6 +152,18 @@ def _without_triple(field: Field, path: str) -> Field:
     if triples(field):
         raise InputError(f"The field {path} holds any number of triples. Send each in a message of its own.")
     return field
+
+
+def named(message: type[Message], error: Exception) -> str:
+    """A decoder's complaint, with the field's name in place of a path of positions such as `$[1][0]`."""
+    complaint, _, path = str(error).partition(" - at `$")
+    field, name = describe(message), ""
+    for place in map(int, re.findall(r"\[(\d+)\]", path)):
+        if field.type == "tuple":
+            field, name = field.fields[0], f"{name}[{place}]"
+        elif place < len(field.fields):
+            field, name = field.fields[place], f"{name}.{field.fields[place].name}"
+    return f"{complaint} in the field {name[1:]}" if name else complaint
 
 
 def triples(field: Field) -> int:

@@ -1,11 +1,14 @@
 """The one type that has a field for a row."""
 
+from collections.abc import Iterator
 from typing import Annotated
+
+from msgspec.structs import astuple
 
 from wareyard.protocol.errors import require
 from wareyard.protocol.limits import MAX_ARRAY_VALUES
 from wareyard.protocol.messages.arrays import Array
-from wareyard.protocol.messages.base import Index, Message, at_most
+from wareyard.protocol.messages.base import Index, Message, Record, at_most
 
 
 class Triple(Message, frozen=True):
@@ -26,3 +29,12 @@ class Triple(Message, frozen=True):
         require(len(self.x.shape) == 1, "a triple holds one row")
         require(self.y != self.wrong, "a triple's wrong class is its true one")
         require(self.positive or self.negative, "a triple goes only to i⁺ and i⁻")
+
+
+def triples_in(record: Record) -> Iterator[Triple]:
+    """A triple is never optional or in a tuple, so only records are searched."""
+    if isinstance(record, Triple):
+        yield record
+    for value in astuple(record):
+        if isinstance(value, Record):
+            yield from triples_in(value)

@@ -13,6 +13,7 @@ from wareyard.protocol.limits import MAX_PARTS
 from wareyard.protocol.messages.arrays import Array, PackedArray
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.parts import Part
+from wareyard.protocol.messages.schema import named
 from wareyard.protocol.rules import Rule
 
 _PART_OVERHEAD = 2048
@@ -39,7 +40,10 @@ def encode(message: Message) -> list[Plain]:
             return len(parts)
         if isinstance(value, np.generic):
             return value.item()
-        raise TypeError(f"a message cannot hold a {type(value).__name__}")
+        raise TypeError(
+            f"a message cannot hold a {type(value).__name__}. "
+            "Use Array.pack, SpecPart.pack, home.export or a tuple"
+        )
 
     try:
         body = msgspec.msgpack.encode(message, enc_hook=pack)
@@ -67,7 +71,9 @@ def decode(rule: Rule, plains: Sequence[Plain]) -> Message:
     try:
         message = msgspec.msgpack.decode(plains[0].data, type=rule.message, dec_hook=unpack)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Violation("schema", f"not a valid {rule.message.kind!r}: {error}") from None
+        raise Violation(
+            "schema", f"not a valid {rule.message.kind!r}: {named(rule.message, error)}"
+        ) from None
     require(used == len(plains) - 1, "the message carries a part that its body does not name")
     if rule.check_sizes:
         rule.check_sizes(message)

@@ -106,7 +106,7 @@ def check_address(header: Header, roster: Roster) -> None:
         raise Violation("address", "the header names a lane that is not in the run")
     parties = len(roster.members)
     if header.sender >= parties or header.recipient >= parties or header.sender == header.recipient:
-        raise Violation("address", "the header does not name two parties")
+        raise Violation("address", "a message goes from one party of the run to another")
 
 
 def check_signature(roster: Roster, header: Header, commitment: bytes, signature: bytes) -> None:

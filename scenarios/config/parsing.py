@@ -42,12 +42,15 @@ def override(table: Mapping[str, Any], key: str, value: Any, kind: type) -> dict
     """A copy of the table with one dotted key set. A name with a dot in it goes in double quotes.
 
     None unsets the key: one that `kind` does not allow to be None is removed, and so has its default.
+    UNSET also removes a key that may hold anything, such as a plug-in's param, where None is a value.
     """
     if not re.fullmatch(rf"({_NAME})(\.({_NAME})){{0,7}}", key):
         raise InputError(f"{key!r} is not a setting's name, such as market.ratio.")
     path = [name.strip('"') for name in re.findall(_NAME, key)]
+    nullable = inspect.NoneType if value is msgspec.UNSET else inspect.NoneType | inspect.AnyType
+    value = None if value is msgspec.UNSET else value
     allowed = _types_at(inspect.type_info(kind), path) if value is None else []
-    removing = allowed and not any(isinstance(each, inspect.NoneType | inspect.AnyType) for each in allowed)
+    removing = allowed and not any(isinstance(each, nullable) for each in allowed)
 
     def put(old: Any, name: str, *rest: str) -> Any:
         inner = old if isinstance(old, Mapping) else {}

@@ -22,6 +22,7 @@ from wareyard.parties.user.user import average
 from wareyard.protocol.definition import Lane
 from wareyard.protocol.messages.hmr import MAX_CLASSES_A_PEER, MAX_PEERS, Ending
 from wareyard.protocol.messages.parts import ModelPart
+from wareyard.protocol.messages.triple import triples_in
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
 from wareyard.protocol.trace.reader import Trace
@@ -122,7 +123,13 @@ class HmrStudy(Study):
             for parts in results
             if parts
         ]
-        costs = {"examples": traffic.examples, "bytes": traffic.bytes, "seconds": traffic.seconds}
+        sent = (
+            e
+            for e in trace.messages()
+            if e.lane == lane and e.fate.transmissions and e.rule and e.rule.carries_row
+        )
+        rows = {(each.x.values.tobytes(), each.y) for entry in sent for each in triples_in(trace.open(entry))}
+        costs = {"examples": len(rows), "bytes": traffic.bytes, "seconds": traffic.seconds}
         return {"accuracy": float(sum(right) / len(results)), **costs, "ending": "finished"}
 
     def _curve(self, history: HmrHistory) -> list[dict[str, Any]]:

@@ -36,7 +36,7 @@ def score_market(
     scenario: Scenario,
     pooled: tuple[str, Model] | None = None,
 ) -> Scores:
-    """A loss is None if the market is empty. `pooled` is a learner's kind and its model of all rows."""
+    """`pooled` is a learner's kind and its model of all rows."""
     labelled = scenario.users.known_labels > 0
     lanes = [lane for lane in outcomes if lane != SETUP]
     traffic = tally(trace.messages(), partial(_query_and_phase, outcomes))
@@ -64,7 +64,7 @@ def score_market(
                 row = {"user": name, "visit": visit, **losses, "learnwares": learnwares}
                 queries[lane].append(row | _query_row(answer, spent))
     by_visit = {
-        name: _loss_by_visit(queries[lane], key)
+        name: _loss_by_visit(queries[lane], key, history)
         for lane in lanes
         for name, key in _variants(lane, labelled).items()
     }
@@ -84,7 +84,7 @@ def score_market(
     }
     if len(sample) < len(users):
         within = {
-            name: _loss_by_visit([each for each in queries[lane] if each["user"] in sample], key)[-1]
+            name: _loss_by_visit([each for each in queries[lane] if each["user"] in sample], key, history)[-1]
             for lane in lanes
             for name, key in _variants(lane, labelled).items()
         }
@@ -177,9 +177,13 @@ def _mean(rows: Iterable[Row], key: str) -> float | None:
     return fmean(values) if values else None
 
 
-def _loss_by_visit(queries: list[Row], key: str) -> list[float | None]:
-    visits = 1 + max(query["visit"] for query in queries)
-    return [_mean((query for query in queries if query["visit"] == visit), key) for visit in range(visits)]
+def _loss_by_visit(queries: list[Row], key: str, history: MarketHistory) -> list[float | None]:
+    """An empty market has no blind pick to charge, and a mean over the served alone would reward refusing."""
+    visits = range(1 + max(query["visit"] for query in queries))
+    return [
+        _mean(rows, key) if history.learnwares or all(row[key] is not None for row in rows) else None
+        for rows in ([query for query in queries if query["visit"] == visit] for visit in visits)
+    ]
 
 
 def _endings(queries: list[Row]) -> dict[str, int]:

@@ -13,12 +13,13 @@ from wareyard.folders import RunFolder
 from wareyard.market.home import MarketHome
 from wareyard.models.training.learners import resolve
 from wareyard.parties.defences import Defences
+from wareyard.parties.developer.developer import DeveloperParty
 from wareyard.parties.developer.home import DeveloperHome
 from wareyard.parties.developer.labelling import Forged, FromRows, Labeller
 from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
 from wareyard.parties.user.home import KnownLabels, UserHome
 from wareyard.protocol.definition import Lane, Protocol
-from wareyard.protocol.party import Home
+from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
@@ -71,6 +72,16 @@ class MarketStudy(Study):
             self.add_protocol(OwnProtocol(plugins["protocol"]), 1)
         if baselines:
             self.add_protocol(fedavg(scenario, self.terms), len(self.lanes))
+
+    def add_protocol(self, protocol: OwnProtocol, place: int) -> None:
+        super().add_protocol(protocol, place)
+        market, name = self.scenario.market, protocol.name
+        if self.scenario.evolution.active and not issubclass(
+            protocol.roles.get("developer", Party), DeveloperParty
+        ):
+            self.notes.append(f"In the lane {name}, no developer arrives, replaces or withdraws.")
+        if place == 1 and (market.probes or market.method == "hmr"):
+            self.notes.append(f"Probes and teams act in the lane {self._own_search}, and not in {name}.")
 
     def server(self, name: str, role: str) -> Home:
         if role != "market":

@@ -41,7 +41,7 @@ class OwnProtocol(Variant):
             return party.outcome() if isinstance(party, Registrar) and self.uses_setup else None
         try:
             result = super().result(party)
-            return _answers(party.home, result) if role == "user" else _models(result, party.home)
+            return _answers(party, result) if role == "user" else _models(result, party.home)
         except InputError as error:
             raise InputError(f"`result` of {self.plugin} {error}") from error
 
@@ -50,7 +50,9 @@ def _models(result: Any, home: Home) -> list[ModelPart]:
     parts = [] if result is None else result if isinstance(result, list | tuple) else [result]
     if not all(isinstance(part, ModelPart) for part in parts):
         what = "a ModelPart, a list of them" + ", an array" * (home.role == "user")
-        raise InputError(f"must give {what} or None, and not this {type(result).__name__}.")
+        stranger = type(next(part for part in parts if not isinstance(part, ModelPart))).__name__
+        given = f"list with a {stranger} in it" if parts is result else stranger
+        raise InputError(f"must give {what} or None, and not this {given}.")
     shape = len(home.terms.columns), home.terms.classes or 1
     for model in (part.model for part in parts):
         if (model.inputs, model.outputs) != shape:
@@ -61,8 +63,9 @@ def _models(result: Any, home: Home) -> list[ModelPart]:
     return list(parts)
 
 
-def _answers(home: UserHome, result: Any) -> Sequence[Answer]:
+def _answers(party: Party, result: Any) -> Sequence[Answer]:
     """A built-in user has an answer for each visit. Any other result is one answer."""
+    home: UserHome = party.home
     if isinstance(result, list) and result and all(isinstance(each, Answer) for each in result):
         answers = result
     else:
@@ -81,6 +84,7 @@ def _answers(home: UserHome, result: Any) -> Sequence[Answer]:
                 )
         if answer.predictions is not None:
             answer.alone, answer.failure = answer.predictions, None
+            answer.cut_short = str(party.cut_short) if party.cut_short else None
     if home.learnt_from is not None and len(home.learnt_from) == len(home.X):
         raise InputError(
             "cannot be scored: the user has read the label of every row. Lower users.known_labels."

@@ -31,7 +31,9 @@ def read_plugins(scenario: Scenario, folder: Path) -> Plugins:
     settings = scenario.plugins
     named = {key: reference for key in BASES if (reference := getattr(settings, key)) is not None}
     if not named and settings != type(settings)():
-        raise InputError(f"[plugins] names no class. Set one of {', '.join(BASES)}.")
+        raise InputError(
+            f"[plugins] names no class. Set one of {', '.join(BASES)}, or drop the table: plugins=null."
+        )
     plugins = {key: read_plugin(reference, folder, settings.params) for key, reference in named.items()}
     for key, plugin in plugins.items():
         require(plugin, BASES[key])

@@ -1,9 +1,10 @@
 """The audit of a protocol that it has never heard of."""
 
+import numpy as np
 import pytest
 
-from support.audits import one, run_market, select
-from support.protocols import EXAMPLES, run_protocol
+from support.audits import clinics, one, run_market, select
+from support.protocols import EXAMPLES, run_protocol, write
 
 RELAY = """
 class Note(Message):
@@ -102,3 +103,22 @@ def test_a_limit_on_attacks_cannot_hold_for_a_field_that_none_measures(tmp_path)
     played = run_protocol(tmp_path, RELAY.format(type="Index", value="3"))
     (breach,) = played.audit(policy={"max_auc": 1.0})["policy"]["broken"]
     assert "cannot be checked for note.body" in breach["reason"]
+
+
+def test_a_row_that_is_passed_on_stays_its_senders_though_another_party_holds_its_twin(tmp_path):
+    table = clinics()
+    for column in (name for name in table if name.startswith("x")):
+        table[column][-150:] = np.resize(table[column][:150:15], 150)
+    source = RELAY.format(type=ARRAY, value="Array.pack(row)").replace(
+        '"developer")[:1]', '"developer")[-1:]'
+    )
+    played = run_market(tmp_path, {"plugins.protocol": write(tmp_path, source)}, table)
+    routes = [each for each in played.audit()["raw_rows"]["routes"] if each["lane"] == "mine"]
+    assert [(each["owner"], each["sender"]) for each in routes] == [
+        ("developer:s5", sender) for sender in ("developer:s5", "relay")
+    ]
+
+
+def test_probes_beside_a_protocol_do_not_count_as_a_check_of_it(tmp_path):
+    played = run_protocol(tmp_path, RELAY.format(type="bool", value="True"), {"market.probes": 4})
+    assert any("no probes were sent" in line for line in played.audit()["not_checked"])

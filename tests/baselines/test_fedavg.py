@@ -1,6 +1,7 @@
 """FedAvg over messages, against the same algorithm as one plain loop."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,3 +149,40 @@ def test_the_flag_is_part_of_what_a_run_is(tmp_path):
         "--baselines is for a market"
         in command("run", "hmr-toy", "--baselines", "--out", tmp_path / "no").err
     )
+
+
+def test_training_that_a_budget_ends_early_counts_as_cut_short(tmp_path):
+    played = run_market(tmp_path, {"fedavg.rounds": 8, "budget.party.rounds": 3}, baselines=True)
+    queries = json.loads((played.folder / "details.json").read_text())["queries"]["fedavg"]
+    assert {each["cut_short"] for each in queries} == {"trained for 3 of 8 rounds"}
+    assert played.summary["queries"]["fedavg"]["cut_short"] == 6
+
+
+def test_a_network_that_was_never_trained_is_not_delivered(tmp_path):
+    played = run_market(tmp_path, {"fedavg.rounds": 8, "budget.party.rounds": 0}, baselines=True)
+    assert played.summary["queries"]["fedavg"]["failed"] == 6 and not played.messages("global-model")
+
+
+def test_a_renamed_copy_of_its_file_runs_as_a_researchers_protocol(tmp_path):
+    source = (Path(wareyard.__file__).parent / "baselines" / "fedavg.py").read_text()
+    (tmp_path / "copy.py").write_text(source.replace('name = "fedavg"', 'name = "copy"'))
+    own = {"plugins.protocol": f"{tmp_path / 'copy.py'}:FedAvg", "plugins.params": SETTINGS}
+    played = run_market(tmp_path, own)
+    assert played.summary["queries"]["copy"] == {"total": 6, "failed": 0, "cut_short": 0, "nothing_fits": 0}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_its_one_answer_stands_beside_several_visits(tmp_path):
+    scenario = {"data": {"target": "y", "party": "site"}, "developers": {"learners": ["linear"]}}
+    settings = {"fedavg.rounds": 2, "users.visits": 3}
+    wareyard.run(
+        scenario,
+        data=clinics(),
+        out=tmp_path,
+        settings=settings,
+        baselines=True,
+        backend="local",
+        progress=False,
+    )
+    lines = (tmp_path / "figures" / "loss-by-visit.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert [sum(line.startswith(name) for line in lines) for name in ("default", "fedavg")] == [3, 1]

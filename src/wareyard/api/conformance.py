@@ -16,6 +16,7 @@ from wareyard.folders import RunFolder
 from wareyard.market.registrar import Inventory
 from wareyard.market.registry.admission import REASONS
 from wareyard.methods.rkme.specification import Specification
+from wareyard.progress import Progress
 from wareyard.protocol.definition import Protocol
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
@@ -28,6 +29,20 @@ from wareyard.scenarios.plugins.reading import BASES, require
 from wareyard.scenarios.study import Outcomes, Study
 
 _SITES, _ROWS, _COLUMNS = 4, 800, 4
+_MOST_EVENTS = 100_000
+
+
+class _Watchdog(Progress):
+    def __init__(self, plugin: Plugin[Any]) -> None:
+        self._plugin, self._events = plugin, 0
+
+    def advance(self, steps: int = 1) -> None:
+        self._events += steps
+        if self._events > _MOST_EVENTS:
+            raise InputError(
+                f"{self._plugin} had not ended after {_MOST_EVENTS:,} messages and timers among {_SITES} "
+                "sites. A lane ends only when its parties stop sending and setting timers."
+            )
 
 
 def check(extension: type | str, task: str, params: Mapping[str, Any]) -> None:
@@ -91,12 +106,12 @@ def _exercise(key: str, plugin: Plugin[Any], plan: Plan) -> object:
     study = make_study(plan, dataset, key in ("user", "calibrator"), plugins={key: plugin})
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            outcomes = play(plan, study, RunFolder(Path(scratch)))
+            outcomes = play(plan, study, RunFolder(Path(scratch)), progress=_Watchdog(plugin))
         except RunError as error:
             raise InputError(str(error)) from error
         trace = Trace(Path(scratch))
         for refusal in trace.refusals():
-            raise InputError(f"{plugin} broke the message rules: {refusal.detail}")
+            raise InputError(f"{plugin} broke the message rules at {refusal.party}: {refusal.detail}")
         inventory = outcomes[SETUP].get("market")
         if isinstance(inventory, Inventory) and inventory.refusals:
             raise InputError(
@@ -113,7 +128,8 @@ def _scored(plugin: Plugin[Any], study: Study, outcomes: Outcomes, trace: Trace)
     else:
         served = summary["queries"][name]["failed"] < summary["queries"][name]["total"]
     if not served:
-        raise InputError(
-            f"{plugin} left every party without a result. Does it define `result`, and do they get one?"
-        )
+        sent = {entry.kind for entry in trace.messages() if entry.lane == name}
+        unsent = ", ".join(repr(kind) for kind in trace.tables[name].messages if kind not in sent)
+        cause = f"Nobody ever sent {unsent}." if unsent else "Does it define `result`, and do they get one?"
+        raise InputError(f"{plugin} left every party without a result. {cause}")
     return summary

@@ -73,7 +73,7 @@ def examine(
             },
             "broken": [breach._asdict() for breach in broken],
         },
-        "not_checked": list(_not_checked(observation, scenario, truth, decided)),
+        "not_checked": list(_not_checked(observation, scenario, truth, gated)),
         "outside_the_trace": truth.schema.pooled if truth else (),
     }
     return content, observation.ledger
@@ -128,6 +128,7 @@ def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
 def _not_checked(
     observation: Observation, scenario: Scenario, truth: Truth | None, decided: Sequence[Finding]
 ) -> Iterator[str]:
+    """`decided` are the findings on the set-up and the run's own method."""
     for lane, gaps in observation.contents.fields.gaps.items():
         yield from (f"In {lane}, fields {gap}: {', '.join(paths)}." for gap, paths in gaps.items())
     if observation.unreadable:

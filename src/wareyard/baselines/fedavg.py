@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from wareyard.extend import (
     Array,
+    Index,
     Lost,
     Message,
     ModelPart,
@@ -57,6 +58,7 @@ class Request(Message, frozen=True):
 
 class GlobalModel(Message, frozen=True):
     model: Annotated[ModelPart, derived_from("developer")]
+    rounds: Index  # those in which at least one update arrived
 
 
 def layers_of(weights: Floats, inputs: int, hidden: int) -> list[tuple[Floats, Floats]]:
@@ -113,7 +115,7 @@ class Server(Party):
         self.enrolled: dict[str, Enrol] = {}
         self.updates: dict[str, Floats] = {}
         self.waiting: list[str] = []
-        self.rounds = 0
+        self.rounds = self.averaged = 0
         self.trained: GlobalModel | None = None
 
     def receive(self, port: Port, got: Received) -> None:
@@ -144,13 +146,16 @@ class Server(Party):
             names = sorted(self.updates)  # so that the order of arrival changes no sum
             shares = [self.enrolled[name].rows for name in names]
             self.weights = np.average([self.updates.pop(name) for name in names], axis=0, weights=shares)
+            self.averaged += 1
             port.work(2 * len(names) * len(self.weights))
         if self.rounds == self.params["rounds"]:
             first, (weights, biases) = layers_of(
                 self.weights, len(self.home.terms.columns), self.params["hidden"]
             )
             last = weights * self.scale, biases * self.scale + self.centre
-            self.trained = GlobalModel(ModelPart.dense([first, last], softmax=bool(self.home.terms.classes)))
+            if self.averaged:  # The first weights are no answer.
+                model = ModelPart.dense([first, last], softmax=bool(self.home.terms.classes))
+                self.trained = GlobalModel(model, self.averaged)
             return
         rate = self.params["rate"] * (1 - self.rounds / self.params["rounds"])
         message = GlobalWeights(Array.pack(self.weights), rate, self.centre, self.scale)
@@ -186,6 +191,8 @@ class Asker(Party):
     def receive(self, port: Port, got: Received) -> None:
         assert isinstance(got.message, GlobalModel)
         self.model = got.message.model
+        if got.message.rounds < self.params["rounds"]:
+            self.cut_short = f"trained for {got.message.rounds} of {self.params['rounds']} rounds"
 
 
 class FedAvg(Protocol):

@@ -29,11 +29,15 @@ def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
 
 def scenario_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those arguments, as the Python API takes them."""
+    from msgspec import UNSET
+
     from wareyard.scenarios.config.parsing import parse_assignment
 
     return {
         "data": args.data,
-        "settings": dict(map(parse_assignment, args.set)),
+        "settings": {
+            key: UNSET if value is None else value for key, value in map(parse_assignment, args.set)
+        },
         "compare": args.compare,
         "baselines": args.baselines,
         "backend": args.backend,

@@ -160,15 +160,18 @@ class _Results:
         return self._against("loss-exposure", caption, self._audit["exposure"], EXPOSURE)
 
     def by_visit(self) -> list[Block]:
-        visits = range(len(self._details["loss_by_visit"][self._methods[0]]))
-        if len(visits) < 2:
+        visits = {method: range(len(self._details["loss_by_visit"][method])) for method in self._methods}
+        if max(map(len, visits.values())) < 2:
             return []
         figures: list[Block] = []
         for key, axis in (("loss", self._axis), ("query_bytes", QUERY_BYTES)):
             series = [
                 Series(
                     method,
-                    [Point(v + 1, *_interval(q[key] for q in each if q["visit"] == v)) for v in visits],
+                    [
+                        Point(v + 1, *_interval(q[key] for q in each if q["visit"] == v))
+                        for v in visits[method]
+                    ],
                 )
                 for method, each in self._queries.items()
             ]

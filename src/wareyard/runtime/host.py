@@ -146,6 +146,8 @@ class Host:
         where = f" ({Path(place.filename).name}, line {place.lineno})"
         if isinstance(error, WareyardError):
             return RunError(f"{home.name} failed: {error}{where if own else ''}")
+        if self._protocol.file and not own:  # Such as a method with other arguments than its base's.
+            where = f" ({self._protocol.file})"
         return RunError(f"{home.name} failed with {type(error).__name__}: {error}{where}")
 
 

@@ -1,5 +1,6 @@
 """What messages disclose about one party's rows. Each is examined once, however often it is sent."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -70,6 +71,7 @@ class Disclosures:
         self._truth = truth
         self._made: dict[tuple[object, ...], Disclosure] = {}
         self._numbers: dict[tuple[str | None, bytes], list[Disclosure]] = {}
+        self._left: dict[bytes, tuple[str, int]] = {}  # by its values, a row that its owner sent as numbers
 
     def specifications(
         self,
@@ -126,7 +128,7 @@ class Disclosures:
         """One for a sender that holds rows, and one for each other party whose rows are among the values."""
         key = sender, digest_of(values)
         if key not in self._numbers:
-            found = self._truth.among(sender, values) if self._truth else {}
+            found = self._among(self._truth, sender, values) if self._truth else {}
             self._numbers[key] = [
                 Disclosure(
                     owner, "weights", values.size, [Copy(owner, found[owner], True)] if owner in found else []
@@ -135,6 +137,19 @@ class Disclosures:
                 if owner
             ]
         return self._numbers[key]
+
+    def _among(self, truth: Truth, sender: str | None, values: Floats) -> dict[str, Ints]:
+        """Of equal rows, one that is passed on is the one that is known to have left its owner."""
+        rows: defaultdict[str, set[int]] = defaultdict(set)
+        for owner, positions in truth.among(sender, values).items():
+            for position in positions.tolist():
+                key, row = truth.rows[owner].X[position].tobytes(), (owner, position)
+                if owner == sender:
+                    self._left.setdefault(key, row)
+                else:
+                    row = self._left.get(key, row)
+                rows[row[0]].add(row[1])
+        return {owner: np.array(sorted(positions)) for owner, positions in rows.items()}
 
     def _fits(self, owner: str, widths: set[int]) -> bool:
         return (

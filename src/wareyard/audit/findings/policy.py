@@ -47,7 +47,8 @@ def breaches(
                 found.append(
                     Breach(
                         "no_raw_rows_to",
-                        f"Copies of {count:,} rows reached a {role} in {finding.kind!r} messages.",
+                        f"Copies of {count:,} rows of {finding.about}s reached a {role} "
+                        f"in {finding.kind!r} messages.",
                     )
                 )
     for name, key, what in (
