@@ -1,18 +1,26 @@
-"""The table specifications of the `learnware` package, as JSON. Nothing else of a learnware is read."""
+"""The table specifications of the `learnware` package, as JSON. A learnware's code is never read."""
 
+import posixpath
+import zipfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 import numpy as np
+import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from wareyard.errors import InputError
 from wareyard.methods.rkme.kernel import squared_distances
 from wareyard.methods.rkme.simplex import solve_simplex
 from wareyard.methods.rkme.specification import MAX_POINTS, Specification
 from wareyard.scenarios.data.io.unpack import ZIP, Allowance, read_member
+from wareyard.scenarios.data.notes import quote, some
 
-_MEMBER = "stat_spec.json"
+_CONFIG = "learnware.yaml"
+_MAX_CONFIG_BYTES = 2**16
+# What the package takes if its configuration names no specification.
+_DEFAULT_FILE = "stat_spec.json"
+_Table = Literal["RKMETableSpecification", "RKMEStatSpecification"]
 _MAX_WEIGHT = 1e18
 # An embedding of rows has a mass of 1, and a fitted one is near that. Far more means counts, not shares.
 _MAX_MASS = 2.0
@@ -23,11 +31,20 @@ class _File(msgspec.Struct):
     beta: list[Annotated[float, msgspec.Meta(ge=-_MAX_WEIGHT, le=_MAX_WEIGHT)]]
     gamma: float
     num_points: int | float = 0
-    type: Literal["RKMETableSpecification", "RKMEStatSpecification"] = "RKMETableSpecification"
+    type: _Table = "RKMETableSpecification"
+
+
+class _Listed(msgspec.Struct):
+    class_name: str = "RKMETableSpecification"
+    file_name: str = _DEFAULT_FILE
+
+
+class _Config(msgspec.Struct):
+    stat_specifications: list[_Listed] = []
 
 
 def read_specification(path: str | Path) -> Specification:
-    """Read such a file, or the one in a learnware's zip.
+    """Read such a file, or the one that `learnware.yaml` names in a learnware's zip.
 
     Its weights may be negative, and need not sum to 1. They are then replaced by the valid weights whose
     embedding is nearest to the file's.
@@ -63,7 +80,57 @@ def _content(path: Path) -> bytes:
     if not data.startswith(ZIP):
         return data
     archive = allowance.open_zip(path.name, data)
-    members = [member for member in archive.infolist() if member.filename.rpartition("/")[2] == _MEMBER]
-    if len(members) != 1:
-        raise InputError(f"{path} must hold one {_MEMBER}, and holds {len(members)}.")
-    return read_member(archive, members[0])
+    # Windows writes backslashes, and macOS adds a shadow of each file.
+    members = {
+        _place(member.filename): member
+        for member in archive.infolist()
+        if not member.filename.startswith("__MACOSX")
+    }
+    try:
+        place = _configured(path, archive, members)
+    except InputError:
+        # A file with the default name is read even where the configuration does not lead to it.
+        defaults = _called(_DEFAULT_FILE, members)
+        if len(defaults) != 1:
+            raise
+        place = defaults[0]
+    return read_member(archive, members[place])
+
+
+def _configured(path: Path, archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> str:
+    """The place of the table specification that the configuration names. The outermost one counts."""
+    configs = _called(_CONFIG, members)
+    configs = [place for place in configs if place.count("/") == min(each.count("/") for each in configs)]
+    if len(configs) != 1:
+        raise InputError(
+            f"{path} must hold one {_CONFIG}, or else one {_DEFAULT_FILE}. "
+            f"It holds {len(configs)} and {len(_called(_DEFAULT_FILE, members))}."
+        )
+    listed = _read_config(path, archive, members[configs[0]]).stat_specifications or [_Listed()]
+    tables = list(dict.fromkeys(each.file_name for each in listed if each.class_name in get_args(_Table)))
+    if len(tables) != 1:
+        found = some(f"{each.class_name} in {each.file_name}" for each in listed)
+        raise InputError(f"The {_CONFIG} in {path} must name one RKMETableSpecification, and names {found}.")
+    place = _place(posixpath.join(posixpath.dirname(configs[0]), tables[0]))
+    if place not in members:
+        raise InputError(f"The {_CONFIG} in {path} names {quote(tables[0])}, which the zip does not hold.")
+    return place
+
+
+def _read_config(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> _Config:
+    if member.file_size > _MAX_CONFIG_BYTES:
+        raise InputError(f"The {_CONFIG} in {path} passes the limit of {_MAX_CONFIG_BYTES:,} bytes.")
+    try:
+        # This loader makes only text, lists and tables. It builds no object whatever a tag says, and does
+        # not expand merge keys, with which a few lines could fill the memory.
+        return msgspec.convert(yaml.load(read_member(archive, member), yaml.BaseLoader) or {}, _Config)
+    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"The {_CONFIG} in {path} cannot be read: {' '.join(str(error).split())}") from None
+
+
+def _place(name: str) -> str:
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def _called(name: str, members: dict[str, zipfile.ZipInfo]) -> list[str]:
+    return [place for place in members if posixpath.basename(place) == name]
