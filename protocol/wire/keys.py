@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from nacl.bindings import crypto_sign, crypto_sign_BYTES, crypto_sign_open, crypto_sign_seed_keypair
 from nacl.exceptions import BadSignatureError
 
-from wareyard.folders import write_whole
+from wareyard.folders import sync, write_whole
 from wareyard.protocol.errors import TraceError
 
 KEYS_FORMAT = 1
@@ -71,8 +71,10 @@ class Secrets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return cls(KEYS_FORMAT, secrets.token_bytes(32), [secrets.token_bytes(32) for _ in range(parties)])
 
     def save(self, path: Path) -> None:
+        """They are on disk when this returns: a trace that outlasts its keys can never be opened."""
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_whole(path, msgspec.msgpack.encode(self), mode=0o600)
+        write_whole(path, msgspec.msgpack.encode(self), mode=0o600, durable=True)
+        sync(path.parent.parent)  # Their folder may be new too.
 
     @classmethod
     def load(cls, path: Path) -> "Secrets":

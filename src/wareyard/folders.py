@@ -1,6 +1,7 @@
 """The run folder: where each file lives, and how to write one without leaving it half done."""
 
 import os
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 
 from wareyard.errors import InputError
+from wareyard.escaping import escaped_json
 
 SUMMARY_FORMAT = 1
 DETAILS_FORMAT = 1
@@ -64,21 +66,52 @@ class RunFolder:
         return self.private / "scenario.json"
 
 
-def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """Replace a file in one step, so that a reader finds the old content or the new."""
-    partial = path.with_name(f".{path.name}.partial")
+def partial_of(path: Path) -> Path:
+    """Where something is written before it gets its name."""
+    return path.with_name(f".{path.name}.partial")
+
+
+def clear_partials(folder: Path) -> None:
+    """Remove the files that a killed job left half written. The caller holds the folder's lock."""
+    for partial in folder.rglob(".*.partial"):
+        if partial.is_file():
+            partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o666, durable: bool = False) -> None:
+    """Replace a file in one step, so that a reader finds the old content or the new.
+
+    A `durable` file also outlasts a power cut that comes after the call.
+    """
+    partial = partial_of(path)
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
+        if durable:
+            sync(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    if durable:
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or the names in a folder, are on disk."""
+    folder = path.is_dir()
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError) if folder else nullcontext():
+        descriptor = os.open(path, os.O_RDONLY if folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_json(path: Path, value: Any) -> None:
     """Write strict JSON: a number that is not finite becomes null."""
     encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
-    write_whole(path, msgspec.json.format(encoded, indent=1) + b"\n")
+    write_whole(path, escaped_json(msgspec.json.format(encoded, indent=1)) + b"\n")
 
 
 def read_json(path: Path, newest: int) -> dict[str, Any]:

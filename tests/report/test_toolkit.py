@@ -95,7 +95,7 @@ def test_two_figures_cannot_share_a_file(tmp_path):
         write_document(tmp_path, "", "", [Section("s", [figure, figure])])
 
 
-@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1", "\t=1", "＝1"])
+@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1", "＝1"])
 def test_formula_becomes_text_and_numbers_stay_numbers(tmp_path, formula):
     write_csv(tmp_path / "t.csv", [formula, "n", "gap", "s"], [[formula, -0.1 - 0.2, math.nan, "a-b;=1"]])
     (row,) = read_csv(tmp_path / "t.csv")

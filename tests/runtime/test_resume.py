@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from filelock import FileLock
 
 from support.small import wareyard, write_market
+from wareyard.protocol.wire.keys import Secrets
 
 LOCAL = ("--backend", "local")
 
@@ -56,6 +58,55 @@ def test_a_trace_that_the_run_does_not_repeat_is_left_as_it_is(whole, tmp_path):
     said = wareyard("run", whole[0], *LOCAL, "--out", folder, "--resume")
     assert said.status == 1 and "does not repeat itself" in said.err
     assert (folder / "trace/records").read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        (lambda keys: keys.unlink(), "are missing"),
+        (lambda keys: shutil.rmtree(keys.parent), "are missing"),
+        (lambda keys: keys.write_bytes(b""), "are damaged"),
+        (lambda keys: Secrets.draw(2).save(keys), "are another run's"),
+    ],
+    ids=["no keys", "no private folder", "empty keys", "other keys"],
+)
+def test_without_its_keys_a_run_is_not_resumed_and_nothing_changes(whole, tmp_path, harm, words):
+    folder = cut_off(whole, tmp_path / "run")
+    harm(folder / "private/keys")
+    before = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    said = wareyard("run", whole[0], *LOCAL, "--out", folder, "--resume")
+    assert said.status == 2 and f"keys {words}" in said.err
+    assert {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")} == before
+
+
+def test_a_run_killed_before_it_had_keys_is_resumed_and_its_partial_files_are_cleared(whole, tmp_path):
+    (private := tmp_path / "run/private").mkdir(parents=True)
+    shutil.copy(whole[1] / "private/scenario.json", private)
+    for name in (".keys.partial", ".market.sqlite.4321.partial"):
+        (private / name).write_bytes(b"half")
+    assert wareyard("run", whole[0], *LOCAL, "--out", private.parent, "--resume").status == 0
+    assert content(private.parent)[2] == content(whole[1])[2] and not list(private.glob("*.partial"))
+
+
+def test_a_killed_redaction_can_be_repeated(whole, tmp_path):
+    (tmp_path / ".trace.partial").mkdir()
+    (tmp_path / ".trace.partial/records").write_bytes(b"half")
+    assert wareyard("trace", whole[1], "--redact", tmp_path).status == 0
+    assert list(tmp_path.iterdir()) == [tmp_path / "trace"] and wareyard("verify", tmp_path).status == 0
+
+
+def test_the_keys_and_their_names_are_on_disk_before_the_trace_begins(whole, tmp_path, monkeypatch):
+    folder, fsync, synced = tmp_path / "run", os.fsync, set()
+
+    def watched(descriptor):
+        if not (folder / "trace").exists():
+            synced.add((os.fstat(descriptor).st_ino, (folder / "private/keys").exists()))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", watched)
+    assert wareyard("run", whole[0], *LOCAL, "--out", folder).status == 0
+    keys_named = {"private/scenario.json": False, "private/keys": False, "private": True, ".": True}
+    assert {((folder / name).stat().st_ino, named) for name, named in keys_named.items()} <= synced
 
 
 def test_a_run_that_is_still_going_is_not_resumed(whole, tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from wareyard.errors import InputError, suggest
+from wareyard.escaping import escaped_json
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.roster import matching
@@ -57,7 +58,7 @@ def json_lines(trace: Trace, entries: Iterable[Entry], payloads: bool) -> Iterat
         }
         if payloads:
             line["content"] = _plain(trace.open(entry)) if entry.accepted else None
-        yield msgspec.json.encode(line) + b"\n"
+        yield escaped_json(msgspec.json.encode(line)) + b"\n"
 
 
 def _plain(value: Any) -> Any:

@@ -3,14 +3,19 @@
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from wareyard.errors import InputError, RunError
-from wareyard.folders import RunFolder
+from wareyard.folders import RunFolder, clear_partials
+from wareyard.protocol.errors import TraceError
+from wareyard.protocol.roster import Opening
+from wareyard.protocol.trace.frames import read_frames
+from wareyard.protocol.trace.records import RECORDS_FILE
+from wareyard.protocol.wire.keys import Identity, Secrets
 from wareyard.scenarios.config.loading import Plan, StoredPlan
 from wareyard.scenarios.data.dataset import Dataset
 
@@ -60,6 +65,7 @@ def check_resumable(
     if out is None:
         raise InputError("To resume a run, give its folder with --out.")
     folder = RunFolder(Path(out).expanduser())
+    _check_keys(folder)
     if not folder.scenario.exists():
         if not (folder.private.is_dir() and list(folder.path.iterdir()) == [folder.private]):
             check_output(out)
@@ -79,6 +85,25 @@ def check_resumable(
         )
 
 
+def _check_keys(folder: RunFolder) -> None:
+    """Only the keys that began a trace can go on with it."""
+    records = folder.trace / RECORDS_FILE
+    begun = records.is_file() and records.stat().st_size > 0
+    if not begun and not folder.keys.exists():
+        return
+    advice = "The run cannot be resumed without its own keys: put them back, or start anew in another folder."
+    if not folder.keys.exists():
+        raise InputError(f"The keys in {folder.keys} are missing. {advice}")
+    try:
+        secrets = Secrets.load(folder.keys)
+    except TraceError as error:
+        raise InputError(f"{error} {advice}") from None
+    with suppress(TraceError):  # A trace may be cut off within its first record.
+        opening = next(read_frames(records)).record
+        if isinstance(opening, Opening) and opening.recorder_key != Identity(secrets.recorder).signing_key:
+            raise InputError(f"The keys in {folder.keys} are another run's. {advice}")
+
+
 @contextmanager
 def run_folder(out: str | Path | None, name: str, resume: bool) -> Iterator[RunFolder]:
     """A run's folder, which no other run can write to meanwhile."""
@@ -86,6 +111,7 @@ def run_folder(out: str | Path | None, name: str, resume: bool) -> Iterator[RunF
     try:
         folder.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder.private / "lock", blocking=False):
+            clear_partials(folder.path)
             yield folder
     except Timeout:
         raise InputError(f"Another run is writing to {folder.path}.") from None

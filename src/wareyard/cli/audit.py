@@ -5,8 +5,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from wareyard.cli.terminal import print_table
-from wareyard.progress import printable
+from wareyard.cli.terminal import one_line, print_table
 
 VERDICTS = ("leak", "not detected", "inconclusive")
 
@@ -97,4 +96,4 @@ def _figure(finding: dict[str, Any]) -> str:
 
 
 def _say(text: str) -> None:
-    print(textwrap.fill(printable(text), 110, initial_indent="- ", subsequent_indent="  "))
+    print(textwrap.fill(one_line(text), 110, initial_indent="- ", subsequent_indent="  "))

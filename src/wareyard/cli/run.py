@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.cli.options import add_scenario_arguments, scenario_options
-from wareyard.cli.terminal import print_table
-from wareyard.progress import printable
+from wareyard.cli.terminal import one_line, print_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +35,7 @@ def execute(args: argparse.Namespace) -> int:
     print_table(headline(result.summary))
     print()
     for label, text in [*_facts(result.summary), ("Report", str(RunFolder(result.folder).report))]:
-        print(f"{label:<9}{printable(text)}")
+        print(f"{label:<9}{one_line(text)}")
     return 0
 
 

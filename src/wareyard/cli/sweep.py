@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.cli.options import add_scenario_arguments, scenario_options
-from wareyard.cli.terminal import print_table
+from wareyard.cli.terminal import one_line, print_table
 from wareyard.errors import InputError
-from wareyard.progress import printable
 
 _ROWS_SHOWN = 40
 _FIGURES = (
@@ -55,8 +54,8 @@ def execute(args: argparse.Namespace) -> int:
     failed = int((table["status"] == "failed").sum())
     hidden = f", of which the first {_ROWS_SHOWN} are above" if len(table) > _ROWS_SHOWN else ""
     print(f"\nCells    {len(table):,}{hidden}" + (f"; {failed:,} failed" if failed else ""))
-    print(f"Table    {printable(str(args.out / 'results.csv'))}")
-    print(f"Report   {printable(str(args.out / 'report.html'))}")
+    print(f"Table    {one_line(str(args.out / 'results.csv'))}")
+    print(f"Report   {one_line(str(args.out / 'report.html'))}")
     return 1 if failed else 0
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wareyard.cli.terminal import print_table
+from wareyard.cli.terminal import one_line, print_table
 from wareyard.errors import InputError, suggest
-from wareyard.progress import printable
 
 if TYPE_CHECKING:
     from wareyard.protocol.trace.reader import Entry, Trace
@@ -59,7 +58,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.redact:
         redact(trace, args.redact)
         print(
-            printable(f"Wrote {args.redact}: who, when, kind and size, with no payload, seed or secret key.")
+            one_line(f"Wrote {args.redact}: who, when, kind and size, with no payload, seed or secret key.")
         )
     elif args.refusals:
         _print_refusals(trace)

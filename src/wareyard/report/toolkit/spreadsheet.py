@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as data, never as formulas."""
+"""CSV that a spreadsheet opens as data, never as formulas, and that has one line for each row."""
 
 import csv
 import io
@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from wareyard.escaping import escaped
 from wareyard.folders import write_whole
 from wareyard.report.toolkit.blocks import Cell
 
-# A spreadsheet that splits on semicolons or tabs starts a new cell after each, quotes or not.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
+# A spreadsheet that splits on semicolons starts a new cell after each, quotes or not.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
@@ -25,5 +26,5 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]]
 
 def _safe(cell: Cell) -> Cell:
     if isinstance(cell, str):
-        return _FORMULA.sub(r"\1'", cell)
+        return _FORMULA.sub(r"\1'", escaped(cell))
     return cell if cell is None or math.isfinite(cell) else None
