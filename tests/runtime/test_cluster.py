@@ -9,7 +9,8 @@ import time
 import pytest
 
 import wareyard
-from support.cluster import certificates, two_nodes
+from support.cluster import IPS, certificates, two_nodes
+from support.learners import SOURCE
 from support.small import wareyard as command
 from support.small import write_market
 
@@ -65,6 +66,21 @@ class TestTwoNodes:
         (tmp_path / "site/wareyard-9.9.dist-info/METADATA").write_text("Name: wareyard\nVersion: 9.9\n")
         path = f"{tmp_path / 'site'}:{cluster.environment['PYTHONPATH']}"
         assert "this one has 9.9" in refusal(cluster, tmp_path, PYTHONPATH=path)
+
+    @pytest.mark.parametrize(
+        ("there", "words"),
+        [(None, "No module named 'mine'"), (SOURCE.format(2), "differs from the one here")],
+    )
+    def test_a_learner_that_a_node_lacks_is_named(self, cluster, tmp_path, there, words):
+        for name, source in {"here": SOURCE.format(1), "there": there}.items():
+            (tmp_path / name).mkdir()
+            if source:
+                (tmp_path / name / "mine.py").write_text(source)
+        subprocess.run(cluster.on(1, "mount", "--bind", tmp_path / "there", tmp_path / "here"), check=True)
+        learners = 'developers.learners=[{kind="estimator", path="mine.make"}]'
+        path = f"{tmp_path / 'here'}:{cluster.environment['PYTHONPATH']}"
+        said = refusal(cluster, tmp_path, "--set", learners, PYTHONPATH=path)
+        assert f"On the node {IPS[1]}" in said and words in said
 
     @pytest.mark.parametrize("node_dies", [False, True])
     def test_the_digest_is_that_of_one_process(self, cluster, tmp_path, node_dies):

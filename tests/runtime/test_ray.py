@@ -2,17 +2,20 @@
 
 import copy
 import os
+import sys
+import threading
 
 import pytest
 
 import wareyard
 from support.faults import Saboteur
 from support.hostile import ATTEMPTS, hostile_parties
+from support.learners import importable_learners
 from support.probes import Crashing, Witness
 from support.scripted import Faulty, Scripted, invite, play, triple
 from support.small import write_market
 from wareyard.api.run import make_study
-from wareyard.errors import RunError
+from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
@@ -49,6 +52,26 @@ def test_one_digest_on_ray_with_any_workers_and_in_process(backend, tmp_path):
     local = summary("local", backend="local")
     assert summary("one", workers=1) == summary("two", workers=2) == local
     assert summary("reseeded", backend="local", seed=1)["digest"] != local["digest"]
+
+
+def test_learners_that_the_caller_can_import_give_the_same_on_ray(backend, tmp_path, monkeypatch):
+    scenario = write_market(tmp_path)
+    learners = [{"kind": "estimator", "path": path} for path in importable_learners(tmp_path, monkeypatch)]
+    options = {"settings": {"developers.learners": learners}, "progress": False}
+    local = wareyard.run(scenario, out=tmp_path / "local", backend="local", **options)
+    assert local.summary["learnwares"] == 4 * len(learners)
+    assert wareyard.run(scenario, out=tmp_path / "ray", workers=1, **options).summary == local.summary
+    assert wareyard.sweep(scenario, out=tmp_path / "sweep", workers=1, **options).digest[0] == local.digest
+
+
+def test_a_learner_that_cannot_travel_is_refused_before_anything_is_written(backend, tmp_path, monkeypatch):
+    script = {"__name__": "__main__", "lock": threading.Lock()}
+    exec("from sklearn.linear_model import Ridge\ndef make():\n    with lock: return Ridge()", script)
+    monkeypatch.setattr(sys.modules["__main__"], "make", script["make"], raising=False)
+    settings = {"developers.learners": [{"kind": "estimator", "path": "__main__.make"}]}
+    with pytest.raises(InputError, match=r"'__main__\.make' cannot be sent .*_thread\.lock"):
+        wareyard.run(write_market(tmp_path), out=tmp_path / "run", settings=settings, progress=False)
+    assert not (tmp_path / "run").exists()
 
 
 def test_every_attempt_to_cross_the_boundary_is_refused_and_recorded_and_the_run_goes_on(backend, tmp_path):

@@ -12,7 +12,7 @@ from wareyard.api.result import Result
 from wareyard.api.summary import summarise
 from wareyard.base import stream
 from wareyard.errors import InputError
-from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, write_json
+from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, sync, write_json
 from wareyard.models.training.learners import Estimator
 from wareyard.models.training.train import train
 from wareyard.progress import SILENT, Progress, shown
@@ -30,6 +30,7 @@ from wareyard.scenarios.market.study import MarketStudy
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.reading import read_plugins
 from wareyard.scenarios.study import Study
+from wareyard.signals import sigterm_as_interrupt
 
 
 def run(
@@ -64,7 +65,7 @@ def run(
     plan = make_plan(scenario, data=data, seed=seed, settings=settings)
     if not resume:
         check_output(out)
-    with single_threaded(), shown(progress) as shower, ExitStack() as claim:
+    with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower, ExitStack() as claim:
         shower.stage("Reading the data")
         dataset = plan.load_data()
         if resume:
@@ -77,11 +78,12 @@ def run(
         _try_estimators(plan.scenario, dataset)
         if backend == "ray":
             shower.stage("Joining the cluster" if address else "Starting Ray")
-        with open_backend(backend, workers, address) as opened:
+        with open_backend(backend, workers, address, own_learners(plan.scenario)) as opened:
             place(study.homes, opened, plan.scenario.isolation)  # Too little memory is bad input too.
             folder = claim.enter_context(run_folder(out, plan.name, resume))
             if not folder.scenario.exists():
                 plan.save(folder, dataset, compare, baselines)
+                sync(folder.scenario)
             outcomes = play(plan, study, folder, opened, shower)
         shower.stage("Scoring")
         summary = score(plan, dataset, study, outcomes, folder)
@@ -106,6 +108,12 @@ def make_study(
     check_cast(study.homes, scenario.network, scenario.isolation)
     scenario.policy.check_roles(home.role for home in study.homes)
     return study
+
+
+def own_learners(scenario: Scenario) -> set[str]:
+    """The import paths of the learners that are the user's own."""
+    learners = (*scenario.developers.learners, *scenario.hmr.learners)
+    return {learner.path for learner in learners if isinstance(learner, Estimator)}
 
 
 def _try_estimators(scenario: Scenario, dataset: Dataset) -> None:

@@ -15,6 +15,7 @@ from typing import NoReturn
 from wareyard import __version__
 from wareyard.errors import InputError, WareyardError, suggest
 from wareyard.progress import printable
+from wareyard.signals import sigterm_as_interrupt
 
 COMMANDS = {
     "run": "run a scenario, and write its summary, trace and report",
@@ -37,8 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows, for one, cannot carry every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _execute(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
+        with sigterm_as_interrupt():
+            status = _execute(sys.argv[1:] if arguments is None else arguments)
+            sys.stdout.flush()
         return status
     except WareyardError as error:
         print(f"wareyard: {printable(str(error))}", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
@@ -78,14 +78,17 @@ def check_backend(name: str, workers: int | None, address: str | None = None) ->
 
 @contextmanager
 def open_backend(
-    name: str = "ray", workers: int | None = None, address: str | None = None
+    name: str = "ray", workers: int | None = None, address: str | None = None, learners: Collection[str] = ()
 ) -> Iterator[Backend]:
-    """A Ray that this starts, it also ends. One that the caller started is used, and left running."""
+    """A Ray that this starts, it also ends. One that the caller started is used, and left running.
+
+    `learners` are the import paths of the caller's own code, which every worker must be able to use.
+    """
     check_backend(name, workers, address)
     if name == "local":
         yield LocalBackend()
         return
     from wareyard.runtime.ray_backend.actors import open_ray
 
-    with open_ray(workers, address, MAX_WORKERS) as backend:
+    with open_ray(workers, address, MAX_WORKERS, learners) as backend:
         yield backend

@@ -1,10 +1,11 @@
 """Ray actors as workers."""
 
+import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ray
@@ -12,6 +13,7 @@ import ray
 from wareyard.errors import InputError, RunError, WareyardError, WorkerDiedError
 from wareyard.runtime.ray_backend.cluster import check_installations, joined, on_node, working_nodes
 from wareyard.runtime.ray_backend.head import Head
+from wareyard.runtime.ray_backend.imports import CallerImports, source_digest
 from wareyard.runtime.ray_backend.start import own_ray
 from wareyard.runtime.ray_backend.switches import WORKER
 from wareyard.runtime.threads import single_threaded
@@ -25,25 +27,37 @@ _QUIET_SECONDS = 3
 class _Worker:
     """The actor. It hands back our own errors as values, because Ray would rewrite their messages."""
 
-    def __init__(self, make: Callable[[], object]) -> None:
+    def __init__(self, make: Callable[[], object], imports: CallerImports) -> None:
         # For a Ray that somebody else started, whose workers do not inherit our environment.
         os.environ.update(WORKER)
         self._limits = single_threaded()
         self._limits.__enter__()
+        self._refusal: WareyardError | None = None
+        try:
+            imports.adopt()
+        except WareyardError as error:
+            self._refusal = error
         self._held = make()
 
     def call(self, method: str, *arguments: object) -> tuple[Any, WareyardError | None]:
+        if self._refusal:
+            return None, self._refusal
         try:
             return getattr(self._held, method)(*arguments), None
         except WareyardError as error:
             return None, error
 
 
+class _Importer:
+    digest = staticmethod(source_digest)
+
+
 class RayBackend:
     separate = True
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, imports: CallerImports) -> None:
         self.workers = workers
+        self._imports = imports
         self.memory = ray.cluster_resources().get("memory", math.inf)
         self._head = Head(ray.get_runtime_context().gcs_address)
         self._placed: Counter[str] = Counter()
@@ -60,11 +74,30 @@ class RayBackend:
             raise RunError("No node of the Ray cluster that has a CPU is left.")
         node = min(cpus, key=lambda node: (self._placed[node] + 1) / cpus[node])
         self._placed[node] += 1
-        return self._actor.options(scheduling_strategy=on_node(node)).remote(make)
+        return self._start_on(node, make)
+
+    def _start_on(self, node: str, make: Callable[[], object]) -> Any:
+        return self._actor.options(scheduling_strategy=on_node(node)).remote(make, self._imports)
+
+    def check_learners(self, learners: Collection[str]) -> None:
+        """Every other node must import the caller's learners, and find the same source."""
+        names = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
+        others = [node for node in working_nodes() if node != self._imports.node]
+        with ExitStack() as stack:
+            workers = {node: self._start_on(node, _Importer) for node in others}
+            for worker in workers.values():
+                stack.callback(self.stop, worker)
+            for (node, worker), learner in itertools.product(workers.items(), sorted(learners)):
+                try:
+                    if self.result(self.call(worker, "digest", learner)) != source_digest(learner):
+                        raise InputError(f"The module of the learner {learner!r} differs from the one here")
+                except InputError as error:
+                    raise InputError(
+                        f"On the node {names[node]}: {error}. Install the same code on every node."
+                    ) from None
 
     def stop(self, worker: Any) -> None:
-        with suppress(RunError):  # Without a head, nothing can be killed, and the attempt would block.
-            self._head.check()
+        if self._head.present:  # Without a head, nothing can be killed, and the attempt would block.
             ray.kill(worker)
 
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
@@ -97,7 +130,9 @@ class RayBackend:
 
 
 @contextmanager
-def open_ray(workers: int | None, address: str | None, most_workers: int) -> Iterator[RayBackend]:
+def open_ray(
+    workers: int | None, address: str | None, most_workers: int, learners: Collection[str]
+) -> Iterator[RayBackend]:
     with ExitStack() as stack:
         if address:
             stack.enter_context(joined(address))
@@ -110,4 +145,8 @@ def open_ray(workers: int | None, address: str | None, most_workers: int) -> Ite
             raise InputError(f"The Ray cluster has {cpus} CPUs, which is too few for {workers or 1} workers.")
         if address or len(nodes) > 1:
             check_installations()
-        yield RayBackend(workers or min(cpus, _MOST_DEFAULT_WORKERS * len(nodes), most_workers))
+        workers = workers or min(cpus, _MOST_DEFAULT_WORKERS * len(nodes), most_workers)
+        backend = RayBackend(workers, CallerImports.gather(learners))
+        if learners:
+            backend.check_learners(learners)
+        yield backend

@@ -28,6 +28,11 @@ class Head:
                 "Once Ray can run again, repeat the command with --resume and the run's folder as --out."
             )
 
+    @property
+    def present(self) -> bool:
+        """Whether it answers now, without waiting for it to come back."""
+        return not self._watched or (not self.lost and self._answers())
+
     def _answers(self) -> bool:
         try:
             knock(self._address)

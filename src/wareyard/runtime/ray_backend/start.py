@@ -3,24 +3,20 @@
 import logging
 import os
 import random
-import signal
-import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
-import psutil
 import ray
 
 from wareyard.errors import RunError
+from wareyard.runtime.ray_backend.reaper import MARK
 from wareyard.runtime.ray_backend.switches import OWN_RAY, QUIET, WORKER
+from wareyard.runtime.ray_backend.workspace import workspace
 from wareyard.runtime.threads import environment
+from wareyard.signals import uninterrupted
 
 _OBJECT_STORE_BYTES = 512 * 2**20
-# Ray's sockets live under its temporary folder, and a socket's path may have about 100 bytes.
-_LONGEST_TEMP_PATH = 20
 
 
 @contextmanager
@@ -40,6 +36,9 @@ def quiet_switches() -> Iterator[None]:
                 (private.ray_constants, "ENABLE_RAY_CLUSTER", False),
                 (private.ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
                 (private.auto_init_hook, "enable_auto_connect", False),
+                # These two leave SIGTERM to the program. Ray would print a stack dump, and exit.
+                (private.ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+                (private.utils, "set_sigterm_handler", lambda _: None),
             ]:
                 # `getattr` raises if the switch is gone, which `setattr` alone would not notice.
                 stack.callback(setattr, owner, name, getattr(owner, name))
@@ -54,16 +53,19 @@ def quiet_switches() -> Iterator[None]:
 
 @contextmanager
 def own_ray(workers: int) -> Iterator[None]:
-    temp = tempfile.gettempdir()
-    short = temp if len(os.fsencode(temp)) <= _LONGEST_TEMP_PATH or not Path("/tmp").is_dir() else "/tmp"
-    with (
-        quiet_switches(),
-        environment(OWN_RAY),
-        process_kept(),
-        tempfile.TemporaryDirectory(prefix="wy", dir=short, ignore_cleanup_errors=True) as folder,
-        _cleaned_up(folder),
-    ):
+    with quiet_switches(), environment(OWN_RAY), process_kept(), workspace() as folder:
         try:
+            _start(workers, folder)
+            yield
+        finally:
+            with uninterrupted():
+                ray.shutdown()
+
+
+def _start(workers: int, folder: Path) -> None:
+    try:
+        # Without SPT_NOENV, a process that Ray renames would overwrite its environment, and so its mark.
+        with environment({MARK: str(folder), "SPT_NOENV": "1"}):
             ray.init(
                 address="local",
                 num_cpus=workers,
@@ -73,69 +75,18 @@ def own_ray(workers: int) -> Iterator[None]:
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
-                _temp_dir=folder,
+                _temp_dir=str(folder / "r"),  # Ray lets everyone write to the folder that it is given.
             )
-        except Exception as error:  # Ray raises bare exceptions here.
-            raise RunError(f"Ray did not start: {error}") from error
-        yield
-
-
-@contextmanager
-def _cleaned_up(folder: str) -> Iterator[None]:
-    """End every process of the Ray whose files are in `folder`, even if it had not finished starting."""
-    try:
-        yield
-    finally:
-        with _uninterrupted():
-            processes = _processes_of(folder)
-            try:
-                ray.shutdown()
-            finally:
-                for process in processes:
-                    with suppress(psutil.Error):
-                        process.kill()
-                psutil.wait_procs([process for process in processes if _alive(process)], timeout=2)
-
-
-def _processes_of(folder: str) -> list[psutil.Process]:
-    found = []
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if any(folder in argument for argument in child.cmdline()):
-                found += [child, *child.children(recursive=True)]
-    return found
-
-
-def _alive(process: psutil.Process) -> bool:
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
+    except Exception as error:  # Ray raises bare exceptions here.
+        raise RunError(f"Ray did not start: {error}") from error
 
 
 @contextmanager
 def process_kept() -> Iterator[None]:
-    """Ray takes over SIGTERM and `breakpoint()`, and draws from Python's global stream. Undo all three."""
-    on_terminate, state = signal.getsignal(signal.SIGTERM), random.getstate()
+    """Ray takes over `breakpoint()`, and draws from Python's global stream. Undo both."""
+    state = random.getstate()
     try:
         with environment({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}):
             yield
     finally:
         random.setstate(state)
-        _handle(signal.SIGTERM, on_terminate)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the clean-up short."""
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    _handle(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        _handle(signal.SIGINT, on_interrupt)
-
-
-def _handle(number: int, handler: Any) -> None:
-    if handler is not None and threading.current_thread() is threading.main_thread():
-        signal.signal(number, handler)
