@@ -173,6 +173,14 @@ def test_folder_with_other_files_is_refused(scenario):
         wareyard.sweep(scenario, out=scenario.parent, **QUIET)
 
 
+def test_partial_files_of_a_killed_sweep_are_cleared(scenario, out):
+    out.mkdir()
+    (out / ".sweep.json.partial").write_text("{")
+    table = wareyard.sweep(scenario, out=out, **QUIET)
+    (out / table.folder[0] / ".audit.json.partial").write_text("{")
+    assert wareyard.sweep(scenario, out=out, **QUIET).equals(table) and not list(out.rglob("*.partial"))
+
+
 def test_values_may_hold_commas():
     assignment = """k = ["a", "b"], {x = 1, y = "]"}, "1,2", it's, 0.5, null, "null", true"""
     assert parse_varied([assignment]) == {

@@ -1,8 +1,10 @@
 """A sweep's folder. A cell is written elsewhere and then moved, so it is there whole or not at all."""
 
+import hashlib
+import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from wareyard import __version__
 from wareyard.api.output import check_output, claim_output
 from wareyard.api.sweeps.cells import Cell
 from wareyard.errors import InputError
-from wareyard.folders import RunFolder, read_json, write_json
+from wareyard.folders import RunFolder, clear_partials, partial_of, read_json, write_json
 
 SWEEP_FORMAT = 1
 _MANIFEST, _LOCK = "sweep.json", ".lock"
@@ -33,13 +35,18 @@ class SweepFolder:
     def cell(self, cell: Cell) -> RunFolder:
         return RunFolder(self.path / "cells" / cell.name)
 
+    def loaded_market(self, load: str) -> Path:
+        """The sweep's copy of the market that `market.load` names. Its models are not sealed."""
+        return self.path / "private" / f"{hashlib.sha256(os.fsencode(load)).hexdigest()[:16]}.sqlite"
+
     def check(self, cells: Sequence[Cell]) -> None:
         """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
 
         Another release's sweep is reported on again. It goes on only if its finished cells compare.
         """
         if not (self.path / _MANIFEST).is_file():
-            check_output(self.path)
+            if not self._barely_begun():
+                check_output(self.path)
             return
         manifest = read_json(self.path / _MANIFEST, SWEEP_FORMAT)
         finished = self._finished(cells)
@@ -54,6 +61,12 @@ class SweepFolder:
                 "scenario and settings; values and seeds may be added. Or choose another folder."
             )
 
+    def _barely_begun(self) -> bool:
+        """Whether all that is here is a manifest whose writer was killed."""
+        with suppress(OSError):
+            return list(self.path.iterdir()) == [partial_of(self.path / _MANIFEST)]
+        return False
+
     def _finished(self, cells: Sequence[Cell]) -> list[Cell]:
         return [cell for cell in cells if self.cell(cell).summary.exists()]
 
@@ -62,7 +75,8 @@ class SweepFolder:
         """Holds the folder against a second sweep, and clears what an interrupted one left half done."""
         manifest = {"format": SWEEP_FORMAT, "version": __version__, "cells": [cell.name for cell in cells]}
         if not (self.path / _MANIFEST).exists():  # It comes first: it marks the folder as a sweep's.
-            write_json(claim_output(self.path, "") / _MANIFEST, manifest)
+            path = self.path if self._barely_begun() else claim_output(self.path, "")
+            write_json(path / _MANIFEST, manifest)
         try:
             held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
         except filelock.Timeout:
@@ -71,6 +85,7 @@ class SweepFolder:
             if len(self._finished(cells)) < len(cells):
                 write_json(self.path / _MANIFEST, manifest)
             shutil.rmtree(self.unfinished, ignore_errors=True)
+            clear_partials(self.path)
             self.unfinished.mkdir(parents=True, exist_ok=True)
             try:
                 yield

@@ -5,12 +5,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wareyard.api.run import make_study
+from wareyard.api.run import make_study, own_learners
 from wareyard.api.sweeps.cells import Cell, make_cells
 from wareyard.api.sweeps.folder import SweepFolder
+from wareyard.api.sweeps.markets import check_markets, copy_markets
 from wareyard.api.sweeps.table import make_table
 from wareyard.api.sweeps.workers import Worker, run_cells
 from wareyard.errors import InputError, RunError
+from wareyard.escaping import escaped
 from wareyard.folders import SUMMARY_FORMAT, read_json
 from wareyard.progress import Progress, shown
 from wareyard.report.sweep import write_sweep_report
@@ -19,6 +21,7 @@ from wareyard.runtime.backend import check_backend, open_backend
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import ScenarioSource, StoredPlan
 from wareyard.scenarios.plugins.reading import read_plugins
+from wareyard.signals import sigterm_as_interrupt
 
 if TYPE_CHECKING:
     import pandas
@@ -51,11 +54,13 @@ def sweep(
     cells = make_cells(scenario, vary or {}, seeds, data, settings or {}, compare, baselines)
     folder = SweepFolder(Path(out).expanduser().resolve())
     folder.check(cells)
-    with single_threaded(), shown(progress) as shower:
+    with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower:
         shower.stage("Reading the data")
+        check_markets(cells, folder)
         _check_data(cells, folder)
         try:
             with folder.begun(cells):
+                copy_markets(cells, folder)
                 failures = _finish(cells, folder, audit, backend, workers, shower)
                 rows = make_table(cells, folder, failures, audit)
                 write_csv(folder.results, list(rows[0]), [list(row.values()) for row in rows])
@@ -127,8 +132,9 @@ def _finish(
         return failures
     if backend == "ray":
         shower.stage("Starting Ray")
+    learners = {path for cell in pending for path in own_learners(cell.plan.scenario)}
     with (
-        open_backend(backend, workers) as opened,
+        open_backend(backend, workers, None, learners) as opened,
         closing(run_cells(opened, pending, folder, audit)) as ended,
     ):
         shower.stage("Running the cells", len(pending))
@@ -136,5 +142,5 @@ def _finish(
             shower.advance()
             if failure is not None:
                 failures[cell.name] = failure
-                shower.note(f"  {cell.label} failed: {failure}")
+                shower.note(escaped(f"  {cell.label} failed: {failure}"))
     return failures

@@ -14,6 +14,7 @@ from typing import Any
 from wareyard.api.run import make_study, play, score
 from wareyard.api.sweeps.cells import Cell
 from wareyard.api.sweeps.folder import SweepFolder
+from wareyard.api.sweeps.markets import from_copy
 from wareyard.errors import WareyardError
 from wareyard.folders import RunFolder
 from wareyard.report.page import write_report
@@ -50,7 +51,7 @@ class Worker:
 
     def _run(self, cell: Cell, sweep: SweepFolder) -> None:
         plan, dataset = cell.plan, self.dataset(cell)
-        study = make_study(plan, dataset, cell.compare, cell.baselines)
+        study = make_study(from_copy(plan, sweep), dataset, cell.compare, cell.baselines)
         # A name of its own, because a killed sweep's worker may go on writing for a moment.
         with tempfile.TemporaryDirectory(dir=sweep.unfinished) as scratch:
             folder = RunFolder(Path(scratch, cell.name))
