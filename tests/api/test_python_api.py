@@ -150,11 +150,11 @@ def test_bad_files_are_refused(tmp_path, change):
         read_specification(tmp_path / "s.json")
 
 
-def test_a_model_fitted_on_the_columns_in_another_order_is_refused():
+def test_a_model_fitted_on_the_columns_in_another_order_is_matched_by_name():
     X, _ = site(0)
-    backwards = X[X.columns[::-1]]
-    with pytest.raises(InputError, match="in another order"):
-        Market().submit(LinearRegression().fit(backwards, X.iloc[:, 0]), Specification.fit(X))
+    market = Market()
+    market.submit(LinearRegression().fit(X[X.columns[::-1]], X.iloc[:, 0]), Specification.fit(X))
+    np.testing.assert_allclose(market.search(X).predict(X), X.iloc[:, 0], atol=1e-4)
 
 
 def test_a_market_in_memory_can_be_copied():

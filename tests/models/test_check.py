@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
@@ -286,7 +286,7 @@ def test_other_bytes_are_refused(make, reason):
 
 
 def test_long_tables_are_not_counted_as_fields(monkeypatch):
-    forest = export(RandomForestClassifier(30, random_state=0).fit(X, Y), X)
+    forest = export(RandomForestRegressor(30, random_state=0).fit(X, Y), X)
     assert len(attribute(onnx.load_from_string(forest.onnx), "nodes_modes").strings) > 200
     monkeypatch.setattr(wire, "MAX_FIELDS", 200)
     forget_everything()

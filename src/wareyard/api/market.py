@@ -18,7 +18,7 @@ from wareyard.market.settings import MarketSettings
 from wareyard.market.storage.database import Heading
 from wareyard.methods.losses import decisions
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
-from wareyard.models.foreign import as_model
+from wareyard.models.foreign import as_learnware
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
@@ -188,17 +188,12 @@ class Market:
         if heading.gamma is None:
             columns = specification.columns or _numbered(specification.points.shape[1])
             heading = replace(heading, columns=columns, gamma=specification.gamma)
-        fitted_on = tuple(map(str, getattr(model, "feature_names_in_", ())))
-        if fitted_on != heading.columns and {*fitted_on} == {*heading.columns}:
-            raise InputError(
-                f"{key.developer!r} is refused: its model has the market's columns in another order. "
-                f"Fit it on {list(heading.columns)[:20]}."
-            )
         terms = self._synced.terms(heading)
         part = SpecPart.pack(specification, columns=self._columns(specification) or terms.columns)
         with single_threaded():
             reason: Refusal | None = terms.objection(part)
-            exported = None if reason else as_model(model, specification.points, heading.classes)
+            names = specification.columns or heading.columns
+            exported = None if reason else as_learnware(model, specification.points, names, heading.classes)
             if exported is None or (reason := refusal(terms, exported, part)):
                 raise InputError(f"{key.developer!r} is refused: {REASONS[reason or 'fails']}.")
             self._synced.agree(heading)

@@ -1,42 +1,26 @@
 """Turns a user's fitted estimator, PyTorch module or ONNX file into a `Model` that predicts the same."""
 
-import io
 import re
-import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
 from scipy.special import softmax
 
 from wareyard.base import Floats
-from wareyard.models.convert import trees
-from wareyard.models.convert.adopt import ForeignGraph, adopt
-from wareyard.models.convert.merging import adopt_all
-from wareyard.models.convert.one_hot import convert_one_hot
-from wareyard.models.convert.steps import chained, steps_of
+from wareyard.models.comparison import CHECKED_ROWS, Answers, Original, check_resolution, compare, rows_like
+from wareyard.models.convert import onnx_file, trees
+from wareyard.models.convert.arithmetic import fitted_in_float32
+from wareyard.models.convert.decimals import add_decimals, as_decimals
+from wareyard.models.convert.label_output import classes_in
+from wareyard.models.convert.pytorch import add_module
+from wareyard.models.convert.scikit import Writer, advice, by_class
+from wareyard.models.convert.steps import categories_of, is_a, parts_of, steps_of
 from wareyard.models.graph import Graph
-from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
+from wareyard.models.limits import ModelError, first_line, require
 from wareyard.models.model import Model
-from wareyard.models.validation.check import parse
-from wareyard.models.validation.operators import ML
-
-CHECKED_ROWS = 200
-TOLERANCE = 1e-3  # of the spread of the original's scores
-# In float32, a row that lies on a tree's threshold may fall to the other side.
-STRAY_SHARE = 0.01
-
-_ACTIVATIONS = {
-    "relu": "Relu",
-    "tanh": "Tanh",
-    "logistic": "Sigmoid",
-    "identity": "Identity",
-    "softmax": "Softmax",
-    "exp": "Exp",
-}
 
 
 def export(estimator: Any, sample: Floats) -> Model:
@@ -45,7 +29,27 @@ def export(estimator: Any, sample: Floats) -> Model:
     `estimator` is a fitted scikit-learn estimator or pipeline, a LightGBM model, a PyTorch module that
     takes (n, d), or an ONNX file's path or bytes. A classifier's columns follow its `classes_`.
     """
-    sample = np.asarray(sample, np.float32)
+    return _export(estimator, sample, for_market=False)
+
+
+def export_for_market(estimator: Any, points: Floats) -> Model:
+    """As `export`, where a specification's points are all that is known, and the answers are `predict`'s.
+
+    It is also compared on rows like real ones, and a classifier's highest score is that of its own label.
+    """
+    return _export(estimator, np.asarray(points, np.float64), for_market=True)
+
+
+def classes_of(estimator: Any) -> list[Any] | None:
+    """The labels of the exported model's columns, if the original names them."""
+    if isinstance(estimator, str | Path | bytes):
+        return classes_in(onnx_file.read(estimator).graph)
+    return np.asarray(estimator.classes_).tolist() if hasattr(estimator, "classes_") else None
+
+
+def _export(estimator: Any, sample: Floats, for_market: bool) -> Model:
+    narrow_sample = np.asarray(sample).dtype == np.float32
+    sample = np.asarray(sample, np.float32 if narrow_sample else np.float64)
     require(
         sample.ndim == 2 and sample.size, f"the sample must be rows of numbers; its shape is {sample.shape}"
     )
@@ -55,213 +59,110 @@ def export(estimator: Any, sample: Floats) -> Model:
     graph = Graph(rows.shape[1])
     try:
         with warnings.catch_warnings(action="ignore"):  # The converters' notices are not the user's concern.
-            scores, expected = _convert(graph, estimator, rows)
-        if expected.ndim != 2:
-            scores = graph.op("Reshape", scores, graph.integers([-1, expected[0].size]))
-        model = graph.finish(graph.cast(scores), expected[0].size)
-        _compare(model.scores(rows), expected.reshape(len(rows), -1))
+            narrow = fitted_in_float32(estimator)
+            wide = not (narrow_sample if narrow is None else narrow)
+            rows = as_decimals(rows) if wide and narrow_sample else rows
+            dtype = np.float64 if wide else np.float32
+            scores, original = _convert(graph, estimator, rows.astype(dtype), Writer(wide, for_market))
+            first = original(rows.astype(dtype))
+            batches = [(rows, _flat(first, len(rows)))]
+            if for_market:
+                made = rows_like(rows, categories_of(estimator))
+                batches += _answered(original, (each.astype(dtype) for each in made))
+        width = batches[0][1].scores.shape[1]
+        if first.scores.ndim != 2:
+            scores = graph.op("Reshape", scores, graph.integers([-1, width]))
+        model = graph.finish(graph.cast(scores), width)
+        compare(model, batches)
+        if for_market and width == 1:
+            check_resolution(np.concatenate([answers.scores for _, answers in batches]))
     except Exception as error:  # Converters, and the user's own `predict`, may raise anything.
-        cause = first_line(error)
-        if "unknown categories" in cause:
-            cause = 'it meets values that it was not fitted on, so its encoder needs handle_unknown="ignore"'
-        elif lacking := re.search(r"(?:shape calculator for type '|^)<class '[\w.]*?(\w+)'>", cause):
-            cause = f"skl2onnx has no converter for {lacking[1]}"
-        raise ModelError(f"cannot export {name}: {cause}") from error
+        raise ModelError(f"cannot export {name}: {_cause(error, estimator)}") from error
     return model
 
 
-def _compare(scores: Floats, expected: Floats) -> None:
-    allowed = TOLERANCE * np.ptp(expected) + 1e-5 * np.abs(expected).max()
-    gaps = np.abs(scores - expected).max(axis=1)
-    strays = np.count_nonzero(~(gaps <= allowed))
-    require(
-        strays <= STRAY_SHARE * len(gaps),
-        f"the export differs from the original on {strays} of {len(gaps)} rows, by up to {gaps.max():.3g}",
-    )
+def _cause(error: Exception, estimator: Any) -> str:
+    cause = first_line(error)
+    if "unknown categories" in cause:
+        return 'it meets values that it was not fitted on, so its encoder needs handle_unknown="ignore"'
+    if lacking := re.search(r"(?:shape calculator for type '|^)<class '[\w.]*?(\w+)'>", cause):
+        return f"skl2onnx has no converter for {lacking[1]}"
+    return cause + advice(estimator) if cause.startswith("the export differs") else cause
 
 
-def _is_a(estimator: Any, module: str, *names: str) -> bool:
-    """`isinstance` without an import: an object of a library's class means that the library is loaded."""
-    return module in sys.modules and isinstance(
-        estimator, tuple(getattr(sys.modules[module], n) for n in names)
-    )
+def _flat(answers: Answers, count: int) -> Answers:
+    return answers._replace(scores=np.asarray(answers.scores).reshape(count, -1))
 
 
-def _convert(graph: Graph, estimator: Any, rows: Floats) -> tuple[str, Floats]:
-    """The name of the scores in the graph, and the original's scores for the rows."""
+def _answered(original: Original, batches: Iterable[Floats]) -> Iterator[tuple[Floats, Answers]]:
+    """Made-up rows may lie where the original has no answer, and such a batch shows nothing."""
+    for rows in batches:
+        try:
+            answers = _flat(original(rows.copy()), len(rows))
+        except (ArithmeticError, IndexError, ValueError):
+            continue
+        if (np.abs(answers.scores) < np.finfo(np.float32).max).all():
+            yield rows, answers
+
+
+def _convert(graph: Graph, estimator: Any, rows: Floats, writer: Writer) -> tuple[str, Original]:
+    """The name of the scores in the graph, and how to ask the original."""
     if isinstance(estimator, str | Path | bytes):
-        return _from_onnx(graph, estimator, rows)
-    if _is_a(estimator, "torch.nn", "Module"):
-        return _from_torch(graph, estimator, rows)
-    if _is_a(estimator, "lightgbm", "Booster"):
-        expected = estimator.predict(rows)
-        if estimator.dump_model(num_iteration=1).get("objective", "").startswith("binary"):
-            expected = np.column_stack([1 - expected, expected])
-        return trees.add_booster(graph, graph.INPUT, estimator), expected
+        return onnx_file.add_file(graph, onnx_file.read(estimator), rows)
+    if is_a(estimator, "torch.nn", "Module"):
+        return add_module(graph, estimator, rows)
+    require(
+        not any(getattr(part, "pandas_categorical", None) for part in parts_of(estimator)),
+        "LightGBM's categorical columns cannot be exported; encode the columns instead",
+    )
+    if is_a(estimator, "lightgbm", "Booster"):
+        _check_width(estimator.num_feature(), rows)
+        value = add_decimals(graph, graph.INPUT) if writer.wide else graph.INPUT
+        return trees.add_booster(graph, value, estimator, writer.wide), lambda X: _ask_booster(estimator, X)
     require(hasattr(estimator, "predict"), "it is not an estimator, a PyTorch module or an ONNX file")
-    return _from_sklearn(graph, estimator, _named(estimator, rows))
+    _ask_estimator(estimator, rows[:1].copy(), writer.by_label)  # Its own complaint is the clearest.
+    return writer.add(graph, estimator), lambda X: _ask_estimator(estimator, X, writer.by_label)
 
 
-def _named(estimator: Any, rows: Floats) -> Any:
-    """The rows as a data frame, if the estimator was fitted on one."""
-    names = getattr(estimator, "feature_names_in_", ())
-    if not len(names):
-        return rows
-    require(len(names) == rows.shape[1], f"it takes {len(names)} features, and the rows have {rows.shape[1]}")
-    import pandas
-
-    return pandas.DataFrame(rows, columns=names)
+def _check_width(width: int, rows: Floats) -> None:
+    require(width == rows.shape[1], f"it takes {width} features, and the rows have {rows.shape[1]}")
 
 
-def _from_sklearn(graph: Graph, estimator: Any, rows: Any) -> tuple[str, Floats]:
-    if hasattr(estimator, "predict_proba"):
-        expected = estimator.predict_proba(rows)
-        return _add_steps(graph, steps_of(estimator)), expected
+def _ask_booster(booster: Any, rows: Floats) -> Answers:
+    scores = booster.predict(rows)
+    binary = booster.dump_model(num_iteration=1).get("objective", "").startswith("binary")
+    return Answers(np.column_stack([1 - scores, scores]) if binary else scores)
+
+
+def _ask_estimator(estimator: Any, rows: Any, by_label: bool) -> Answers:
+    if len(names := getattr(estimator, "feature_names_in_", ())):
+        import pandas
+
+        _check_width(len(names), rows)
+        rows = pandas.DataFrame(rows, columns=names)
     if not hasattr(estimator, "classes_"):
-        expected = np.asarray(estimator.predict(rows))
-        return _add_steps(graph, steps_of(estimator)), expected
+        ask = getattr(estimator, "predict_proba", estimator.predict)
+        return Answers(np.asarray(ask(rows)))
+    require(np.ndim(estimator.classes_[0]) == 0, "it predicts several targets, and a market has one")
+    if hasattr(estimator, "predict_proba"):
+        scores = estimator.predict_proba(rows.copy())
+    else:
+        scores = softmax(_margins(estimator, rows.copy()), axis=1)
+    if not by_label:
+        return Answers(scores)
+    predicted = np.asarray(estimator.predict(rows))
+    require(predicted.size == len(rows), "it predicts several targets, and a market has one")
+    return Answers(scores, (predicted.reshape(-1, 1) == np.asarray(estimator.classes_)).argmax(axis=1))
 
+
+def _margins(estimator: Any, rows: Any) -> Floats:
     require(hasattr(estimator, "decision_function"), "it has neither predict_proba nor decision_function")
-    margins = estimator.decision_function(rows)
+    *head, last = steps_of(estimator, as_fitted=True)
+    if by_class(last) is not last:
+        for step in head:
+            rows = step.transform(rows)
+        estimator = by_class(last)
+    margins: Floats = estimator.decision_function(rows)
     margins = margins if margins.ndim == 2 else np.column_stack([-margins, margins])
     require(margins.shape[1] == len(estimator.classes_), "it has no score for each class")
-    return graph.op("Softmax", _add_steps(graph, steps_of(estimator))), softmax(margins, axis=1)
-
-
-def _add_steps(graph: Graph, steps: list[Any]) -> str:
-    """The last step's probabilities if it has them, and otherwise its margins or its prediction."""
-    *head, last = steps
-    if _is_a(last, "sklearn.ensemble", "VotingClassifier", "VotingRegressor"):
-        return _add_vote(graph, head, last)
-    if write := _writer(last):
-        return write(graph, graph.cast(_converted(graph, head)) if head else graph.INPUT, last)
-    scores = _converted(graph, steps)
-    bare_pair = _is_a(last, "sklearn.svm", "SVC", "NuSVC") and not hasattr(last, "predict_proba")
-    # ONNX's SVM, like libsvm, counts a positive margin for the first of two classes.
-    return graph.op("Neg", scores) if bare_pair and len(last.classes_) == 2 else scores
-
-
-def _add_vote(graph: Graph, head: list[Any], fitted: Any) -> str:
-    given = np.ones(len(fitted.estimators)) if fitted.weights is None else np.array(fitted.weights)
-    weights = given[[member != "drop" for _, member in fitted.estimators]]
-    width = len(fitted.classes_) if hasattr(fitted, "classes_") else 1
-    members = []
-    for member in fitted.estimators_:
-        own = Graph(graph.inputs)
-        scores = own.cast(_add_steps(own, head + steps_of(member)))
-        members.append(own.finish(own.op("Reshape", scores, own.integers([-1, width])), width))
-    terms = [
-        graph.op("Mul", scores, graph.constant(weight))
-        for scores, weight in zip(adopt_all(graph, members), weights / weights.sum(), strict=True)
-    ]
-    return graph.op("Sum", *terms)
-
-
-def _converted(graph: Graph, steps: list[Any]) -> str:
-    from skl2onnx import convert_sklearn
-    from skl2onnx.common.data_types import FloatTensorType
-    from sklearn.preprocessing import OneHotEncoder
-
-    model = convert_sklearn(
-        chained(steps),
-        initial_types=[("X", FloatTensorType([None, graph.inputs]))],
-        target_opset={"": 18, ML: 3},
-        custom_conversion_functions={OneHotEncoder: convert_one_hot},
-    )
-    return adopt(graph, graph.INPUT, model)
-
-
-def _writer(estimator: Any) -> Callable[[Graph, str, Any], str] | None:
-    """How to write it without the converter, which is slow for these or wrong for two classes."""
-    if _is_a(estimator, "sklearn.neural_network", "MLPClassifier", "MLPRegressor"):
-        return _add_perceptron
-    if _is_a(estimator, "lightgbm", "LGBMModel"):
-        return lambda graph, value, fitted: trees.add_booster(graph, value, fitted.booster_)
-    if (
-        _is_a(estimator, "sklearn.linear_model", "LogisticRegression", "RidgeClassifier", "RidgeClassifierCV")
-        or _is_a(estimator, "sklearn.discriminant_analysis", "LinearDiscriminantAnalysis")
-        or _is_a(estimator, "sklearn.svm", "LinearSVC")
-    ):
-        return _add_linear_classifier
-    return None
-
-
-def _add_perceptron(graph: Graph, value: str, fitted: Any) -> str:
-    layers = list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
-    scores = graph.dense(value, layers, _ACTIVATIONS[fitted.activation])
-    if fitted.out_activation_ == "logistic":
-        return graph.both_classes(scores)
-    return graph.op(_ACTIVATIONS[fitted.out_activation_], scores)
-
-
-def _add_linear_classifier(graph: Graph, value: str, fitted: Any) -> str:
-    weights = np.atleast_2d(fitted.coef_).T
-    margins = graph.affine(value, weights, np.broadcast_to(fitted.intercept_, weights.shape[1]))
-    pair = len(fitted.classes_) == 2
-    if hasattr(fitted, "predict_proba"):
-        return graph.both_classes(margins) if pair else graph.op("Softmax", margins)
-    return graph.op("Mul", margins, graph.constant([-1, 1])) if pair else margins
-
-
-def _from_torch(graph: Graph, module: Any, rows: Floats) -> tuple[str, Floats]:
-    import torch
-
-    modes = [(part, part.training) for part in module.modules()]
-    require(
-        not any(isinstance(part, torch.nn.MultiheadAttention) for part, _ in modes),
-        "MultiheadAttention is not supported, because its export is tied to one number of rows",
-    )
-    module.eval()
-    try:
-        with torch.no_grad():
-            batch = torch.from_numpy(rows)
-            batch = batch.double() if any(p.dtype == torch.float64 for p in module.parameters()) else batch
-            scores = module(batch)
-            require(
-                torch.is_tensor(scores), f"it returns a {type(scores).__name__}, not one tensor of scores"
-            )
-            # The tracing exporter takes milliseconds, where the newer one takes seconds.
-            file = io.BytesIO()
-            axes = {"x": {0: "n"}}
-            torch.onnx.export(
-                module,
-                (batch[:2],),
-                file,
-                dynamo=False,
-                input_names=["x"],
-                dynamic_axes=axes,
-                opset_version=18,
-            )
-    finally:
-        for part, training in modes:
-            part.training = training
-    return adopt(graph, graph.INPUT, ModelProto.FromString(file.getvalue())), scores.numpy()
-
-
-def classes_of(estimator: Any) -> list[Any] | None:
-    """The labels of the exported model's columns, if the original names them."""
-    if not isinstance(estimator, str | Path | bytes):
-        return np.asarray(estimator.classes_).tolist() if hasattr(estimator, "classes_") else None
-    for node in reversed(_read(estimator).graph.node):
-        for attribute in node.attribute:
-            if attribute.name.startswith("classlabels_"):
-                return [*attribute.ints, *(text.decode(errors="replace") for text in attribute.strings)]
-    return None
-
-
-def _read(file: str | Path | bytes) -> ModelProto:
-    if not isinstance(file, bytes):
-        with Path(file).open("rb") as opened:
-            file = opened.read(MAX_BYTES + 1)
-    require(len(file) <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    return parse(file)
-
-
-def _from_onnx(graph: Graph, file: str | Path | bytes, rows: Floats) -> tuple[str, Floats]:
-    model = _read(file)
-    scores = adopt(graph, graph.INPUT, model)
-    source = ForeignGraph(model)
-    size = source.batch or len(rows)  # A graph saved for a fixed number of rows is given just that many.
-    padded = np.resize(rows, (-(-len(rows) // size), size, rows.shape[1]))
-    expected = np.concatenate([values[0] for values in source.evaluate([source.output], list(padded))])
-    return scores, expected[: len(rows)]
+    return margins

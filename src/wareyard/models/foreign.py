@@ -1,4 +1,4 @@
-"""A model that a user fitted, made to fit the market's classes."""
+"""A model that a user fitted, made to fit the market's columns and classes."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -10,14 +10,29 @@ from wareyard.models.model import Model
 
 def as_model(estimator: Any, sample: Floats, classes: Sequence[Hashable] | None) -> Model:
     """Exports an estimator, with a column for each of `classes`, whichever of them it has seen."""
-    from wareyard.models.convert.max_model import join
-    from wareyard.models.export import classes_of, export
+    from wareyard.models.export import export
 
-    model = export(estimator, sample)
+    return _with_classes(export(estimator, sample), estimator, sample, classes)
+
+
+def as_learnware(
+    estimator: Any, points: Floats, columns: Sequence[str], classes: Sequence[Hashable] | None
+) -> Model:
+    """As `as_model`, given only a specification's points. Columns that it has names for go by name."""
+    from wareyard.models.convert.columns import fed_from, places_of
+    from wareyard.models.export import export_for_market
+
+    places = places_of(estimator, columns)
+    model = fed_from(export_for_market(estimator, points[:, places]), places, len(columns))
+    return _with_classes(model, estimator, points, classes)
+
+
+def _with_classes(model: Model, estimator: Any, sample: Floats, classes: Sequence[Hashable] | None) -> Model:
+    from wareyard.models.convert.max_model import join
+    from wareyard.models.export import classes_of
+
     known = classes_of(estimator)
-    # A file's labels may be mere numbers for the market's classes. Its columns are then taken in order.
-    named = known is not None and len(known) == model.outputs and all(k in (classes or ()) for k in known)
-    if known is None or not (named or hasattr(estimator, "classes_")):
+    if known is None or not (hasattr(estimator, "classes_") or _named(known, model, classes or ())):
         return model
     if classes is None:
         raise InputError(
@@ -29,3 +44,10 @@ def as_model(estimator: Any, sample: Floats, classes: Sequence[Hashable] | None)
     if len(places) < len(classes) and model.scores(sample).min() < -1e-4:
         raise InputError("A model that lacks some classes must give probabilities, as those classes score 0.")
     return model if places == list(range(len(classes))) else join([(places, model)], len(classes))
+
+
+def _named(labels: list[Any], model: Model, classes: Sequence[Hashable]) -> bool:
+    """Whether a file's labels are the market's. Mere numbers for them, or wholly other words, go in order."""
+    shared = [label in classes for label in labels]
+    numbers = labels == list(range(len(classes)))
+    return len(labels) == model.outputs and (all(shared) or (any(shared) and not numbers))

@@ -22,6 +22,11 @@ def require(holds: object, reason: str) -> None:
         raise ModelError(reason)
 
 
+def check_size(size: int, cause: str) -> None:
+    """Refuses a model that is sure to be too large, before the work of making it."""
+    require(size <= MAX_BYTES, f"{cause} take at least {size:,} bytes, and a model's limit is {MAX_BYTES:,}")
+
+
 def first_line(error: Exception) -> str:
     """A library's complaint, cut short and made printable, because it may quote a stranger's bytes."""
     line = str(error).strip().partition("\n")[0][:240] or type(error).__name__

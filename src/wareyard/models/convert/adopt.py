@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import AttributeProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
+from wareyard.models.convert.label_output import LABEL_TYPES, label_of
 from wareyard.models.graph import Graph
 from wareyard.models.limits import MAX_NODES, require
 from wareyard.models.model import open_session
@@ -28,9 +29,9 @@ _PROBES = (2, 3)  # numbers of rows; what differs between the two depends on the
 
 
 class ForeignGraph:
-    """Another tool's graph, cut down to what its scores need."""
+    """Another tool's graph, cut down to what its scores need and, if `labelled`, what picks its label."""
 
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto, labelled: bool = False) -> None:
         require(not model.functions, "the model defines functions, which are not allowed")
         require(len(model.graph.node) <= MAX_NODES, f"the model has over {MAX_NODES:,} operators")
         _refuse_external(model)
@@ -45,7 +46,16 @@ class ForeignGraph:
         self.batch, *self.row_shape = [dim.dim_value for dim in declared.shape.dim] or [0]
         self._makers = {name: node for node in graph.node for name in node.output}
         self.output = self.origin(_scores(list(graph.output)))
+        self.label = label_of(graph) if labelled else None
+        self.outputs = [self.output, *([self.origin(self.label.value)] if self.label else [])]
         self.nodes = list(self._needed())
+
+    def check_width(self, columns: int) -> None:
+        width = prod(self.row_shape)
+        require(width in (0, columns), f"the model takes {width} columns, and the rows have {columns}")
+
+    def maker(self, name: str) -> NodeProto:
+        return self._makers.get(self.origin(name), NodeProto())
 
     def origin(self, name: str) -> str:
         for _ in range(MAX_NODES):
@@ -82,7 +92,7 @@ class ForeignGraph:
     def _needed(self) -> Iterator[NodeProto]:
         """Depth first from the scores, so the order owes nothing to how the tool happened to list them."""
         seen: set[str] = set()
-        stack = [(self.output, False)]
+        stack = [(name, False) for name in reversed(self.outputs)]
         while stack:
             name, ready = stack.pop()
             if ready:
@@ -96,19 +106,22 @@ class ForeignGraph:
                 stack.extend((self.origin(each), False) for each in reversed(node.input))
 
 
-def adopt(graph: Graph, value: str, model: ModelProto) -> str:
-    """Adds the model's scores, computed from `value`, which has the graph's own columns."""
-    source = ForeignGraph(model)
+def adopt(graph: Graph, value: str, model: ModelProto, columns: int | None = None) -> str:
+    """Adds the model's scores, computed from `value`, which has the graph's own columns or this many."""
+    return adopt_outputs(graph, value, ForeignGraph(model), columns)[0]
+
+
+def adopt_outputs(graph: Graph, value: str, source: ForeignGraph, columns: int | None = None) -> list[str]:
+    """Adds the scores and, if the source has a label, the number of each row's class."""
+    columns = columns or graph.inputs
+    source.check_width(columns)
     graph.version = version_of(source.model)
-    if all(source.row_shape):
-        width = prod(source.row_shape)
-        require(width == graph.inputs, f"the model takes {width} columns, and the rows have {graph.inputs}")
     if len(source.row_shape) != 1:
         value = graph.op("Reshape", value, graph.integers([-1, *source.row_shape]))
     if source.dtype != np.float32:
         value = graph.cast(value, source.dtype)
 
-    live, fixed = _split(source, graph.inputs)
+    live, fixed = _split(source, columns)
     names = {"": "", source.input: value}
     for node in live:
         inputs = [source.origin(name) for name in node.input]
@@ -117,8 +130,8 @@ def adopt(graph: Graph, value: str, model: ModelProto) -> str:
                 names[name] = _constant(graph, source, node, fixed[name])
         made = graph.node(node.op_type, [names[name] for name in inputs], _attributes(node), len(node.output))
         names |= {old: new for old, new in zip(node.output, made, strict=True) if old}
-    require(source.output in names, "the model's scores do not depend on its input")
-    return names[source.output]
+    require(names.keys() >= set(source.outputs), "the model's answers do not depend on its input")
+    return [names[name] for name in source.outputs]
 
 
 def _passes(node: NodeProto) -> bool:
@@ -177,8 +190,7 @@ def _finite(values: Array) -> Array:
 
 
 def _scores(outputs: list[ValueInfoProto]) -> str:
-    labels = (TensorProto.INT32, TensorProto.INT64, TensorProto.STRING, TensorProto.BOOL)
-    scores = [value.name for value in outputs if value.type.tensor_type.elem_type not in labels]
+    scores = [value.name for value in outputs if value.type.tensor_type.elem_type not in LABEL_TYPES]
     require(len(scores) == 1, f"the model has {len(scores)} outputs of scores; it must have one")
     return scores[0]
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from onnx import ModelProto, NodeProto, helper, numpy_helper, version_converter
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper, version_converter
 
 from wareyard.models.convert.adopt import adopt, version_of
 from wareyard.models.graph import Graph
@@ -77,6 +78,8 @@ def _listed(node: NodeProto) -> NodeProto:
         )
         for field, column in zip(fields, zip(*rows, strict=True), strict=True)
     }
+    if a["nodes_splits"].data_type == TensorProto.DOUBLE:  # A plain list would round them to float32.
+        tables["nodes_values_as_tensor"] = numpy_helper.from_array(np.array(tables.pop("nodes_values")))
     settings: dict[str, Any] = {
         "n_targets": a["n_targets"],
         "aggregate_function": _AGGREGATES[a.get("aggregate_function", 1)],

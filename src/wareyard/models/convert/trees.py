@@ -1,12 +1,12 @@
-"""Writes a LightGBM booster as ONNX's compact TreeEnsemble, from the booster's own text form."""
+"""Writes boosted trees as ONNX's compact TreeEnsemble, and reads LightGBM's from its text form."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 from wareyard.models.graph import Graph
 from wareyard.models.limits import ModelError, require
 
@@ -17,13 +17,22 @@ _CATEGORICAL, _ZERO_IS_MISSING = 0b0001, 0b0100  # bits of a split's `decision_t
 Fields = dict[str, str]
 
 
-def add_booster(graph: Graph, value: str, booster: Any) -> str:
-    """Adds the booster's prediction from `value`: probabilities, or the predicted number."""
-    text = booster.model_to_string().partition("\nend of trees")[0]
-    header, *trees = (_fields(block) for block in text.split("\nTree="))
+class Splits(NamedTuple):
+    """One tree. A row goes left if its value is at most the threshold, and leaf i is written as ~i."""
+
+    columns: Ints
+    thresholds: Floats
+    left: Ints
+    right: Ints
+    leaves: Floats
+
+
+def add_booster(graph: Graph, value: str, booster: Any, wide: bool = False) -> str:
+    """Adds the probabilities or the predicted number from `value`, which is float64 if `wide`."""
+    header, *trees = _blocks(booster)
     width = int(header["num_tree_per_iteration"])
     weight = width / len(trees) if "average_output" in header else 1.0
-    raw = _add_ensemble(graph, value, trees, width, weight)
+    raw = add_ensemble(graph, value, [_splits(tree, weight) for tree in trees], width, wide)
 
     objective, *options = header.get("objective", "custom").split()
     if objective == "multiclass":
@@ -38,55 +47,65 @@ def add_booster(graph: Graph, value: str, booster: Any) -> str:
     raise ModelError(f"LightGBM's objective {header.get('objective', 'custom')!r} cannot be exported")
 
 
-def _fields(block: str) -> Fields:
-    return {key: value for key, _, value in (line.partition("=") for line in block.splitlines())}
+def thresholds_of(booster: Any) -> Floats:
+    thresholds = np.fromstring(" ".join(tree["threshold"] for tree in _blocks(booster)[1:]).strip(), sep=" ")
+    return thresholds[np.abs(thresholds) < 1e300]  # LightGBM parts missing values from the rest at 1e300.
 
 
-def _add_ensemble(graph: Graph, value: str, trees: list[Fields], width: int, weight: float) -> str:
-    def joined(key: str, dtype: type) -> NDArray[Any]:
-        return np.fromstring(" ".join(tree[key] for tree in trees), dtype, sep=" ")
+def _blocks(booster: Any) -> list[Fields]:
+    """The header, and then each tree."""
+    text = booster.model_to_string().partition("\nend of trees")[0]
+    lines = (block.splitlines() for block in text.split("\nTree="))
+    return [{key: value for key, _, value in (line.partition("=") for line in block)} for block in lines]
 
-    require(all(tree["is_linear"] == "0" for tree in trees), "LightGBM's linear trees cannot be exported")
-    # TreeEnsemble has no tree of one leaf, so such a tree gets a split whose two leaves are equal.
-    stump = {
-        "split_feature": "0",
-        "threshold": "0",
-        "decision_type": "0",
-        "left_child": "-1",
-        "right_child": "-2",
-    }
-    trees = [
-        tree | stump | {"num_leaves": "2", "leaf_value": f"{tree['leaf_value']} {tree['leaf_value']}"}
-        if tree["num_leaves"] == "1"
-        else tree
-        for tree in trees
-    ]
+
+def _splits(tree: Fields, weight: float) -> Splits:
+    def numbers(key: str, dtype: type) -> NDArray[Any]:
+        return np.fromstring(tree[key], dtype, sep=" ")
+
+    require(tree["is_linear"] == "0", "LightGBM's linear trees cannot be exported")
     require(
-        not (joined("decision_type", int) & (_CATEGORICAL | _ZERO_IS_MISSING)).any(),
+        not (numbers("decision_type", int) & (_CATEGORICAL | _ZERO_IS_MISSING)).any(),
         "LightGBM's categorical splits and `zero_as_missing` cannot be exported; encode the columns instead",
     )
-    leaves = joined("num_leaves", int)
+    return Splits(
+        numbers("split_feature", int),
+        numbers("threshold", float),
+        numbers("left_child", int),
+        numbers("right_child", int),
+        weight * numbers("leaf_value", float),
+    )
+
+
+def add_ensemble(graph: Graph, value: str, trees: list[Splits], width: int, wide: bool) -> str:
+    """Each of `width` sums takes every so many trees. `value` is float64 if `wide`; the sums are float32."""
+    # TreeEnsemble has no tree of one leaf, so such a tree gets a split whose two leaves are equal.
+    stump = np.array([0]), np.array([0.0]), np.array([~0]), np.array([~1])
+    trees = [tree if len(tree.leaves) > 1 else Splits(*stump, tree.leaves.repeat(2)) for tree in trees]
+    joined = Splits(*map(np.concatenate, zip(*trees, strict=True)))
+    leaves = np.array([len(tree.leaves) for tree in trees])
     first_leaf = np.cumsum(leaves) - leaves
     first_split = first_leaf - np.arange(len(trees))
     tree_of = np.repeat(np.arange(len(trees)), leaves - 1)
     children = {}
-    for side, key in (("true", "left_child"), ("false", "right_child")):
-        child = joined(key, int)  # LightGBM writes leaf i as ~i.
+    for side, child in (("true", joined.left), ("false", joined.right)):
         position = np.where(child < 0, first_leaf[tree_of] + ~child, first_split[tree_of] + child)
         children[f"nodes_{side}nodeids"] = position.tolist()
         children[f"nodes_{side}leafs"] = (child < 0).astype(int).tolist()
-    return graph.op(
+    thresholds = np.nan_to_num(joined.thresholds) if wide else _round_down(joined.thresholds)
+    sums = graph.op(
         "TreeEnsemble",
         value,
         n_targets=width,
         tree_roots=first_split.tolist(),
-        nodes_featureids=joined("split_feature", int).tolist(),
+        nodes_featureids=joined.columns.tolist(),
         nodes_modes=numpy_helper.from_array(np.zeros(len(tree_of), np.uint8)),  # x <= threshold
-        nodes_splits=numpy_helper.from_array(_round_down(joined("threshold", float))),
+        nodes_splits=numpy_helper.from_array(thresholds),
         leaf_targetids=np.repeat(np.arange(len(trees)) % width, leaves).tolist(),
-        leaf_weights=numpy_helper.from_array((weight * joined("leaf_value", float)).astype(np.float32)),
+        leaf_weights=numpy_helper.from_array(joined.leaves.astype(thresholds.dtype)),
         **children,
     )
+    return graph.cast(sums) if wide else sums
 
 
 def _round_down(thresholds: Floats) -> NDArray[np.float32]:

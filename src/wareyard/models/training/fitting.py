@@ -4,7 +4,7 @@ A fitter gets class indices from 0 to `classes` - 1, all of which occur, or else
 None. It returns the name of the value that holds the probabilities or the prediction.
 """
 
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, assert_never
 
 import numpy as np
@@ -14,7 +14,7 @@ from wareyard.base import Floats
 from wareyard.errors import InputError
 from wareyard.models.convert import trees
 from wareyard.models.graph import Graph
-from wareyard.models.limits import first_line
+from wareyard.models.limits import check_size, first_line
 from wareyard.models.model import Model
 from wareyard.models.training import network
 from wareyard.models.training.learners import SVM, Estimator, Learner, LightGBM, Linear, Neighbours, Network
@@ -111,9 +111,12 @@ def _lightgbm(graph: Graph, settings: LightGBM, X: Floats, y: Labels, classes: i
 def _network(
     graph: Graph, settings: Network, X: Floats, y: Labels, classes: int | None, rng: np.random.Generator
 ) -> str:
+    widths = [graph.inputs, *settings.hidden, classes or 1]
+    weights = sum((before + 1) * after for before, after in pairwise(widths))
+    check_size(4 * weights, f"the network's {weights:,} weights")
     rows, centre, scale = _tame(X)
     examples = rows.astype(np.float32), _targets(y, classes).astype(np.float32)
-    start = network.initial_layers([graph.inputs, *settings.hidden, classes or 1], rng)
+    start = network.initial_layers(widths, rng)
     first, *rest = network.train_layers(start, settings, lambda: examples, classes is not None, rng)
     scores = graph.dense(graph.INPUT, [_on_raw_columns(*first, centre, scale), *rest])
     return scores if classes is None else graph.op("Softmax", scores)
@@ -158,6 +161,7 @@ def _svm(graph: Graph, settings: SVM, X: Floats, y: Labels, classes: int | None)
 
 
 def _neighbours(graph: Graph, settings: Neighbours, X: Floats, y: Labels, classes: int | None) -> str:
+    check_size(4 * len(X) * (graph.inputs + (classes or 1)), f"the {len(X):,} rows that `neighbours` keeps")
     count = graph.integers([min(settings.k, len(X))])
     _, nearest = graph.node("TopK", [_closeness(graph, X), count], [], 2)
     labels = graph.op("Gather", graph.constant(_targets(y, classes)), nearest)
@@ -174,6 +178,7 @@ def _estimator(
     seed = int(rng.integers(2**31))
     with settings.seeding(seed):
         estimator = settings.build(seed)
+        _check_perceptron(estimator)
         try:
             estimator.fit(X.copy(), y)  # The rows may be a view of what other parties hold too.
         except Exception as error:
@@ -186,3 +191,13 @@ def _estimator(
         scores = "one score" if model.outputs == 1 else f"{model.outputs} scores"
         raise InputError(f"{settings.path!r} gives {scores} a row, so it does not suit this {task}")
     return adopt(graph, graph.INPUT, parse(model.onnx))
+
+
+def _check_perceptron(estimator: Any) -> None:
+    """The weights between its hidden layers are known before it is fitted, whatever comes before it."""
+    from wareyard.models.convert.steps import is_a, parts_of
+
+    for part in parts_of(estimator):
+        if is_a(part, "sklearn.neural_network", "MLPClassifier", "MLPRegressor"):
+            weights = sum(a * b for a, b in pairwise(np.ravel(part.hidden_layer_sizes).tolist()))
+            check_size(4 * weights, f"the network's {weights:,} inner weights")

@@ -12,6 +12,7 @@ from wareyard.models.validation import classical, operators
 Shape = tuple[int, ...]
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
+_NORMALISING = {"LayerNormalization", "LogSoftmax", "LpNormalization", "Softmax"}
 
 
 def measure(graph: GraphProto, versions: dict[str, int], inputs: int, outputs: int) -> tuple[int, int]:
@@ -30,7 +31,8 @@ def measure(graph: GraphProto, versions: dict[str, int], inputs: int, outputs: i
     many = walk.shapes(rows, inputs)
     for node in fed:
         in_step = all(prod(many[name]) == rows * prod(one[name]) for name in node.output)
-        require(in_step, f"the model's {node.op_type} operator mixes rows: each must be scored alone")
+        alone = in_step and walk.normalised(node, one) == walk.normalised(node, many)
+        require(alone, f"the model's {node.op_type} operator mixes rows: each must be scored alone")
     result = graph.output[0].name
     require(
         (one[result], many[result]) == ((1, outputs), (rows, outputs)),
@@ -93,6 +95,15 @@ class _Walk:
         if node.op_type in ("AveragePool", "MaxPool"):
             return made * prod(_attributes(node)["kernel_shape"])
         return max(made, prod(given[0])) * max(len(given) - 1, 1)
+
+    def normalised(self, node: NodeProto, shapes: dict[str, Shape]) -> int:
+        """How many values the operator normalises together."""
+        if node.op_type not in _NORMALISING:
+            return 1
+        # Until version 13, a softmax took all axes from its own onwards, and began at the second.
+        old = self._versions[""] < 13 and node.op_type.endswith("Softmax")
+        shape, axis = shapes[node.input[0]], _attributes(node).get("axis", 1 if old else -1)
+        return prod(shape[axis:]) if old or node.op_type == "LayerNormalization" else shape[axis]
 
     def _infer(self, node: NodeProto, types: dict[str, TypeProto]) -> dict[str, TypeProto]:
         return onnx.shape_inference.infer_node_outputs(
