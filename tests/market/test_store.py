@@ -1,13 +1,13 @@
 """A saved market: through kills, damage, later runs and later releases."""
 
 import itertools
-import os
+import resource
 import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ import wareyard
 from support.markets import LEARNERS, sites
 from support.shops import SPECIFICATIONS, rows, slope
 from wareyard import InputError, Market, cache
+from wareyard.errors import RunError
 from wareyard.market.registrar import Registrar
 from wareyard.market.registry.changes import Measured
 from wareyard.market.storage import models as shelf
@@ -215,14 +216,41 @@ def test_a_run_has_stored_each_submission_before_its_receipt_arrives(tmp_path, m
     assert found == [True] * 9
 
 
+@contextmanager
+def full_disk():
+    """No file of this process can take another byte. Python ignores the signal that comes with that."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_what_a_search_could_not_write_goes_with_the_next_change(saved, monkeypatch):
     monkeypatch.chdir(saved.parent)
     with Market.open(saved.name) as market:
         monkeypatch.chdir("/")
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "access", lambda *_: False)
-            market.search(rows(0))
+        market.submit(slope(7), SPECIFICATIONS[1], "site 9")
+        before = contents(saved)
+        with full_disk():
+            found = [market.search(rows(0)).names[0] for _ in range(2)]
+            with pytest.raises(RunError, match="Nothing was changed"):
+                market.withdraw("site 0")
+            found.append(market.search(rows(0)).names[0])
+        assert found == ["site 0"] * 3
+        assert contents(saved) == before
         market.withdraw("site 1")
+        assert contents(saved) == list(market._synced.state.contents())
+
+
+def test_what_a_search_could_not_write_gives_way_to_another_programs_change(saved):
+    with Market.open(saved) as market, Market.open(saved) as other:
+        market.submit(slope(7), SPECIFICATIONS[1], "site 9")
+        with full_disk():
+            market.search(rows(0))
+        other.withdraw("site 0")
+        assert "site 0" not in market.search(rows(0)).names
         assert contents(saved) == list(market._synced.state.contents())
 
 

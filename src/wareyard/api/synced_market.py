@@ -1,6 +1,5 @@
 """Keeps the contents behind `wareyard.Market` and its file in step, whoever else writes to that file."""
 
-import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -81,7 +80,7 @@ class SyncedMarket:
     def current(self, changing: bool = False) -> Iterator[None]:
         """Memory holds all that the file does, and what the block changes is in the file when it ends.
 
-        A file that cannot be written still serves a block that is not `changing` the market's contents.
+        A block that is not `changing` the market's contents needs no write to succeed.
         """
         with _ONE_AT_A_TIME:
             if self._store is None:
@@ -91,9 +90,8 @@ class SyncedMarket:
                 yield from self._in_step_with(self._store, changing)
 
     def _in_step_with(self, store: Store, changing: bool) -> Iterator[None]:
-        writing = changing or all(os.access(each, os.W_OK) for each in (store.path, store.path.parent))
         try:
-            with store.transaction(writing):
+            with store.transaction(writing=changing):
                 if store.revision != self._revision:
                     self._read(store)
                 heading, revision, self._revision = self.heading, self._revision, None
@@ -102,13 +100,32 @@ class SyncedMarket:
                 except InputError:  # A refusal changes nothing.
                     self._revision = revision
                     raise
-                if writing:  # Otherwise the changes wait, since later ones will build on them.
+                if changing:
                     plain = replace(self.heading, classes=_plain(heading.classes))
                     store.write(self._take(), heading=None if heading == self.heading else plain)
                 revision = store.revision
             self._revision = revision
         except OSError as error:
-            raise RunError(f"Nothing was changed, because {store.path} cannot be written: {error}") from None
+            fault = "written" if changing else "read"
+            raise RunError(f"Nothing was changed, because {store.path} cannot be {fault}: {error}") from None
+        if not changing:
+            self._try_to_write(store)
+
+    def _try_to_write(self, store: Store) -> None:
+        """What a search has indexed and measured. If that fails it waits, since later changes build on it."""
+        self._kept = self._take()
+        if not self._kept:
+            return
+        revision, self._revision = self._revision, None  # An interrupt leaves it unknown what was written.
+        try:
+            with store.transaction():
+                if store.revision != revision:  # Another program's change has overtaken these.
+                    return
+                store.write(self._kept)
+                written = store.revision
+            self._revision, self._kept = written, []
+        except OSError:
+            self._revision = revision
 
     def _take(self) -> list[Change]:
         changes, self._kept = self._kept + self.state.take_changes(), []
