@@ -35,6 +35,7 @@ class Heading(msgspec.Struct, frozen=True):
     encodings: dict[str, dict[str, Any]] | None = None
     fingerprint: str | None = None
     defences: dict[str, float | bool] = {}
+    offset: float = 0.0  # to be added to every prediction: see `data.offset`
 
 
 class Store:

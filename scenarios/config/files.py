@@ -1,12 +1,12 @@
 """Scenario files: finding one by path or by bundled name, and reading it however it was saved."""
 
-import codecs
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from wareyard.errors import InputError, suggest
+from wareyard.text import encoding_of
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 MAX_SCENARIO_BYTES = 4 * 2**20
@@ -43,22 +43,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is too large for a scenario: the limit is {MAX_SCENARIO_BYTES:,} bytes.{advice}"
         )
-    text = re.sub(r"\r\n?", "\n", _decode(data))
+    text = re.sub(
+        r"\r\n?",
+        "\n",
+        data.decode("ascii" if data.isascii() and 0 not in data else encoding_of(data), "replace"),
+    )
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.{advice or _hint(text, str(error))}") from None
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if 0 in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def _hint(text: str, error: str) -> str:

@@ -93,6 +93,12 @@ class StoredPlan:
     def load_data(self, data: Any = None) -> Dataset:
         """The run's data again, or `InputError` if it is gone or has changed."""
         dataset = self.plan.with_data(data).load_data()
+        if dataset.fingerprint != self.fingerprint and dataset.schema.offset:  # 0.2.0 took none off.
+            scenario = self.plan.scenario
+            scenario = msgspec.structs.replace(
+                scenario, data=msgspec.structs.replace(scenario.data, offset=0.0)
+            )
+            dataset = replace(self.plan, scenario=scenario).with_data(data).load_data()
         if dataset.fingerprint != self.fingerprint:
             raise InputError("The data is not the data that the run read: its rows or columns have changed.")
         return dataset

@@ -4,7 +4,9 @@ from typing import Literal
 
 from wareyard.errors import InputError
 
-Key = Literal["read.decimal", "read.dates", "read.sheet", "images.size", "drop"]
+Key = Literal[
+    "read.decimal", "read.dates", "read.sheet", "read.missing", "read.totals", "images.size", "drop"
+]
 
 
 class AmbiguousError(InputError):

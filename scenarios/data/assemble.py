@@ -13,7 +13,7 @@ from wareyard.scenarios.data.features.derive import derive
 from wareyard.scenarios.data.features.encode import Features, encode_table
 from wareyard.scenarios.data.features.pixels import encode_images
 from wareyard.scenarios.data.features.schema import FeatureSchema, default_gamma
-from wareyard.scenarios.data.features.target import read_target
+from wareyard.scenarios.data.features.target import offset_of, read_target
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.partition.parties import make_parts, times_of, usable_rows
 from wareyard.scenarios.data.partition.split import (
@@ -77,7 +77,10 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
     layout = np.concatenate([train, test, *(part.spare for part in splits.values())])
     features = encode(layout, train, notes)
     y, classes = _labels(name, target.take(layout), settings)
-    everything = Rows(features.X, y, layout)
+    if classes and settings.offset:
+        raise InputError(f"data.offset is for regression, and the target {quote(name)} has classes.")
+    offset = 0.0 if classes else offset_of(name, y[: len(train)], settings, notes)
+    everything = Rows(features.X, y - offset if offset else y, layout)
     place = np.zeros(len(source), np.int64)
     place[layout] = np.arange(len(layout))
 
@@ -86,7 +89,7 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         in_a_run = len(at) and (np.diff(at) == 1).all()
         return everything.take(slice(at[0], at[-1] + 1) if in_a_run else at)
 
-    schema = _schema(name, classes, features, settings)
+    schema = _schema(name, classes, offset, features, settings)
     return Dataset(
         schema=schema,
         parts=[PartRows(name, view(part.train), view(part.test)) for name, part in splits.items()],
@@ -168,14 +171,18 @@ def _labels(name: str, target: Column, settings: DataSettings) -> tuple[Ints, tu
 
 
 def _schema(
-    target: str, classes: tuple[str, ...], features: Features, settings: DataSettings
+    target: str, classes: tuple[str, ...], offset: float, features: Features, settings: DataSettings
 ) -> FeatureSchema:
     groups, start = {}, 0
     for name, encoded in features.groups.items():
         groups[name] = tuple(range(start, start + len(encoded)))
         start += len(encoded)
     categorical = tuple(name for name, encoding in features.encodings.items() if encoding.categories)
-    class_names = (f"The classes of {quote(target)} that occur, without counts.",)
+    pooled = features.pooled
+    if classes and not settings.classes:
+        pooled += (f"The classes of {quote(target)} that occur, without counts.",)
+    if offset and settings.offset is None:
+        pooled += (f"The mean of {quote(target)} over all training rows, rounded.",)
     return FeatureSchema(
         task="classification" if classes else "regression",
         target=target,
@@ -186,8 +193,9 @@ def _schema(
         groups=groups,
         encodings=features.encodings,
         gamma=default_gamma(features.variance),
-        pooled=features.pooled + (class_names if classes and not settings.classes else ()),
+        pooled=pooled,
         image_shape=features.image_shape,
+        offset=offset,
     )
 
 

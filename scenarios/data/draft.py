@@ -31,6 +31,7 @@ PARTY_NAME = re.compile(
     r"|region|country|group)",
     re.IGNORECASE,
 )
+NAMELESS = re.compile(r"unnamed:? ?\d+", re.IGNORECASE)
 MOST_PARTS = 200
 MADE_PARTIES = 8
 COMPONENTS = 32
@@ -123,9 +124,13 @@ def _guess_target(source: Source, party: Sequence[str]) -> str:
         raise InputError(
             f"None of {some(source.columns)} looks like a column to predict. Name one with --target."
         )
-    return max(
-        reversed(usable), key=lambda name: (bool(TARGET_NAME.fullmatch(name)), not PARTY_NAME.search(name))
-    )
+
+    def merit(name: str) -> tuple[bool, ...]:
+        """The last columns of a download are often nameless, or hold only a remark here and there."""
+        filled = source.columns[name].present.mean() > 0.5 and not NAMELESS.fullmatch(name)
+        return bool(TARGET_NAME.fullmatch(name)), bool(filled), not PARTY_NAME.search(name)
+
+    return max(reversed(usable), key=merit)
 
 
 def _ways_to_split(draft: Draft, source: Source) -> Iterator[Draft]:

@@ -13,6 +13,7 @@ Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Parties = Annotated[int, Meta(ge=1, le=MAX_PARTIES)]
 Names = str | tuple[str, ...]
 Label = str | int
+Mark = str | int | float
 Task = Literal["classification", "regression"]
 
 
@@ -30,9 +31,27 @@ class ReadSettings(Settings, frozen=True):
     header: Annotated[int, Meta(ge=0, le=100)] | None = None
     sheet: str | None = None
     dates: Literal["day-first", "month-first"] | None = None
-    missing: tuple[str, ...] | None = None
+    missing: Mark | tuple[Mark, ...] | None = None
+    totals: Literal["skip", "keep"] | None = None
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        return (
+            self.missing
+            if isinstance(self.missing, tuple)
+            else ()
+            if self.missing is None
+            else (self.missing,)
+        )
+
+    @property
+    def usual_marks(self) -> bool:
+        """Numbers are added to the usual marks. Words, or an empty list, take their place."""
+        return self.missing != () and not any(isinstance(mark, str) for mark in self.marks)
 
     def __post_init__(self) -> None:
+        if not all(isinstance(mark, str) or abs(mark) < 1e308 for mark in self.marks):
+            raise InputError("`missing` takes words and finite numbers. NaN and infinity are always missing.")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
             raise InputError('`separator` must be one character, such as ";" or "\\t", and not a quote.')
 
@@ -148,6 +167,7 @@ class DataSettings(Settings, frozen=True):
     images: Images = Images()
     users: Users = Users()
     generated: Generated = Generated()
+    offset: Annotated[float, Meta(ge=-1e18, le=1e18)] | None = None
 
     def __post_init__(self) -> None:
         if self.path and self.source:

@@ -51,6 +51,8 @@ def with_saved_terms(scenario: Scenario, folders: Sequence[Path]) -> Scenario:
         data = replace(data, classes=tuple(map(str, saved.classes)))
     if saved.classes is None and data.task is None:
         data = replace(data, task="regression")
+    if saved.offset and data.offset is None:
+        data = replace(data, offset=saved.offset)
     return replace(
         scenario,
         data=data,
@@ -70,6 +72,7 @@ def heading_of(scenario: Scenario, dataset: Dataset) -> Heading:
         msgspec.to_builtins(schema.encodings),
         dataset.fingerprint,
         {key: getattr(scenario.privacy, key) for key in _defences(scenario)},
+        schema.offset,
     )
 
 
@@ -96,6 +99,8 @@ def check_agreement(store: Store, own: Heading, scenario: Scenario) -> None:
         what = f"the columns {some(saved.columns)}, and this run has {some(own.columns)}"
     elif _spelt(saved) != _spelt(own):
         what = f"{_task(saved)}, and this run has {_task(own)}"
+    elif saved.offset != own.offset:
+        what = f"models of the target less {saved.offset:.15g}. Set data.offset to that"
     elif saved.gamma != own.gamma:
         what = f"gamma = {saved.gamma:g}, and specification.gamma is {own.gamma:g}"
     elif ours and (odd := [name for name in ours if ours[name] != theirs.get(name)]):

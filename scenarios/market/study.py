@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
+from wareyard.scenarios.data.notes import count, some
 from wareyard.scenarios.market.baselines import fedavg, pooled
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.protocols import Submission, WithProbes, WithTeams, searches
@@ -53,6 +55,7 @@ class MarketStudy(Study):
     ) -> None:
         super().__init__(scenario, dataset, plugins)
         market, self._baselines = scenario.market, baselines
+        self._check_known_labels()
         self._heading = heading_of(scenario, dataset)
         self._listed = self._already_listed(Path(market.load)) if market.load else set()
         self._moves = scenario.evolution.moves(len(dataset.parts), scenario.seed)
@@ -100,6 +103,23 @@ class MarketStudy(Study):
         )
         teams = team_figures(trace, self._own_search) if scenario.market.method == "hmr" else {}
         return Scores(summary | teams, details)
+
+    def _check_known_labels(self) -> None:
+        """Labels help only with a user's other rows."""
+        known, users = self.scenario.users.known_labels, self.dataset.users
+        small = [name for name, rows in users if len(rows) <= known]
+        if len(small) == len(users):
+            raise InputError(
+                f"users.known_labels is {known:,}, and no user has more than "
+                f"{max(len(rows) for _, rows in users):,} rows, so none would be left to predict. Lower it."
+            )
+        if small:
+            note = (
+                f"users.known_labels covers every row of {count(len(small), 'user')}, whose labelled loss is "
+                f"therefore that without labels: {some(small)}."
+            )
+            self.dataset = replace(self.dataset, notes=[*self.dataset.notes, note])
+            self.notes.append(note)
 
     def _searches(self, compare: bool) -> Iterator[Lane]:
         """A custom method comes first. Only the first search probes, and only it is stored."""

@@ -48,32 +48,18 @@ def read_dates(name: str, texts: Cells, order: str | None, loosely: bool = False
         days = np.fmax(days, _read(texts, _with_clock(pattern)))
     readings = {way: _read(texts, _with_clock(pattern)) for way, pattern in EITHER_WAY.items()}
     first, second = readings.values()
-    proven = [
-        way
-        for way, own, other in zip(readings, (first, second), (second, first), strict=True)
-        if (~np.isnan(own) & np.isnan(other)).any()
-    ]
-    unclear = np.flatnonzero(np.abs(first - second) > 0)
-    if (
-        order is None
-        and len(proven) != 1
-        and len(unclear)
-        and (~np.isnan(np.fmax(first, second))).mean() > 0.1
-    ):
-        advice = (
-            "Other values are in both orders, so write them all in one, such as 2024-01-31."
-            if proven
-            else 'Set data.read.dates to "day-first" or "month-first".'
+    proven = [way for way, own in readings.items() if (~np.isnan(own) & np.isnan(first + second)).any()]
+    if order or len(proven) == 1:
+        return np.fmax(days, readings[order or proven[0]])
+    unclear, either = np.abs(first - second) > 0, np.fmax(first, second)
+    if unclear.any() and (~np.isnan(either)).mean() > 0.1:
+        mixed = "Other values are in both orders, so write them all in one, such as 2024-01-31."
+        advice = mixed if proven else 'Set data.read.dates to "day-first" or "month-first".'
+        doubt = (
+            f"In column {quote(name)}, {quote(texts[unclear.argmax()].as_py())} could be day or month first."
         )
-        raise AmbiguousError(
-            f"In column {quote(name)}, {quote(texts[unclear[0]].as_py())} could be day or month first. "
-            + advice,
-            "read.dates",
-            "day-first",
-        )
-    if order is None and len(proven) != 1:
-        return np.fmax(days, np.where(np.abs(first - second) > 0, np.nan, np.fmax(first, second)))
-    return np.fmax(days, readings[order or proven[0]])
+        raise AmbiguousError(f"{doubt} {advice}", "read.dates", "day-first")
+    return np.fmax(days, np.where(unclear, np.nan, either))
 
 
 def _with_clock(date: str) -> str:

@@ -1,7 +1,8 @@
 """Gives one column of cells its type. Every format passes through text, so all of them read alike."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -15,9 +16,10 @@ from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.cells.column import Cells, Column, tidy
 from wareyard.scenarios.data.cells.dates import read_dates
 from wareyard.scenarios.data.cells.marks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
-from wareyard.scenarios.data.cells.numbers import Numbers, read_numbers
+from wareyard.scenarios.data.cells.numbers import Numbers, plain_numbers, read_numbers
+from wareyard.scenarios.data.cells.sentinels import sentinel_notes
 from wareyard.scenarios.data.notes import count, quote, some
-from wareyard.scenarios.data.settings import ReadSettings
+from wareyard.scenarios.data.settings import DataSettings
 
 Role = Literal["feature", "target", "party", "numeric", "categorical"]
 Mask = NDArray[np.bool_]
@@ -32,16 +34,16 @@ QUANTITY = r"^\PL*\pN|\d[.,]\d"
 HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
-    """What the columns of one table share."""
+    """What a column's cells cannot say themselves."""
 
-    reading: ReadSettings
-    where: Callable[[int], str]  # a row's place, for messages
+    settings: DataSettings
     notes: list[str]
-    semicolons: bool = False
-    marks: set[str] = field(default_factory=set)  # the decimal marks that columns have proved
-    settled: bool = False  # whether every column has been heard on them
+    where: Callable[[int], str]  # a row's place, for messages
+    resolve: Callable[["Distinct", Numbers, Mask], Floats]  # each row's number, by its file's decimal mark
+    points: bool  # whether 1.234 may be taken as it stands, in a column that shows decimal points
+    labels: Literal["party", "target"] | None  # what the column names, whatever type it is given
 
 
 @dataclass(frozen=True)
@@ -62,34 +64,51 @@ class Distinct:
         return f"{quote(self.texts[self.index[row]].as_py())} ({context.where(row)})"
 
 
-def infer(name: str, cells: Cells, role: Role, context: Context, decimal: str | None = None) -> Column:
-    """`cells` are trimmed texts. `decimal` is the mark where the format leaves no doubt."""
-    decimal = decimal or context.reading.decimal
-    if role not in ("party", "categorical") and (quick := _plain_decimals(cells, context, decimal)):
-        return quick
+def infer(name: str, cells: Cells, role: Role, context: Context) -> Column:
+    """`cells` are trimmed texts."""
+    marks = context.settings.read.marks
+    given = read_numbers(pa.array(map(str, marks), pa.string())).values(".") if marks else np.zeros(0)
+    column = _typed(name, cells, role, context, given)
+    if column.kind != "number":
+        return column
+    values = np.where(np.isfinite(column.values) & ~np.isin(column.values, given), column.values, np.nan)
+    context.notes.extend(sentinel_notes(name, values) if role != "party" else ())
+    return Column("number", values)
+
+
+def _typed(name: str, cells: Cells, role: Role, context: Context, given: Floats) -> Column:
+    reading = context.settings.read
+    # In a column of decimals hardly a text repeats, so its distinct texts would save nothing.
+    quick = role not in ("party", "categorical") and context.points and reading.usual_marks
+    if quick and read_numbers(cells[:PROBE]).marks == {"."} and (values := plain_numbers(cells)) is not None:
+        return Column("number", values)
     coded = cells.dictionary_encode()
     texts, index = coded.dictionary, np.asarray(coded.indices)
-    given = context.reading.missing
-    missing = _among(texts, MISSING_ANYWHERE if given is None else ("", *given))
-    column = Distinct(name, texts, index, np.bincount(index, minlength=len(texts)), missing)
     numbers = read_numbers(texts)
+    missing = _among(
+        texts, ("", *map(str, reading.marks), *(MISSING_ANYWHERE if reading.usual_marks else ()))
+    )
+    missing |= np.isin(numbers.values("."), given) & ~numbers.ambiguous
+    column = Distinct(name, texts, index, np.bincount(index, minlength=len(texts)), missing)
+    if context.labels and reading.usual_marks and not numbers.numberlike[~missing].all():
+        missing &= ~_names_among_gaps(column, context)
     if role == "categorical":
         return _categories(column, numbers, context, merge_case=False)
-    # A given mark such as -999 also stands for -999.0.
-    sentinel = np.isin(numbers.point, read_numbers(pa.array(given or (), pa.string())).point)
-    filled = ~(missing | sentinel | _among(texts, MISSING_AMONG_NUMBERS))
-    if not filled.any() and (role == "numeric" or (missing | sentinel).all()):
+    filled = ~(missing | _among(texts, MISSING_AMONG_NUMBERS))
+    if not filled.any() and (role == "numeric" or missing.all()):
         return Column("number", np.full(len(index), np.nan))
     # A few values such as "2 bedrooms" or "March 2024" are labels. Many are measurements.
     loosely = role == "numeric" or (role != "party" and filled.sum() > FEW)
     read = _best_reading(column, numbers, filled) if loosely else numbers
     if _is_numeric(column, read, filled, role, context):
-        return _measured("number", column, _resolve(column, read, filled, context, decimal), filled, context)
+        if read.unit:
+            context.notes.append(f"Column {quote(name)} was read as numbers in {quote(read.unit)}.")
+        return _measured("number", column, context.resolve(column, read, filled), filled, context)
     if column.share(np.asarray(pc.match_substring_regex(texts, r"\d\d")), filled) > 0.5:
-        days = read_dates(name, texts, context.reading.dates, loosely and role != "target")
+        days = read_dates(name, texts, reading.dates, loosely and role != "target")
         if column.share(~np.isnan(days), filled) >= (1 if role == "party" else NEARLY_ALL):
-            context.notes.append(f"Column {quote(name)} was read as dates or times.")
-            return _measured("date", column, days, filled, context)
+            context.notes.append(f"Column {quote(name)} was read as dates or times, in days.")
+            return _measured("date", column, days[index], filled, context)
     if role == "numeric":
         raise InputError(
             f"Column {quote(name)} must be numeric, but holds {column.example(filled, context)}."
@@ -97,6 +116,28 @@ def infer(name: str, cells: Cells, role: Role, context: Context, decimal: str | 
     if role != "party" and column.share(read.numberlike, filled) < 0.5:  # otherwise it is reported already
         _report_doubt(column, filled, context)
     return _categories(column, numbers, context, merge_case=True)
+
+
+def _names_among_gaps(column: Distinct, context: Context) -> Mask:
+    """NA may be North America, and Nan a province. As a party or a class, its rows would be lost."""
+    others = column.texts.filter(~column.missing).to_pylist()
+    codes = all(re.fullmatch("[A-Z]{2,5}", text) for text in others) and not {"YES", "TRUE"} & set(others)
+    names, na = (np.asarray(pc.match_substring_regex(column.texts, p)) for p in ("^N(a|an|at|ull)$", "^NA$"))
+    if context.labels == "party" and codes:
+        names = names | na
+    elif na.any() and (
+        codes or (context.labels == "party" and column.counts[na] >= context.settings.min_rows)
+    ):
+        raise AmbiguousError(
+            f"In column {quote(column.name)}, {column.example(na, context)} could be a name or a missing "
+            'value. Set data.read.missing to [] for a name, or to ["NA"].',
+            "read.missing",
+            "NA",
+        )
+    if names.any():
+        said = f"{column.example(names, context)} was read as a name. data.read.missing overrides this."
+        context.notes.append(f"In column {quote(column.name)}, {said}")
+    return names
 
 
 def _best_reading(column: Distinct, numbers: Numbers, filled: Mask) -> Numbers:
@@ -129,18 +170,6 @@ def _among(texts: Cells, marks: tuple[str, ...]) -> Mask:
     return np.asarray(pc.is_in(pc.utf8_lower(texts), pa.array([mark.strip().lower() for mark in marks])))
 
 
-def _plain_decimals(cells: Cells, context: Context, decimal: str | None) -> Column | None:
-    """The quick way through a column of ordinary decimals, in which hardly a text repeats."""
-    if decimal == "," or context.reading.missing is not None or read_numbers(cells[:PROBE]).marks != {"."}:
-        return None
-    try:
-        values = np.asarray(pc.if_else(_among(cells, MISSING_ANYWHERE), None, cells).cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-    context.marks.add(".")
-    return Column("number", np.where(np.isfinite(values), values, np.nan))
-
-
 def _is_numeric(column: Distinct, numbers: Numbers, filled: Mask, role: Role, context: Context) -> bool:
     values = numbers.values(".")
     read = filled & ~np.isnan(values)
@@ -150,6 +179,12 @@ def _is_numeric(column: Distinct, numbers: Numbers, filled: Mask, role: Role, co
     if role == "party" or (role == "target" and few):
         # These are names: losing one odd label, or the last digits of a long one, would merge or drop rows.
         numeric = share == 1 and not numbers.unit and np.abs(values[read]).max() < EXACT_INTEGERS
+        spelt = pc.replace_substring_regex(column.texts.filter(read), r"[.,]0+$", "").unique()
+        if numeric and role == "party" and len(np.unique(values[read])) < len(spelt):
+            raise InputError(
+                f"Column {quote(column.name)} spells a number in two ways, such as 01 and 1. "
+                "List it in data.categorical if those are two parties, or else in data.numeric."
+            )
     else:
         numeric = share >= NEARLY_ALL
     if numeric or share == 1 or column.share(numbers.numberlike, filled) < 0.5:
@@ -166,48 +201,23 @@ def _is_numeric(column: Distinct, numbers: Numbers, filled: Mask, role: Role, co
     )
 
 
-def _resolve(
-    column: Distinct, numbers: Numbers, filled: Mask, context: Context, decimal: str | None
-) -> Floats:
-    """The values, by the decimal mark that the scenario, this column or else the other columns show."""
-    context.marks |= numbers.marks
-    unclear = numbers.ambiguous & filled
-    marks = {decimal} if decimal else numbers.marks or (context.marks if context.settled else set())
-    if context.settled and not marks and not context.semicolons:
-        # 1.234 needs no proof in a file like this, but 1,234 does.
-        marks = {"."} if (np.abs(numbers.point[unclear]) < np.abs(numbers.comma[unclear])).all() else set()
-    if len(marks) != 1 and unclear.any():
-        raise AmbiguousError(
-            f"In column {quote(column.name)}, {column.example(unclear, context)} could have a decimal or "
-            'a thousands mark. Set data.read.decimal to "." or ",".',
-            "read.decimal",
-            "," if context.semicolons else ".",
-        )
-    mark = next(iter(marks)) if len(marks) == 1 else "."
-    if not decimal and ("," in numbers.marks or (unclear.any() and mark == ",")):
-        context.notes.append(f"Column {quote(column.name)} was read with decimal commas.")
-    if numbers.unit:
-        context.notes.append(f"Column {quote(column.name)} was read as numbers in {quote(numbers.unit)}.")
-    return numbers.values(mark)
-
-
 def _measured(
     kind: Literal["number", "date"], column: Distinct, values: Floats, filled: Mask, context: Context
 ) -> Column:
-    if (slips := filled & ~np.isfinite(values)).any():
+    """`values` has one for each row."""
+    if (slips := filled[column.index] & ~np.isfinite(values)).any():
+        example = column.example(np.arange(len(filled)) == column.index[slips.argmax()], context)
         context.notes.append(
-            f"Column {quote(column.name)}: read {count(int(column.counts[slips].sum()), 'cell')} "
-            f"with no {kind} as missing, such as {column.example(slips, context)}."
+            f"Column {quote(column.name)}: read {count(int(slips.sum()), 'cell')} with no {kind} as missing, "
+            f"such as {example}."
         )
-    return Column(kind, np.where(filled & ~slips, values, np.nan)[column.index])
+    return Column(kind, np.where(filled[column.index], values, np.nan))
 
 
 def _categories(column: Distinct, numbers: Numbers, context: Context, merge_case: bool) -> Column:
     written = [tidy(text) for text in column.texts.to_pylist()]
     present = np.flatnonzero(~column.missing)
-    spelling: dict[
-        str, str
-    ] = {}  # the commonest of the spellings that differ only in case, width or a full stop
+    spelling: dict[str, str] = {}  # the commonest of those that differ only in case, width or a full stop
     labels: dict[int, str] = {}
     for place in present[np.argsort(-column.counts[present], kind="stable")].tolist():
         text = written[place]

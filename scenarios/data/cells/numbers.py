@@ -1,5 +1,6 @@
 """Reads numbers as people write them: 1,234.5 and 1.234,5, (12) and 12-, $12 and 12 kg."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from wareyard.base import Floats
 from wareyard.scenarios.data.cells.column import Cells
+from wareyard.scenarios.data.cells.marks import MISSING_ANYWHERE
 
 
 def _decorated(currency: str, unit: str) -> str:
@@ -42,6 +44,8 @@ SPELLINGS = {
     ".": r"^(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$",
     ",": r"^(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?$",
 }
+
+_USUAL_GAPS = pa.array([spelt for mark in MISSING_ANYWHERE for spelt in (mark, mark.upper())])
 
 
 @dataclass(frozen=True)
@@ -93,10 +97,11 @@ def read_numbers(texts: Cells, loosely: bool = False) -> Numbers:
     return Numbers(point, comma, numberlike, shared)
 
 
-def with_points(texts: Cells) -> Cells:
-    """Texts that have decimal commas, as they would be written with decimal points."""
-    changed = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
-    return pc.if_else(np.isnan(read_numbers(texts).comma), texts, changed)
+def plain_numbers(texts: Cells) -> Floats | None:
+    """The quick way through a column of ordinary numbers and gaps. None if any cell is something else."""
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts).cast(pa.float64()))
+    return None
 
 
 def _is(texts: Cells, text: str) -> NDArray[np.bool_]:

@@ -25,6 +25,7 @@ class FeatureSchema:
     gamma: float
     pooled: tuple[str, ...]
     image_shape: tuple[int, ...] | None = None  # (height, width), and channels if in colour
+    offset: float = 0.0  # has been taken off a numeric target
 
 
 def default_gamma(variance: float) -> float:

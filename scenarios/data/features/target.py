@@ -1,7 +1,10 @@
 """The column to predict, and the task that it implies."""
 
+import math
+
 import numpy as np
 
+from wareyard.base import Floats
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import Column, match
 from wareyard.scenarios.data.limits import MAX_CLASSES
@@ -12,6 +15,8 @@ from wareyard.scenarios.data.settings import DataSettings, Task
 MAX_CLASS_NUMBERS = 20
 # Squared errors must fit float32, in which models predict.
 MAX_TARGET = 1e18
+# In standard deviations. Beyond this, rounding to float32 passes a ten-thousandth of one.
+MOST_OFFSET = 2000
 
 
 def infer_task(column: Column) -> Task:
@@ -46,6 +51,21 @@ def read_target(name: str, column: Column, settings: DataSettings, kind: str, no
     if np.nanmin(column.values) == np.nanmax(column.values):
         raise InputError(f"The target {quote(name)} has the same value in every row.")
     return column
+
+
+def offset_of(name: str, y: Floats, settings: DataSettings, notes: list[str]) -> float:
+    """What is taken off a numeric target, since float32 would spend all its digits on a large mean."""
+    if settings.offset is not None:
+        return settings.offset
+    mean, spread = float(y.mean()), float(y.std())
+    if not 0 < MOST_OFFSET * spread < abs(mean):
+        return 0.0
+    offset = round(mean, -math.floor(math.log10(spread)))
+    notes.append(
+        f"The target {quote(name)} lies near {offset:.15g}, so models learn its distance from that. "
+        "data.offset overrides this."
+    )
+    return offset
 
 
 def _classes(name: str, column: Column, settings: DataSettings) -> Column:

@@ -1,23 +1,21 @@
 """Joins the tables of several files into one set of typed columns."""
 
 import re
-from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from wareyard.errors import InputError
-from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.cells.column import Cells, Column, find, match
 from wareyard.scenarios.data.cells.infer import Context, Role, infer
-from wareyard.scenarios.data.cells.numbers import read_numbers, with_points
+from wareyard.scenarios.data.cells.texts import as_texts
+from wareyard.scenarios.data.io.decimals import DecimalMarks
 from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.limits import check_table
-from wareyard.scenarios.data.notes import quote, some
+from wareyard.scenarios.data.notes import quote
 from wareyard.scenarios.data.settings import DataSettings, listed
 
-PROBE_ROWS = 200
 ROW_NUMBERS = re.compile(r"unnamed1|__index_level_0__")  # as pandas saves its index
 
 
@@ -34,63 +32,28 @@ def combine(tables: list[RawTable], settings: DataSettings, notes: list[str]) ->
         position = f"row {row + 1}" if table.lines is None else f"line {table.lines[row]}"
         return f"{position} of {quote(table.name)}"
 
-    commas = set() if settings.read.decimal else _odd_ones_with_commas(tables, notes)
-    semicolons = any(table.semicolons for place, table in enumerate(tables) if place not in commas)
-    context = Context(settings.read, where, notes, semicolons, {"."} if commas else set())
     roles = _roles(list(pieces), settings)
     columns = dict.fromkeys(pieces, Column("number", np.broadcast_to(np.nan, ends[-1])))
     for name in filter(ROW_NUMBERS.fullmatch, pieces):
         if roles.get(name) == "feature" and len(pieces[name]) < len(tables):
             notes.append(f"Dropped column {quote(name)}: it has no name, and only some of the files have it.")
             del roles[name], columns[name]
-
-    def type_column(name: str) -> None:
-        _check_complete(name, pieces[name], tables)
-        exact = {place for place, cells in pieces[name].items() if _is_exact(cells, tables[place])}
-        texts = [_texts(name, cells) for cells in pieces[name].values()]
-        for place in commas - exact if roles[name] not in ("party", "categorical") else ():
-            texts[place] = with_points(texts[place])
-        cells = pa.concat_arrays(texts) if len(texts) > 1 else texts[0]
-        columns[name] = infer(name, cells, roles[name], context, "." if len(exact) == len(tables) else None)
-        del roles[name]
-
-    # A value such as 1,234 has to wait until the other columns have shown their decimal marks.
-    for name in list(roles):
-        with suppress(AmbiguousError):
-            type_column(name)
-    context.settled = True
-    for name in list(roles):
-        type_column(name)
+    for name in roles:
+        if lacking := [table.name for place, table in enumerate(tables) if place not in pieces[name]]:
+            raise InputError(
+                f"{quote(tables[min(pieces[name])].name)} has a column {quote(name)} that "
+                f"{quote(lacking[0])} lacks. Narrow data.path to the files that belong together, as in "
+                "tables.zip/visits.csv, or list the column in data.drop."
+            )
+    measured = {name: pieces[name] for name, role in roles.items() if role not in ("party", "categorical")}
+    decimals = DecimalMarks(tables, measured, settings.read.decimal, where, notes)
+    parties = {match(name, pieces) for name in listed(settings.party)}
+    for name, role in roles.items():
+        cells = pa.concat_arrays([as_texts(name, each, name in measured) for each in pieces[name].values()])
+        labels: Any = "party" if name in parties else "target" if role == "target" else None
+        context = Context(settings, notes, where, decimals.resolve, decimals.points(name), labels)
+        columns[name] = infer(name, cells, role, context)
     return columns
-
-
-def _is_exact(cells: Cells, table: RawTable) -> bool:
-    typed = pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
-    return typed or any(cells is table.columns[name] for name in table.exact)
-
-
-def _odd_ones_with_commas(tables: list[RawTable], notes: list[str]) -> set[int]:
-    """The tables that have decimal commas, if others have points: then neither is a guide to the other."""
-    marks = [_mark(table) for table in tables] if len(tables) > 1 else []
-    commas = {place for place, mark in enumerate(marks) if mark == "," and "." in marks}
-    if commas:
-        names = some(tables[place].name for place in sorted(commas))
-        notes.append(f"Read {names} with decimal commas, and the other files with decimal points.")
-    return commas
-
-
-def _mark(table: RawTable) -> str | None:
-    """The decimal mark that a table's first rows show."""
-    first = [cells[:PROBE_ROWS] for cells in table.columns.values()]
-    texts = [_texts("", cells) for cells in first if cells.type == pa.string() or _is_exact(cells, table)]
-    numbers = read_numbers(pa.concat_arrays(texts or [pa.array([], pa.large_string())]).unique())
-    unclear = numbers.ambiguous
-    if not numbers.marks and unclear.any():
-        # The mark that is usual with this separator, if no value needs it to stand for thousands.
-        with_comma = np.abs(numbers.comma[unclear]) < np.abs(numbers.point[unclear])
-        if (with_comma == table.semicolons).all():
-            return "," if table.semicolons else "."
-    return next(iter(numbers.marks)) if len(numbers.marks) == 1 else None
 
 
 def _align(tables: list[RawTable]) -> dict[str, dict[int, Cells]]:
@@ -101,15 +64,6 @@ def _align(tables: list[RawTable]) -> dict[str, dict[int, Cells]]:
             known = match(name, pieces)
             pieces.setdefault(name if known is None or known in table.columns else known, {})[place] = cells
     return pieces
-
-
-def _check_complete(name: str, pieces: dict[int, Cells], tables: list[RawTable]) -> None:
-    if len(pieces) < len(tables):
-        lacking = next(table for place, table in enumerate(tables) if place not in pieces)
-        raise InputError(
-            f"{quote(tables[min(pieces)].name)} has a column {quote(name)} that {quote(lacking.name)} lacks. "
-            "Narrow data.path to the files that belong together, or list the column in data.drop."
-        )
 
 
 def _roles(names: list[str], settings: DataSettings) -> dict[str, Role]:
@@ -135,19 +89,3 @@ def _roles(names: list[str], settings: DataSettings) -> dict[str, Role]:
     roles |= dict.fromkeys(numeric + (target if settings.task == "regression" else []), "numeric")
     roles |= dict.fromkeys(categorical, "categorical")
     return {name: roles[name] for name in names if name in roles}
-
-
-def _texts(name: str, cells: Cells) -> Cells:
-    if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
-        cells = cells.cast(pa.dictionary(pa.int64(), pa.large_string()))  # Arrow cannot expand Polars' own
-    if pa.types.is_floating(cells.type):
-        cells = cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
-    elif pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.timestamp(cells.type.unit))  # in UTC
-    try:
-        text = cells.cast(pa.large_string())
-    except pa.ArrowException:
-        raise InputError(f"Column {quote(name)} holds {cells.type} values. List it in data.drop.") from None
-    whole = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    return pc.utf8_trim_whitespace(pc.fill_null(whole, ""))

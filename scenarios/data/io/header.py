@@ -16,9 +16,7 @@ NUMBER_OR_DATE = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*[)%€
 RULE = re.compile(r":?[-=_]{2,}:?")  # under the header, as databases and Markdown print it
 
 
-def find_header(
-    name: str, head: list[Row], header: int | None, notes: list[str]
-) -> tuple[list[str] | None, int]:
+def find_header(name: str, head: list[Row], header: int | None, notes: list[str]) -> tuple[list[str], int]:
     """The column names, and the place in `head` where the data begins."""
     rows = [[cell.strip() for cell in cells] for _, cells in head]
     lines = [line for line, _ in head]
@@ -29,11 +27,16 @@ def find_header(
     if top:
         notes.append(f"{quote(name)}: skipped {count(top, 'title line')} above line {lines[top]}.")
     if header == 0 or (header is None and not _is_header(rows[top], rows[top + 1 :])):
-        return None, top
+        width = max(map(extent, rows[top:]))
+        notes.append(f"{quote(name)} has no header, so its columns are column1 to column{width}.")
+        return [f"column{place + 1}" for place in range(width)], top
     names, start = rows[top][: extent(rows[top])], top + 1
     if top and header is None and lines[top - 1] == lines[top] - 1 and _filled(rows[top - 1]) > 1:
         names = _under_groups(rows[top - 1], names)
-    while start < min(len(rows), top + 3) and _is_annotation(rows[start], rows[start + 1 :], start - top):
+    # The further down a line is, the more evidence it takes that it is not data.
+    while start < min(len(rows), top + 3) and (
+        _is_rule(rows[start]) or _is_units(rows[start], rows[start + 1 :], start - top)
+    ):
         if start == top + 1 and not _is_rule(rows[start]) and (both := _joined(names, rows[start])) != names:
             names = both
             notes.append(f"{quote(name)}: the column names are on lines {lines[top]} and {lines[start]}.")
@@ -100,24 +103,24 @@ def _filled(row: list[str]) -> int:
 
 
 def _top(rows: list[list[str]], lines: list[int]) -> int:
-    """The first row that is as wide as the table, unless a fuller header follows it."""
+    """The first row that is about as full as the table's, unless a better header follows it."""
     usual = np.median([_filled(row) for row in rows[len(rows) // 2 :]])
     top = next(place for place, row in enumerate(rows) if _filled(row) > usual / 2)
-    # Lines such as "Exported,today" may be as wide as a narrow table. A blank line sets them off.
-    for place in range(top + 2, min(len(rows) // 2, PREAMBLE_ROWS)):
-        row, after_gap = rows[place], lines[place] > lines[place - 1] + 1
-        all_words = _filled(row) >= usual and not any(map(_is_number, row))
-        if after_gap and all_words and row != rows[top] and _heads_a_new_table(rows[top:], place - top):
-            return place
-    while top + 2 < len(rows) and _is_header(rows[top + 1], rows[top + 2 :]):
-        if _filled(rows[top + 1]) <= _filled(rows[top]) and not rows[top][0].startswith("#"):
-            break
-        top += 1
+    for place in range(top + 1, min(len(rows) - 1, top + PREAMBLE_ROWS)):
+        row, above, below = rows[place], rows[top:place], rows[place + 1 :]
+        if place == top + 1 and (rows[top][0].startswith("#") or _filled(row) > _filled(rows[top])):
+            top = place if _is_header(row, below) else top
+        elif any(map(_is_number, row)) or row == rows[top]:
+            continue
+        elif _filled(row) > max(map(_filled, above)):  # Titles may be as full as rows that have no readings.
+            narrow = len(rows[top]) < len(row) or extent(rows[top]) <= extent(row) / 2
+            top = place if narrow and _is_header(row, below) else top
+        # Lines such as "Exported,today" may be as wide as a narrow table. A blank line sets them off.
+        elif (
+            top + 1 < place < len(rows) // 2 and lines[place] > lines[place - 1] + 1 and _filled(row) >= usual
+        ):
+            top = place if _is_units(row, below) and not _is_units(rows[top], above[1:]) else top
     return top
-
-
-def _heads_a_new_table(rows: list[list[str]], place: int) -> bool:
-    return _is_units(rows[place], rows[place + 1 :]) and not _is_units(rows[0], rows[1:place])
 
 
 def _is_number(cell: str) -> bool:
@@ -159,8 +162,3 @@ def _is_units(row: list[str], body: list[list[str]], fewest: int = 1) -> bool:
 
 def _is_rule(row: list[str]) -> bool:
     return all(RULE.fullmatch(cell) for cell in row if cell) and any(len(cell) > 2 for cell in row)
-
-
-def _is_annotation(row: list[str], body: list[list[str]], depth: int) -> bool:
-    """A line between the header and the data. The further down it is, the more evidence it takes."""
-    return _is_rule(row) or _is_units(row, body, depth)

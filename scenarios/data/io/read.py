@@ -1,4 +1,4 @@
-"""Chooses the files that hold the data, and the reader for each."""
+"""Chooses the reader for each file, and joins what they read."""
 
 import dataclasses
 import re
@@ -15,9 +15,9 @@ from wareyard.scenarios.data import builtin
 from wareyard.scenarios.data.cells.column import Column
 from wareyard.scenarios.data.generated import clustered_tasks
 from wareyard.scenarios.data.io import images, typed
+from wareyard.scenarios.data.io.choose import Choice, choose, once, tables_among
 from wareyard.scenarios.data.io.combine import combine
 from wareyard.scenarios.data.io.delimited import read_delimited
-from wareyard.scenarios.data.io.locate import locate
 from wareyard.scenarios.data.io.table import RawTable, column_names
 from wareyard.scenarios.data.io.unpack import ZIP, Allowance, InputFile, entries
 from wareyard.scenarios.data.io.workbook import read_workbook
@@ -25,8 +25,6 @@ from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, ReadSettings, listed
 from wareyard.scenarios.data.source import Source
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".npz", ".npy")
-TEXT_SUFFIXES = (".txt", ".dat", ".data")  # tables only in a folder that has no others
 # Forms that would otherwise be mistaken for delimited text, by how they begin.
 REFUSED = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
@@ -57,10 +55,11 @@ def read_source(
         return builtin.digits() if settings.source == "digits" else builtin.hmr_toy(seed)
     if not settings.path:
         raise InputError("Set data.path to a file, a folder or a glob.")
-    paths = list(dict.fromkeys(path for name in listed(settings.path) for path in locate(name, folders)))
+    choices = [choose(pattern, folders) for pattern in listed(settings.path)]
+    paths = list(dict.fromkeys(path for choice in choices for path in choice.paths))
     # With its folder, since it may have been found some way below where the user pointed.
     notes.append(f"Read {some(('/'.join(path.resolve().parts[-2:]) for path in paths), 2)}.")
-    return _from_paths(paths, settings, notes)
+    return _from_paths(choices, settings, notes)
 
 
 def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source:
@@ -77,25 +76,30 @@ def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source
     return _join([_from_arrays("the table", typed.as_arrays(table), notes)], None, settings, notes)
 
 
-def _from_paths(paths: list[Path], settings: DataSettings, notes: list[str]) -> Source:
-    allowance = Allowance()
-    found = [entry for path in paths for entry in entries(path, allowance)]
+def _from_paths(choices: list[Choice], settings: DataSettings, notes: list[str]) -> Source:
+    allowance, paths = Allowance(), [path for choice in choices for path in choice.paths]
+    groups = [choice.files(allowance) for choice in choices]
+    found = list({(entry.origin, entry.path): entry for group in groups for entry in group}.values())
     if idx := [entry for entry in found if images.IDX_IMAGES.search(entry.name)]:
         beside = [
             path for file in paths if file.is_file() for path in file.parent.glob("*labels?idx1-ubyte*")
         ]
         found += [entry for path in beside for entry in entries(path, allowance)]
-        pieces = [_from_arrays(entry.name, images.read_idx(entry, found), notes) for entry in _once(idx)]
+        pieces = [_from_arrays(entry.name, images.read_idx(entry, found), notes) for entry in once(idx)]
         return _join(pieces, None, settings, notes)
     if pictures := images.pictures_among(found, notes):
         return _from_pictures(pictures, settings, notes)
-    chosen = sorted(_tables_among(found, len(paths) == 1, notes), key=_natural_order)
+    chosen = sorted(
+        once([entry for group in groups for entry in tables_among(group, notes)]), key=_natural_order
+    )
     about_files: list[str] = []
     pieces = [_read_file(entry, settings.read, about_files) for entry in chosen]
     notes += _condensed(about_files, [entry.name for entry in chosen])
-    return _join(
-        pieces, _party_names([(*e.origin, *e.bare.with_suffix("").parts) for e in chosen]), settings, notes
-    )
+    stems = [(*entry.origin, *entry.bare.with_suffix("").parts) for entry in chosen]
+    # Two formats of one name may be one table, unless each was asked for by itself.
+    apart = len(set(stems)) < len(stems) and all(len(group) == 1 for group in groups)
+    names = _party_names([(*entry.origin, *entry.bare.parts) for entry in chosen] if apart else stems)
+    return _join(pieces, names, settings, notes)
 
 
 def _from_pictures(files: list[InputFile], settings: DataSettings, notes: list[str]) -> Source:
@@ -114,26 +118,6 @@ def _natural_order(entry: InputFile) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.casefold()) for part in parts]
 
 
-def _once(found: list[InputFile]) -> list[InputFile]:
-    """A file that lies beside its own compressed copy counts once."""
-    return list({(entry.origin, entry.bare): entry for entry in found}.values())
-
-
-def _tables_among(found: list[InputFile], alone: bool, notes: list[str]) -> list[InputFile]:
-    if len(found) == 1 and alone:
-        return found
-    for suffixes in (TABLE_SUFFIXES, TEXT_SUFFIXES, None if not any(e.origin for e in found) else ()):
-        chosen = [entry for entry in found if suffixes is None or entry.bare.suffix.lower() in suffixes]
-        if chosen:
-            taken = set(chosen)
-            if ignored := [entry.name for entry in found if entry not in taken]:
-                notes.append(f"Ignored {count(len(ignored), 'file')} of other kinds: {some(ignored)}.")
-            return _once(chosen)
-    raise InputError(
-        f"data.path holds no table and no images, only {some(e.name for e in found) or 'folders'}."
-    )
-
-
 def _party_names(paths: list[tuple[str, ...]]) -> list[str]:
     """As much of the end of each path as tells them apart."""
     for depth in range(1, max(map(len, paths)) + 1):
@@ -142,7 +126,8 @@ def _party_names(paths: list[tuple[str, ...]]) -> list[str]:
             return names
     twin = next(path[-1] for path in paths if paths.count(path) > 1)
     raise InputError(
-        f"data.path matches {quote(twin)} in two formats, which may be one table. Narrow it to one."
+        f"data.path matches {quote(twin)} in two formats, which may be one table. "
+        "Narrow it to one, or list each by name."
     )
 
 

@@ -1,46 +1,87 @@
 """Finds the rows that sum up other rows. A label only raises the suspicion: the arithmetic decides."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
+from wareyard.scenarios.data.ambiguity import AmbiguousError
 from wareyard.scenarios.data.cells.column import Cells
-from wareyard.scenarios.data.cells.numbers import read_numbers
+from wareyard.scenarios.data.cells.numbers import plain_numbers, read_numbers
+from wareyard.scenarios.data.notes import quote
 
+TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)
+FOOTNOTE = re.compile(r"(sources?|notes?|quelle|fuente|fonte) ?:", re.IGNORECASE)
 SUM = r"(?i)\b((sub|grand)?(total[es]?|totaal)|sum|(zwischen)?summe|gesamt|ergebnis)\b"
 MEAN = r"(?i)^\s*(average|avg|mean|mittelwert|moyenne)\b"
 LABEL_COLUMNS = 2
-MOST_SHARE = 0.1  # with more such labels, they are a category
+FOOTER_ROWS = 20
 ROUNDING = {"sum": 1e-3, "mean": 2e-2}
 
 
-def find_totals(columns: list[Cells]) -> NDArray[np.bool_]:
-    """Subtotals and totals wherever they stand, means at the end, and a last row of sums with no label."""
-    rows = len(columns[0])
-    found = np.zeros(rows, bool)
-    if rows < 1 / MOST_SHARE:
+def count_footers(columns: list[Cells]) -> int:
+    """The last rows that are footnotes, or are labelled as totals by a word that no other row has."""
+    tail = zip(*(cells[-FOOTER_ROWS - 1 :].to_pylist() for cells in columns), strict=True)
+    for footers, row in enumerate(reversed(list(tail))):
+        (place, first), *others = [(p, cell) for p, cell in enumerate(row) if cell.strip()]
+        total = TOTAL.fullmatch(first.strip()) and pc.sum(pc.equal(columns[place], first)).as_py() == 1
+        if not (
+            total or (not others and len(row) > 2) or (FOOTNOTE.match(first) and len(others) + 1 < len(row))
+        ):
+            return footers
+    return 0
+
+
+def find_totals(name: str, columns: list[Cells], lines: Ints, skip: bool) -> NDArray[np.bool_]:
+    """Subtotals and totals wherever they stand, means at the end, and a last row of sums with no label.
+
+    Rows with one label stand or fall together, since among many a few add up by chance. So do all the
+    phrases that occur once.
+    """
+    labels, found = columns[:LABEL_COLUMNS], np.zeros(len(columns[0]), bool)
+    if len(found) < 3:
         return found
-    sums, means = (
-        np.any([pc.match_substring_regex(cells, label) for cells in columns[:LABEL_COLUMNS]], axis=0)
-        for label in (SUM, MEAN)
-    )
-    means &= np.logical_and.accumulate((sums | means)[::-1])[::-1]
-    sums[-1] |= not means[-1] and not columns[0][-1].as_py().strip()
-    suspects = np.flatnonzero(sums | means)
-    if not 0 < len(suspects) <= max(MOST_SHARE * rows, 3):
-        return found
-    votes = np.zeros(len(suspects))
-    for cells in columns:
-        if np.isnan(
-            read_numbers(pc.utf8_trim_whitespace(cells.take(suspects).combine_chunks())).values(".")
-        ).all():
+    sums, means = (np.array([pc.match_substring_regex(c, label) for c in labels]) for label in (SUM, MEAN))
+    is_mean = means.any(axis=0) & np.logical_and.accumulate((sums | means).any(axis=0)[::-1])[::-1]
+    sums[0, -1] |= not is_mean[-1] and not labels[0][-1].as_py().strip()
+    suspects = np.flatnonzero(sums.any(axis=0) | is_mean)
+    texts = [cells.take(suspects).to_pylist() for cells in labels]
+    said = [
+        texts[column][nth].strip() for nth, column in enumerate((sums | means)[:, suspects].argmax(axis=0))
+    ]
+    times = Counter(said)
+    plain = {label for label in times if times[label] > 1 or len(label.split()) < 2 or TOTAL.fullmatch(label)}
+    kinds = np.unique([label if label in plain else " " for label in said], return_inverse=True)[1]
+    numbers = [
+        _numbers(c) for c in columns if len(suspects) and not np.isnan(_numbers(c.take(suspects))).all()
+    ]
+    while len(suspects) and numbers:
+        agree = sum(_votes(values, suspects, is_mean[suspects]) for values in numbers) > np.zeros(1)
+        share = np.bincount(kinds, agree)[kinds] / np.bincount(kinds)[kinds]
+        if share.min() <= 0.5:  # These are data, and belong to the others' sums.
+            suspects, kinds = suspects[share > share.min()], kinds[share > share.min()]
             continue
-        numbers = read_numbers(pc.utf8_trim_whitespace(cells.combine_chunks()))
-        values = numbers.values("," if numbers.marks == {","} else ".")
-        votes += _votes(values, suspects, means[suspects])
-    found[suspects] = votes > 0
+        if not agree.all() and not skip:
+            raise AmbiguousError(
+                f"Line {lines[suspects[agree.argmin()]]} of {quote(name)} is labelled as a total but "
+                'does not add up, though others like it do. Set data.read.totals to "skip" or "keep".',
+                "read.totals",
+                "skip",
+            )
+        found[suspects] = True
+        break
     return found
+
+
+def _numbers(cells: Cells) -> Floats:
+    texts = pc.utf8_trim_whitespace(cells.combine_chunks())
+    if (values := plain_numbers(texts)) is not None:
+        return values
+    numbers = read_numbers(texts)
+    return numbers.values("," if numbers.marks == {","} else ".")
 
 
 def _votes(values: Floats, suspects: Ints, is_mean: NDArray[np.bool_]) -> Floats:

@@ -46,10 +46,10 @@ def read_workbook(name: str, archive: zipfile.ZipFile, reading: ReadSettings, no
         )
         if len(sheets) > 1 and not reading.sheet:
             notes.append(f"{quote(name)}: read the sheet {quote(title)}. data.read.sheet overrides this.")
-        return _read_sheet(name, sheets[title], reading.header, notes)
+        return _read_sheet(name, sheets[title], reading, notes)
 
 
-def _read_sheet(name: str, sheet: Any, header: int | None, notes: list[str]) -> RawTable:
+def _read_sheet(name: str, sheet: Any, reading: ReadSettings, notes: list[str]) -> RawTable:
     from openpyxl.utils import column_index_from_string
 
     with sheet._get_source() as source:  # a sheet that is streamed shows its merged cells in no other way
@@ -62,7 +62,7 @@ def _read_sheet(name: str, sheet: Any, header: int | None, notes: list[str]) -> 
             f"{quote(name)} may have formulas with no saved value. Saving it in Excel computes them."
         )
     doubtful: dict[type, set[str]] = {float: set(), str: set()}
-    table = read_grid(name, _rows(name, sheet, doubtful), header, notes, partial(_mended, merged))
+    table = read_grid(name, _rows(name, sheet, doubtful), reading, notes, partial(_mended, merged))
 
     def holds(cells: Cells, kind: type) -> bool:
         return not doubtful[kind].isdisjoint(cells.unique().to_pylist()) if doubtful[kind] else False

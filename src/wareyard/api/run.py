@@ -162,5 +162,5 @@ def score(
     write_json(folder.details, {"format": DETAILS_FORMAT, **scores.details})
     used = {key: {"class": str(plugin), "sha256": plugin.sha256} for key, plugin in study.plugins.items()}
     figures = scores.summary | ({"plugins": used} if used else {})
-    write_json(folder.summary, summarise(plan, dataset, trace, figures))
+    write_json(folder.summary, summarise(plan, study.dataset, trace, figures))
     return read_json(folder.summary, SUMMARY_FORMAT)

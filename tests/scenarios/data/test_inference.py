@@ -123,7 +123,7 @@ def test_rarer_ways_to_write_numbers(column, form, sign):
     assert column([form.format(i) for i in range(1, 31)])[0] == [sign * (i + 0.5) for i in range(1, 31)]
 
 
-@pytest.mark.parametrize("form", ["{}.5 ± 0.2", "~{}", "{}:15:00", "np.float64({}.5)", "{}. März 2024"])
+@pytest.mark.parametrize("form", ["{}.5 ± 0.2", "~{}", "{}h15", "np.float64({}.5)", "{}. März 2024"])
 def test_categories_that_may_be_measurements_are_reported(column, form):
     assert "read as categories, though" in column([form.format(i) for i in range(1, 32)])[1]
 

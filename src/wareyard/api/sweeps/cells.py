@@ -25,6 +25,8 @@ _LATER_KEYS = (
     "data.generated",
     "plugins.protocol",
     "fedavg",
+    "data.offset",
+    "data.read.totals",
 )
 
 
