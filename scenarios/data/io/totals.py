@@ -55,14 +55,16 @@ def find_totals(name: str, columns: list[Cells], lines: Ints, skip: bool) -> NDA
     times = Counter(said)
     plain = {label for label in times if times[label] > 1 or len(label.split()) < 2 or TOTAL.fullmatch(label)}
     kinds = np.unique([label if label in plain else " " for label in said], return_inverse=True)[1]
+    category = np.array([times[label] > 1 and not TOTAL.fullmatch(label) for label in said], bool)
     numbers = [
         _numbers(c) for c in columns if len(suspects) and not np.isnan(_numbers(c.take(suspects))).all()
     ]
     while len(suspects) and numbers:
         agree = sum(_votes(values, suspects, is_mean[suspects]) for values in numbers) > np.zeros(1)
         share = np.bincount(kinds, agree)[kinds] / np.bincount(kinds)[kinds]
-        if share.min() <= 0.5:  # These are data, and belong to the others' sums.
-            suspects, kinds = suspects[share > share.min()], kinds[share > share.min()]
+        if (data := share <= 0.5).any():  # They belong to the others' sums, so the likeliest go first.
+            data = data & category if (data & category).any() else share == share.min()
+            suspects, kinds, category = suspects[~data], kinds[~data], category[~data]
             continue
         if not agree.all() and not skip:
             raise AmbiguousError(

@@ -185,6 +185,11 @@ class Market:
         if not isinstance(specification, Specification):
             raise InputError("specification must be a Specification. Make one with Specification.fit(X).")
         heading = self._heading
+        if heading.offset:
+            raise InputError(
+                f"This market's models predict the target less {heading.offset:.15g}, as its run's data.offset "
+                "said, so it takes no model from outside a run."
+            )
         if heading.gamma is None:
             columns = specification.columns or _numbered(specification.points.shape[1])
             heading = replace(heading, columns=columns, gamma=specification.gamma)
@@ -233,7 +238,9 @@ class Market:
 
     def _labels(self, decided: NDArray[Any]) -> NDArray[Any]:
         classes = self._heading.classes
-        return decided if classes is None else np.array(classes)[decided.astype(int)]
+        if classes is None:
+            return decided.astype(np.float64) + self._heading.offset if self._heading.offset else decided
+        return np.array(classes)[decided.astype(int)]
 
 
 def _numbered(count: int) -> tuple[str, ...]:
