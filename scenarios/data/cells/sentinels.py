@@ -8,7 +8,7 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.scenarios.data.notes import count, quote
 
-USUAL = re.compile(r"-[19]|-?(9{2,}[0-8]?(\.9+)?|\d0{2,}|7{3,}|8{3,}|3276[78]|65535|214748364[78])")
+USUAL = re.compile(r"-[19]|-\d0{2,}|-?(9{2,}[0-8]?(\.9+)?|7{3,}|8{3,}|3276[78]|65535|214748364[78])")
 
 
 def sentinel_notes(name: str, values: Floats) -> Iterator[str]:

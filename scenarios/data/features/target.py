@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import Column, match
 from wareyard.scenarios.data.limits import MAX_CLASSES
@@ -53,7 +53,7 @@ def read_target(name: str, column: Column, settings: DataSettings, kind: str, no
     return column
 
 
-def offset_of(name: str, y: Floats, settings: DataSettings, notes: list[str]) -> float:
+def offset_of(name: str, y: Floats | Ints, settings: DataSettings, notes: list[str]) -> float:
     """What is taken off a numeric target, since float32 would spend all its digits on a large mean."""
     if settings.offset is not None:
         return settings.offset

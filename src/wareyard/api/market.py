@@ -187,8 +187,8 @@ class Market:
         heading = self._heading
         if heading.offset:
             raise InputError(
-                f"This market's models predict the target less {heading.offset:.15g}, as its run's data.offset "
-                "said, so it takes no model from outside a run."
+                f"This market's models predict the target less {heading.offset:.15g}, as its run's "
+                "data.offset said, so it takes no model from outside a run."
             )
         if heading.gamma is None:
             columns = specification.columns or _numbered(specification.points.shape[1])
