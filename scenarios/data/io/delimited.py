@@ -11,6 +11,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
 from wareyard.errors import InputError
 from wareyard.scenarios.data.io.grid import HEAD_ROWS, read_grid
 from wareyard.scenarios.data.io.header import Row
@@ -49,7 +54,9 @@ def read_delimited(name: str, data: bytes, reading: ReadSettings, notes: list[st
     # An estimate that takes no parsing, so that a table far past the limits is refused at once.
     lines = max(data.count(b"\n"), data.count(b"\r")) + 1
     check_table(quote(name), lines - HEAD_ROWS, min(data.count(separator.encode()) // lines + 1, MAX_COLUMNS))
-    return replace(read_grid(name, _rows(name, data, separator), reading, notes), semicolons=separator == ";")
+    bulk = partial(_bulk, data, separator)
+    table = read_grid(name, _rows(name, data, separator), reading, notes, bulk=bulk)
+    return replace(table, semicolons=separator == ";")
 
 
 def _as_utf8(name: str, data: bytes, chosen: str | None, notes: list[str]) -> bytes:
@@ -87,6 +94,30 @@ def _separator(name: str, data: bytes) -> str:
 
     best = max(SEPARATORS, key=agreement)
     return " " if agreement(best) < 0.5 and agreement(" ") > 0.9 else best if agreement(best) else ","
+
+
+def _bulk(data: bytes, separator: str, line: int, names: list[str]) -> list[pa.ChunkedArray] | None:
+    """Arrow is several times as fast as `_rows`, but takes only lines that need no mending or remark."""
+    if separator == " " or not separator.isascii() or b' "' in data:
+        return None
+    places = [str(place) for place in range(len(names))]
+    try:
+        columns: list[pa.ChunkedArray] = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(skip_rows=line - 1, column_names=places, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.large_string())),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+    lines = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") + (data[-1] not in b"\r\n")
+    odd = np.arange(len(columns[0]))  # rows that are blank, or repeat the header
+    for name, cells in zip(names, columns, strict=True):
+        trimmed = pc.utf8_trim(pc.utf8_trim_whitespace(cells.take(odd)), "\ufeff ")
+        odd = odd[np.asarray(pc.is_in(trimmed, pa.array(["", name], trimmed.type)), bool)]
+    longest = max(pc.max(pc.binary_length(cells)).as_py() for cells in columns)
+    ordinary = len(columns[0]) == lines - line + 1 and not len(odd) and longest < csv.field_size_limit()
+    return columns if ordinary else None
 
 
 def _rows(name: str, data: bytes, separator: str) -> Iterator[Row]:

@@ -18,6 +18,8 @@ from wareyard.scenarios.data.settings import ReadSettings
 
 Remarks = dict[str, list[int]]  # what was done, and to which lines
 Mender = Callable[[Iterator[Row], int, Remarks], Iterator[Row]]  # is given the data's rows and their width
+# Is given a line and the names. Gives the columns from there on, if each line is an ordinary row.
+Bulk = Callable[[int, list[str]], list[pa.ChunkedArray] | None]
 
 HEAD_ROWS = 300
 BATCH_CELLS = 2**15
@@ -25,7 +27,12 @@ _PADDED = "read the absent last values of {} as missing"
 
 
 def read_grid(
-    name: str, rows: Iterator[Row], reading: ReadSettings, notes: list[str], mend: Mender | None = None
+    name: str,
+    rows: Iterator[Row],
+    reading: ReadSettings,
+    notes: list[str],
+    mend: Mender | None = None,
+    bulk: Bulk | None = None,
 ) -> RawTable:
     rows = (row for row in rows if any(map(str.strip, row[1])))
     head = list(islice(rows, HEAD_ROWS))
@@ -34,8 +41,15 @@ def read_grid(
     check_table(quote(name), 0, max(extent(cells) for _, cells in head))
     names, start = find_header(name, head, reading.header, notes)
     remarks: Remarks = defaultdict(list)
-    body: Iterator[Row] = chain(head[start:], rows)
+    rest = bulk(head[-1][0], names) if bulk and len(head) == HEAD_ROWS else None
+    body = iter(head[start:-1]) if rest else chain(head[start:], rows)
     columns, lines = _columns(name, mend(body, len(names), remarks) if mend else body, names, remarks)
+    if rest:
+        columns = [
+            pa.chunked_array(own.chunks + more.chunks) for own, more in zip(columns, rest, strict=True)
+        ]
+        lines = np.append(lines, head[-1][0] + np.arange(len(rest[0])))
+        check_table(quote(name), len(lines), len(names))
     if reading.totals != "keep":
         end = len(lines) - count_footers(columns)
         totals = find_totals(name, [cells[:end] for cells in columns], lines, reading.totals == "skip")

@@ -6,11 +6,14 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.tables import read_text
+from wareyard.errors import InputError
 from wareyard.scenarios.data.ambiguity import AmbiguousError
+from wareyard.scenarios.data.io import delimited
 from wareyard.text import encoding_of
 
 WORDS = [
@@ -105,3 +108,34 @@ def test_the_encoding_of_a_short_table_is_found(words, encoding):
     text = "site,n\n" + "".join(f"{word},{n}\n" for n, word in enumerate(words))
     data = text.encode(encoding)
     assert data.decode(encoding_of(data)).removeprefix("\ufeff") == text
+
+
+LATE = [
+    "",
+    "a,b,c",
+    " , ,",
+    "1,2",
+    "# note",
+    '1, "x, y",3',
+    '1,"two\nlines",3',
+    '1,"open,3',
+    '1,"q"r,3',
+    "1,2,3,4",
+]
+LATE += ["oops,x,3", "Total,,9", "1,x" + "x" * 2**17 + ",3"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("late", LATE, ids=lambda late: late[:12])
+def test_a_long_file_reads_in_bulk_as_it_does_line_by_line(tmp_path, monkeypatch, late, newline):
+    lines = ["Visits", "", "a,b,c", *(f'{n}.5,"w{n % 3}",{n}' for n in range(400)), late, "7.5,w0,8"]
+
+    def outcome():
+        try:
+            return read_text(tmp_path, "\n".join(lines).replace("\n", newline))
+        except InputError as error:
+            return str(error)
+
+    in_bulk = outcome()
+    monkeypatch.setattr(delimited, "_bulk", lambda *_: None)
+    assert in_bulk == outcome()
