@@ -174,7 +174,9 @@ class Store:
 def _connect(path: Path) -> sqlite3.Connection:
     """With a rollback journal, a store at rest is one file, which needs no writing to be read."""
     uri = f"{path.resolve().as_uri()}?mode=rw"
-    db = sqlite3.connect(uri, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(
+        uri, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
     try:
         # A withdrawn model's bytes are overwritten, and not only unlinked.
         for setting in (

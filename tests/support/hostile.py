@@ -114,10 +114,10 @@ class Hostile(Scripted):
 # attempt: (role, the reason that must be recorded, a word of its detail)
 ATTEMPTS = {
     "wrong_role": ("user", "role", "may not send 'withdraw'"),
-    "early_query": ("user", "schema", "no message of kind 'query'"),
-    "row": ("user", "schema", "no message of kind 'triple'"),
+    "early_query": ("user", "schema", "no rule lists a message of kind 'query'"),
+    "row": ("user", "schema", "no rule lists a message of kind 'triple'"),
     "wrong_state": ("user", "state", "idle"),
-    "unknown_kind": ("user", "schema", "no message of kind"),
+    "unknown_kind": ("user", "schema", "no rule lists a message of kind"),
     "unknown_field": ("user", "schema", "at most length"),
     "unnamed_part": ("user", "schema", "does not name"),
     "oversized_array": ("developer", "limit", "past the limit"),
