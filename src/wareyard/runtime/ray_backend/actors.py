@@ -76,15 +76,15 @@ class RayBackend:
         self._placed[node] += 1
         return self._start_on(node, make)
 
-    def _start_on(self, node: str, make: Callable[[], object]) -> Any:
-        return self._actor.options(scheduling_strategy=on_node(node)).remote(make, self._imports)
+    def _start_on(self, node: str, make: Callable[[], object], soft: bool = True) -> Any:
+        return self._actor.options(scheduling_strategy=on_node(node, soft)).remote(make, self._imports)
 
     def check_learners(self, learners: Collection[str]) -> None:
-        """Every other node must import the caller's learners, and find the same source."""
+        """Every node must find the same source. Ray's word on which of several is ours is not relied on."""
         names = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
-        others = [node for node in working_nodes() if node != self._imports.node]
+        others = [node for node in working_nodes() if len(names) > 1 or node != self._imports.node]
         with ExitStack() as stack:
-            workers = {node: self._start_on(node, _Importer) for node in others}
+            workers = {node: self._start_on(node, _Importer, soft=False) for node in others}
             for worker in workers.values():
                 stack.callback(self.stop, worker)
             for (node, worker), learner in itertools.product(workers.items(), sorted(learners)):

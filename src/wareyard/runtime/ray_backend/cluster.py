@@ -90,8 +90,8 @@ def working_nodes() -> dict[str, float]:
     return {node: count for node, count in sorted(cpus.items()) if count}
 
 
-def on_node(node: str) -> Any:
-    return NodeAffinitySchedulingStrategy(node, soft=True)
+def on_node(node: str, soft: bool = True) -> Any:
+    return NodeAffinitySchedulingStrategy(node, soft=soft)
 
 
 def check_installations() -> None:
