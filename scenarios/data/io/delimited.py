@@ -63,9 +63,9 @@ def _as_utf8(name: str, data: bytes, chosen: str | None, notes: list[str]) -> by
     if chosen is None and data.isascii() and b"\0" not in data:
         return data
     encoding = chosen or encoding_of(data)
+    if not chosen and not encoding.startswith("utf") and re.search(rb"\xc3[\xa0-\xbf]", data):
+        encoding = "utf-8"  # Partly UTF-8 is refused: as Windows-1252, one name would become two.
     try:
-        if not chosen and not encoding.startswith("utf") and re.search(rb"\xc3[\xa0-\xbf]", data):
-            data.decode(encoding := "utf-8")  # Partly UTF-8: as Windows-1252, one name would become two.
         converted = data.decode(encoding).encode()
     except LookupError:
         raise InputError(f"data.read.encoding: there is no text encoding {encoding!r}.") from None
@@ -92,8 +92,11 @@ def _separator(name: str, data: bytes) -> str:
         # Rows that lack their last cells still count for something.
         return (max(split.values()) + split.total()) / (2 * len(widths)) if split else 0
 
-    best = max(SEPARATORS, key=agreement)
-    return " " if agreement(best) < 0.5 and agreement(" ") > 0.9 else best if agreement(best) else ","
+    scores = {separator: agreement(separator) for separator in SEPARATORS}
+    best = max(scores, key=lambda separator: scores[separator])
+    if scores[best] < 0.5 and agreement(" ") > 0.9:
+        return " "
+    return best if scores[best] else ","
 
 
 def _bulk(data: bytes, separator: str, line: int, names: list[str]) -> list[pa.ChunkedArray] | None:
