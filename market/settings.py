@@ -20,11 +20,16 @@ class MarketSettings(Settings, frozen=True):
     ratio: Annotated[float, Meta(gt=0, le=1)] = 1.0
     screen: bool = False  # refuse poor models, and vote on specifications that conflict
     models: Annotated[int, Meta(ge=1, le=MAX_CANDIDATES)] = 4  # for one user of the default method
+    generalist: bool = True  # the default method also offers a model that the market makes of all the others
+    published_models: Annotated[int, Meta(ge=1, le=MAX_CANDIDATES)] = 1  # for one user of any other method
     branching: Annotated[int, Meta(ge=2, le=32)] = 4  # s and s′
     rounds: Annotated[int, Meta(ge=1, le=100)] = 5  # T_u
     tolerance: Annotated[float, Meta(ge=0, le=2)] = 0.01  # ε
     bits: Annotated[int, Meta(ge=1, le=4096)] = 150  # r
     candidates: Annotated[int, Meta(ge=1, le=10**9)] = 50  # K
+    loss_floor: Annotated[float, Meta(ge=0, le=1e30)] | None = None  # U_l
+    loss_ceiling: Annotated[float, Meta(gt=0, le=1e30)] | None = None  # U_r
+    loss_step: Annotated[float, Meta(ge=0, le=1e30)] | None = None  # Δ_U
     upload: bool = False
     precision: WirePrecision = "float32"
     model_precision: WirePrecision = "float32"

@@ -28,6 +28,7 @@ class DeveloperSettings(Settings, frozen=True):
         "network",
     )
     labels: bool = True
+    ratio: Annotated[float, Meta(gt=0, le=1)] = 1.0
     poor: Annotated[float, Meta(ge=0, le=1)] = 0.0
     false_specifications: Annotated[float, Meta(ge=0, le=1)] = 0.0
     shares: tuple[Annotated[float, Meta(gt=0, le=1)], ...] = ()

@@ -27,6 +27,12 @@ _LATER_KEYS = (
     "fedavg",
     "data.offset",
     "data.read.totals",
+    "developers.ratio",
+    "market.generalist",
+    "market.published_models",
+    "market.loss_floor",
+    "market.loss_ceiling",
+    "market.loss_step",
 )
 
 
