@@ -24,20 +24,45 @@ _FATAL_IF_LOST = {Query.kind, Upload.kind, Delivery.kind, NoMatch.kind}
 
 @dataclass
 class Answer:
-    """How one query ended: with `predictions` for the user's rows, or else with a `failure`."""
+    """How one query ended: with `predictions` for the user's rows, or else with a `failure`.
+
+    Each table of `shares` has the class probabilities behind one set of predictions. There is none for a
+    numeric target, whose predictions are the values, nor from a protocol that gives only its decisions.
+    """
 
     predictions: Floats | None = None
     alone: Floats | None = None  # the predictions of the first model by itself
     informed: Floats | None = None  # those made with the help of a few labels
+    shares: Floats | None = None
+    alone_shares: Floats | None = None
+    informed_shares: Floats | None = None
     learnt_from: Ints | None = None  # rows that are not to be scored
     learnwares: tuple[int, ...] = ()
     estimate: float | None = None
+    interval: tuple[float, float] | None = None  # a 90% interval around the estimate
+    trusted: bool = True  # false if the user is told that nothing in the market should be trusted
     zeta: float | None = None
     fits: bool = True
     cut_short: str | None = None  # of a query that did not fail
     failure: str | None = "unanswered"
     anchors: list[int] = field(default_factory=list)  # those that it weighed
     zetas: list[float] = field(default_factory=list)  # by round
+
+    def predict(
+        self, together: Floats, alone: Floats | None, informed: Floats | None, classifying: bool
+    ) -> None:
+        """Set the three sets of predictions, and their shares, from tables of scores.
+
+        A table that is given twice is kept once, and shares are float32, since a run holds every answer.
+        """
+        kept: dict[int, tuple[Floats | None, Floats | None]] = {id(None): (None, None)}
+        for scores in (together, alone, informed):
+            if scores is not None and id(scores) not in kept:
+                shares = as_labels(scores, True).astype(np.float32) if classifying else None
+                kept[id(scores)] = decisions(scores, classifying), shares
+        self.predictions, self.shares = kept[id(together)]
+        self.alone, self.alone_shares = kept[id(alone)]
+        self.informed, self.informed_shares = kept[id(informed)]
 
 
 class UserParty(Party):
@@ -125,11 +150,7 @@ class UserParty(Party):
             return
         first = next(iter(scores.values()))
         together, informed = self._combine(scores) if len(scores) > 1 else (first, first)
-        answer.predictions, answer.informed = (
-            decisions(together, classifying),
-            decisions(informed, classifying),
-        )
-        answer.alone = decisions(first, classifying) if next(iter(parts)) in scores else None
+        answer.predict(together, first if next(iter(parts)) in scores else None, informed, classifying)
         answer.failure, answer.cut_short = None, delivery.cut_short
 
     def _wanted(self, delivery: Delivery) -> dict[int, ModelPart]:

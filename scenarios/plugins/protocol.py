@@ -8,7 +8,6 @@ import numpy as np
 
 from wareyard.errors import InputError
 from wareyard.market.registrar import Registrar
-from wareyard.methods.losses import decisions
 from wareyard.parties.user.home import UserHome
 from wareyard.parties.user.user import Answer, average, run_models
 from wareyard.protocol.definition import Protocol, Variant
@@ -70,20 +69,21 @@ def _answers(party: Party, result: Any) -> Sequence[Answer]:
         answers = result
     else:
         answers = [answer := Answer()]
+        classifying = home.terms.classifying
         if isinstance(result, np.ndarray):
-            answer.predictions = _predictions(home, result)
+            _check_array(home, result)
+            if result.ndim == 2:
+                answer.predict(result, result, None, classifying)
+            else:
+                answer.predictions = answer.alone = result.astype(np.float64)
         elif parts := _models(result, home):
-            scores, classifying = (
-                list(run_models(home, dict(enumerate(parts))).values()),
-                home.terms.classifying,
-            )
+            scores = list(run_models(home, dict(enumerate(parts))).values())
             answer.failure = "the model fails on the user's rows"
             if scores:
-                answer.predictions = decisions(
-                    scores[0] if len(scores) == 1 else average(scores, classifying), classifying
-                )
+                together = scores[0] if len(scores) == 1 else average(scores, classifying)
+                answer.predict(together, together, None, classifying)
         if answer.predictions is not None:
-            answer.alone, answer.failure = answer.predictions, None
+            answer.failure = None
             answer.cut_short = str(party.cut_short) if party.cut_short else None
     if home.learnt_from is not None and len(home.learnt_from) == len(home.X):
         raise InputError(
@@ -94,7 +94,7 @@ def _answers(party: Party, result: Any) -> Sequence[Answer]:
     return answers
 
 
-def _predictions(home: UserHome, result: Any) -> Any:
+def _check_array(home: UserHome, result: Any) -> None:
     rows, classes = len(home.X), home.terms.classes
     if result.shape not in ((rows,), (rows, classes or 1)) or result.dtype.kind not in "biuf":
         raise InputError(
@@ -103,8 +103,5 @@ def _predictions(home: UserHome, result: Any) -> Any:
         )
     if not np.isfinite(result).all():
         raise InputError("gave a value that is not finite.")
-    if result.ndim == 2:
-        return decisions(result, home.terms.classifying)
-    if classes and not np.isin(result, np.arange(classes)).all():
+    if result.ndim == 1 and classes and not np.isin(result, np.arange(classes)).all():
         raise InputError(f"must give classes as whole numbers from 0 to {classes - 1}.")
-    return result.astype(np.float64)
