@@ -1,12 +1,12 @@
 """What a search method is: one `SearchMethod` for a lane, which opens one `Search` for each query."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 from wareyard.market.flops import FlopCounter
 from wareyard.market.state import MarketState, Update
 from wareyard.methods.rkme.rkhs import inner_product
@@ -73,9 +73,28 @@ class Search(ABC):
         """The bytes that its model adds to a delivery."""
         return _PART_BYTES + len(self.state.model(learnware).data)
 
-    def least(self, values: Floats) -> int:
-        """The place of the least value. Ties fall at random, so that no developer is favoured."""
-        return int(self.rng.choice(np.flatnonzero(values == values.min())))
+
+class PublishedSearch(Search):
+    """A search that ranks learnwares by one number, and delivers the first `market.published_models`."""
+
+    def pick(self) -> Pick:
+        """Knowing nothing of the user, it ranks all learnwares alike."""
+        ids = self.state.catalogue.ids
+        first, companions = self.least(ids, np.zeros(len(ids)))
+        return Pick(first, companions=companions)
+
+    def least(self, learnwares: Sequence[int] | Ints, values: Floats) -> tuple[int, dict[int, int]]:
+        """The learnware of least value, and its companions by rank.
+
+        Ties fall at random, so that no developer is favoured. Each rank has a draw of its own, so asking for
+        more models never changes the earlier ones.
+        """
+        left, ranked = np.asarray(learnwares), []
+        for _ in range(min(self.state.settings.published_models, len(left))):
+            place = self.rng.choice(np.flatnonzero(values == values.min()))
+            ranked.append(int(left[place]))
+            left, values = np.delete(left, place), np.delete(values, place)
+        return ranked[0], dict(enumerate(ranked[1:], 1))
 
 
 class Emptied(Search):

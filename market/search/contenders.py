@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wareyard.market.flops import FlopCounter
-from wareyard.market.search.base import Pick, Search, SearchMethod, Unsuitable, resembles
+from wareyard.market.search.base import Pick, PublishedSearch, Search, SearchMethod, Unsuitable, resembles
 from wareyard.market.state import MarketState
 from wareyard.methods.rkme.a_distance import a_distance
 from wareyard.methods.rkme.rkhs import mmd_squared, product_flops
@@ -45,12 +45,12 @@ def _by_classifier(user: Specification, other: Specification) -> tuple[float, in
     return a_distance(user, other), 4 * points * columns**2 + columns**3
 
 
-class _Blind(Search):
+class _Blind(PublishedSearch):
     def respond(self, message: Message, room: Room) -> None:
         return None
 
 
-class _Nearest(Search):
+class _Nearest(PublishedSearch):
     """Scans every specification. `distance` also says how many operations it took."""
 
     def __init__(
@@ -71,7 +71,7 @@ class _Nearest(Search):
         self.flops.add(sum(flops for _, flops in measured.values()))
         # The specification cannot tell its models apart, so every learnware at the least distance is tied.
         distances = [measured[catalogue.learnwares[each].specification][0] for each in catalogue.ids]
-        learnware = catalogue.ids[self.least(np.array(distances))]
+        learnware, companions = self.least(catalogue.ids, np.array(distances))
         nearest = catalogue.learnwares[learnware].specification
         zeta = mmd_squared(self._user, known[nearest]) ** 0.5
-        return Pick(learnware, None, zeta, resembles({nearest: 1.0}, known, zeta))
+        return Pick(learnware, None, zeta, resembles({nearest: 1.0}, known, zeta), companions)

@@ -38,11 +38,12 @@ def test_every_method_beats_a_random_pick_and_none_beats_the_oracle(compared):
         }
 
 
-def test_elsi_delivers_the_minimum_of_eq_6(compared):
-    known, models = specifications_of(compared), {}
-    for submission in compared.sent("submit", "setup"):
+def eq_6(played, lane):
+    """Each of the lane's queries, with every learnware's estimate."""
+    known, models = specifications_of(played), {}
+    for submission in played.sent("submit", "setup"):
         models |= {part.model.digest: part.model for part in submission.models}
-    learnwares = compared.outcomes["setup"]["market"].learnwares.values()
+    learnwares = played.outcomes["setup"]["market"].learnwares.values()
 
     def eq_5(model, column):
         points, beta = known[column].points, known[column].weights
@@ -55,9 +56,15 @@ def test_elsi_delivers_the_minimum_of_eq_6(compared):
         return np.mean((theirs.argmax(axis=2) != mine.argmax(axis=1)) @ beta)
 
     table = np.array([[eq_5(models[each.digest], column) for column in range(12)] for each in learnwares])
-    last = {e.sender: m for e, m in compared.messages if (e.kind, e.lane) == ("weights", "elsi-traverse")}
-    for query in compared.details["queries"]["elsi-traverse"]:
-        estimates = table[:, query["anchors"]] @ last[query["user"]].weights.values
+    last = {e.sender: m for e, m in played.messages if (e.kind, e.lane) == ("weights", lane)}
+    return [
+        (query, table[:, query["anchors"]] @ last[query["user"]].weights.values)
+        for query in played.details["queries"][lane]
+    ]
+
+
+def test_elsi_delivers_the_minimum_of_eq_6(compared):
+    for query, estimates in eq_6(compared, "elsi-traverse"):
         assert query["estimate"] == pytest.approx(estimates.min(), abs=1e-6)
         assert estimates[query["learnwares"][0]] == pytest.approx(estimates.min(), abs=1e-6)
         assert query["zetas"] == sorted(query["zetas"], reverse=True)
@@ -74,6 +81,44 @@ def test_rkme_task_delivers_a_model_of_the_nearest_specification(compared):
         assert specification == nearest
         kinds.add(kind)
     assert kinds == {0, 1}, "ties must fall at random"
+
+
+@pytest.fixture(scope="module")
+def with_three(compared):
+    classes = compared.summary["metric"] == "error rate"
+    return play_market({"market.published_models": 3}, sites(classes=classes), compare=True)
+
+
+@pytest.mark.parametrize("method", [*PUBLISHED, "random"])
+def test_further_models_leave_the_first_as_it_was_and_are_averaged(compared, with_three, method):
+    for one, three in zip(*(each.details["queries"][method] for each in (compared, with_three)), strict=True):
+        assert len(set(three["learnwares"])) == 3
+        assert three["learnwares"][:1] == one["learnwares"]
+        assert (three["estimate"], three["zeta"]) == (one["estimate"], one["zeta"])
+    assert with_three.summary["loss"][method] != compared.summary["loss"][method]
+    assert with_three.details["queries"]["default"] == compared.details["queries"]["default"]
+
+
+@pytest.mark.parametrize("method", ["elsi-traverse", "elsi-hash"])
+def test_elsis_further_models_are_the_next_by_eq_6(with_three, method):
+    for query, estimates in eq_6(with_three, method):
+        assert estimates[query["learnwares"]] == pytest.approx(np.sort(estimates)[:3], abs=1e-6)
+
+
+def test_rkme_task_exhausts_the_nearest_specification_before_the_next(with_three):
+    known = specifications_of(with_three)
+    uploads = {e.sender: m for e, m in with_three.messages if (e.kind, e.lane) == ("upload", "rkme-task")}
+    for query in with_three.details["queries"]["rkme-task"]:
+        user = uploads[query["user"]].specification.specification
+        order = np.argsort([brute_product(each, each) - 2 * brute_product(user, each) for each in known])
+        assert [each // 2 for each in query["learnwares"]] == [order[0], order[0], order[1]]
+
+
+def test_no_method_delivers_more_models_than_it_considered():
+    played = play_market({"market.published_models": 8, "market.candidates": 2}, sites(3), compare=True)
+    for method in [*PUBLISHED, "random"]:
+        counts = {len(set(query["learnwares"])) for query in played.details["queries"][method]}
+        assert counts == {2 if method == "elsi-hash" else 6}
 
 
 def test_query_bytes_are_the_traces_without_the_deliveries(compared):

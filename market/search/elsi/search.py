@@ -6,7 +6,7 @@ import numpy as np
 
 from wareyard.base import Floats, Ints
 from wareyard.market.flops import FlopCounter
-from wareyard.market.search.base import Pick, Search, SearchMethod, Unsuitable, resembles
+from wareyard.market.search.base import Pick, PublishedSearch, Search, SearchMethod, Unsuitable, resembles
 from wareyard.market.search.elsi.descent import Descent
 from wareyard.market.search.elsi.hash_table import HashTable
 from wareyard.market.search.elsi.loss_table import LossTable
@@ -70,7 +70,7 @@ class ElsiHash(ElsiTraverse):
         self.hash_table: HashTable = HashTable(self.state, self.table, self._thresholds())
 
 
-class ElsiSearch(Search):
+class ElsiSearch(PublishedSearch):
     """The user weighs each round's anchors at home, or uploads a specification for the market to use."""
 
     def __init__(self, method: ElsiTraverse, rng: np.random.Generator) -> None:
@@ -107,8 +107,8 @@ class ElsiSearch(Search):
         if zeta is None:
             return super().pick()
         learnwares, estimates = self._method.estimate(self.state.surviving(weights, sent))
-        best = self.least(estimates)
-        return Pick(int(learnwares[best]), float(estimates[best]), zeta, resembles(weights, sent, zeta))
+        first, companions = self.least(learnwares, estimates)
+        return Pick(first, float(estimates.min()), zeta, resembles(weights, sent, zeta), companions)
 
     def _descend_for(self, user: Specification) -> None:
         mixture = Mixture(inner_product(user, user))
