@@ -25,12 +25,12 @@ from wareyard.scenarios.data.partition.split import (
     stratified,
 )
 from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
-from wareyard.scenarios.data.settings import DataSettings, Images, Users, listed
+from wareyard.scenarios.data.settings import DataSettings, Images, listed
 from wareyard.scenarios.data.source import Source
 
 
 def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes: list[str]) -> Dataset:
-    if kind == "hmr" and settings.users != Users():
+    if kind == "hmr" and not settings.users.usual:
         raise InputError("data.users describes a market's users, and HMR has none.")
     source = _with_derived(source, settings)
     name = _target_name(source, settings)
@@ -54,6 +54,7 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
     if unheld := len(rows) - sum(map(len, parts.values())):
         notes.append(f"Dropped {count(unheld, 'row')} of classes that no party holds.")
     share = 0 if len(published) else settings.test_share
+    small = {name for name, rows in parts.items() if len(rows) < settings.min_rows}
     parts = large_enough(parts, settings, notes)
     parts = {name: stream(seed, "split", name).permutation(rows) for name, rows in parts.items()}
     if kind == "hmr":
@@ -63,11 +64,11 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         parts = {name: stratified(rows, target.values) for name, rows in parts.items()}
     splits = _split_all(parts, share, times_of(source, settings), settings, notes)
 
-    unseen = {name: splits.pop(name) for name in choose_unseen(list(splits), settings.users, seed)}
+    unseen = {name: splits.pop(name) for name in choose_unseen(list(splits), small, settings.users, seed)}
     if unseen:
         notes.append(f"The users come from parts that no developer holds: {some(unseen)}.")
     tests = {name: part.test for name, part in (unseen or splits).items()}
-    users = tests if settings.users == Users() else draw_users(tests, settings.users, seed)
+    users = tests if settings.users.usual else draw_users(tests, settings.users, seed)
     train = np.concatenate([part.train for part in splits.values()])
     test = np.concatenate([*(part.test for part in (splits | unseen).values())])
     if len(published):
@@ -100,6 +101,8 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         rows_used=len(train) + len(test),
         notes=notes,
         fingerprint=_fingerprint(schema, everything, splits, users),
+        unseen={name: part.test for name, part in unseen.items()},
+        tables=source.files,
     )
 
 

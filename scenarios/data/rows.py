@@ -1,8 +1,9 @@
 """Encoded rows, the part of them that one party holds, and the whole data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wareyard.base import Floats, Ints
+from wareyard.scenarios.data.cells.column import Column
 from wareyard.scenarios.data.features.schema import FeatureSchema
 
 
@@ -43,3 +44,5 @@ class Dataset:
     rows_used: int
     notes: list[str]  # what was inferred or dropped, and why
     fingerprint: str
+    unseen: dict[str, Ints] = field(default_factory=dict)  # the test rows' ids, of parts without a developer
+    tables: Column | None = None  # the file or data frame of each row that was read, if there are several

@@ -104,9 +104,14 @@ class Users(Settings, frozen=True):
     """Users who are harder to serve than the test rows of one developer's part."""
 
     mix: Parties = 1
-    unseen: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    unseen: Annotated[float, Meta(ge=0, lt=1)] | str | tuple[Label, ...] = 0.0  # a share, or parts by name
     rows: Count | None = None
     count: Parties | None = None
+
+    @property
+    def usual(self) -> bool:
+        """Whether each user simply has the test rows of one developer's part."""
+        return self in (Users(), Users(unseen=()))
 
 
 class Generated(Settings, frozen=True):

@@ -1,5 +1,6 @@
 """What a market is measured against: federated averaging, and training on everyone's rows in one place."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from wareyard.models.training.train import train
 from wareyard.protocol.limits import MAX_ARRAY_VALUES
 from wareyard.protocol.messages.terms import Terms
 from wareyard.scenarios.config.schema import Scenario
-from wareyard.scenarios.data.dataset import Dataset, Rows
+from wareyard.scenarios.data.dataset import PartRows, Rows
 from wareyard.scenarios.market.oracle import true_loss
 from wareyard.scenarios.plugins.code import read_plugin
 from wareyard.scenarios.plugins.protocol import OwnProtocol
@@ -37,14 +38,12 @@ def fedavg(scenario: Scenario, terms: Terms) -> OwnProtocol:
     return OwnProtocol(read_plugin("fedavg.py:FedAvg", folder, msgspec.to_builtins(scenario.fedavg)))
 
 
-def pooled(scenario: Scenario, dataset: Dataset, classes: int | None) -> tuple[str, Model]:
+def pooled(scenario: Scenario, parts: Collection[PartRows], classes: int | None) -> tuple[str, Model]:
     """The best of the developers' learners and FedAvg's network, on all the developers' training rows.
 
     It is chosen on a share of those rows, never on the users', and then trained on them all.
     """
-    rows = Rows(
-        *(np.concatenate([getattr(p.train, field) for p in dataset.parts]) for field in ("X", "y", "ids"))
-    )
+    rows = Rows(*(np.concatenate([getattr(p.train, field) for p in parts]) for field in ("X", "y", "ids")))
     order = stream(scenario.seed, "pooled").permutation(len(rows))
     held, kept = rows.take(order[::_HELD_OUT]), rows.take(np.delete(order, np.s_[::_HELD_OUT]))
 

@@ -47,6 +47,13 @@ def user_name(user: str) -> str:
     return f"user:{user}"
 
 
+def taking_part(scenario: Scenario, dataset: Dataset) -> dict[int, PartRows]:
+    """The developers that `developers.ratio` leaves, by place. A smaller share lies within a larger one."""
+    order = stream(scenario.seed, "developers").permutation(len(dataset.parts))
+    places = order[: max(1, round(scenario.developers.ratio * len(order)))]
+    return {place: dataset.parts[place] for place in sorted(places.tolist())}
+
+
 class MarketStudy(Study):
     """The scenario's method runs beside the default and `random`, or with `compare` beside every other."""
 
@@ -56,6 +63,7 @@ class MarketStudy(Study):
         super().__init__(scenario, dataset, plugins)
         market, self._baselines = scenario.market, baselines
         self._check_known_labels()
+        self._parts = taking_part(scenario, dataset)
         self._heading = heading_of(scenario, dataset)
         self._listed = self._already_listed(Path(market.load)) if market.load else set()
         self._moves = scenario.evolution.moves(len(dataset.parts), scenario.seed)
@@ -66,7 +74,7 @@ class MarketStudy(Study):
         )
         self.homes += [
             self.server("market", "market"),
-            *(self._developer(place, part, kept[place]) for place, part in enumerate(dataset.parts)),
+            *(self._developer(place, part, kept[place]) for place, part in self._parts.items()),
             *(self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)),
         ]
         self.lanes += [Lane(SETUP, self._revised(Submission()), stored=True), *self._searches(compare)]
@@ -97,7 +105,7 @@ class MarketStudy(Study):
     def score(self, outcomes: Outcomes, trace: Trace) -> Scores:
         scenario, users = self.scenario, {user_name(name): rows for name, rows in self.dataset.users}
         history = MarketHistory(outcomes, trace, self._own_search)
-        best = pooled(scenario, self.dataset, self.terms.classes) if self._baselines else None
+        best = pooled(scenario, self._parts.values(), self.terms.classes) if self._baselines else None
         summary, details = score_market(
             outcomes, trace, history, users, self.terms.classifying, scenario, best
         )
@@ -152,7 +160,7 @@ class MarketStudy(Study):
         with closing(open_store(saved)) as store:
             check_agreement(store, self._heading, self.scenario)
             heading, held, gone = store.heading, store.developers(), store.developers(withdrawn=True)
-        ours = {developer_name(part.name) for part in self.dataset.parts}
+        ours = {developer_name(part.name) for part in self._parts.values()}
         listed = ours & (held | gone)
         self.notes.append(
             f"The saved market has {len(held):,} developers, and gives this run its columns' encoding. "

@@ -1,11 +1,13 @@
 """Who gets which rows: the parts, their training and test rows, and the market's users. Row numbers only."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from wareyard.base import Floats, Ints, stream
-from wareyard.errors import InputError
+from wareyard.errors import InputError, suggest
+from wareyard.scenarios.data.cells.column import match
 from wareyard.scenarios.data.limits import MAX_ROWS, MAX_USER_ROWS
 from wareyard.scenarios.data.notes import count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Users
@@ -88,14 +90,32 @@ def _test_size(rows: int, share: float) -> int:
     return min(max(round(rows * share), 1), rows - 1) if share else 0
 
 
-def choose_unseen(names: list[str], users: Users, seed: int) -> list[str]:
-    """The parts that get no developer."""
-    if not users.unseen:
+def choose_unseen(names: list[str], small: Collection[str], users: Users, seed: int) -> list[str]:
+    """The parts that get no developer, in the order of `names`. The `small` parts have been left out."""
+    if users.unseen in (0, ()):
         return []
+    if isinstance(users.unseen, str | tuple):
+        wanted = [users.unseen] if isinstance(users.unseen, str) else users.unseen
+        named = {_part(str(each), names, small) for each in wanted}
+        if len(named) == len(names):
+            raise InputError("data.users.unseen names every part, so there would be no developer.")
+        return [name for name in names if name in named]
     if len(names) < 2:
         raise InputError("data.users.unseen needs at least two parts: one that is seen, and one that is not.")
     chosen = stream(seed, "unseen").permutation(len(names))[: _test_size(len(names), users.unseen)]
     return [names[i] for i in sorted(chosen)]
+
+
+def _part(name: str, names: list[str], small: Collection[str]) -> str:
+    found = match(name, [*names, *small])
+    if found is None:
+        raise InputError(f"data.users.unseen: there is no part {quote(name)}. {suggest(name, names)}")
+    if found in small:
+        raise InputError(
+            f"data.users.unseen: the part {quote(found)} is left out, as it has too few rows. "
+            "Lower data.min_rows."
+        )
+    return found
 
 
 def draw_users(tests: dict[str, Ints], users: Users, seed: int) -> dict[str, Ints]:

@@ -29,6 +29,7 @@ def summarise(plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any]
             "numeric": list(schema.numeric),
             "categorical": list(schema.categorical),
             "pooled": list(schema.pooled),
+            "unseen": list(dataset.unseen),
             "notes": dataset.notes,
         },
         "parties": {

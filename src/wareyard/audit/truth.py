@@ -11,7 +11,7 @@ from wareyard.methods.privacy.copies import RowFinder
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.hmr.study import peer_name
-from wareyard.scenarios.market.study import developer_name, user_name
+from wareyard.scenarios.market.study import developer_name, taking_part, user_name
 
 
 class Truth:
@@ -22,7 +22,7 @@ class Truth:
         # Held-out rows that are later than the training rows differ from them without any leak.
         self._split_at_random = scenario.data.time is None
         name = developer_name if scenario.kind == "market" else peer_name
-        self._parts = {name(part.name): part for part in dataset.parts}
+        self._parts = {name(part.name): part for part in taking_part(scenario, dataset).values()}
         self.rows = {party: part.train for party, part in self._parts.items()}
         self.rows |= {user_name(user): rows for user, rows in dataset.users}
         self._games: dict[str, Game | None] = {}

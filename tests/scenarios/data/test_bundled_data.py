@@ -53,6 +53,29 @@ def test_publishers_files(name, parts, shared_data):
     assert len(bundled(name, shared_data).parts) == parts
 
 
+@pytest.mark.parametrize(
+    ("name", "developers", "users"),
+    [("flights", 46, 20)]
+    + [
+        pytest.param(*each, marks=pytest.mark.shared_data)
+        for each in [
+            ("bank", 45, 19),
+            ("beijing", 34, 14),
+            ("cars", 62, 26),
+            ("gas", 6, 2),
+            ("hapt", 21, 9),
+            ("mushroom", 37, 16),
+        ]
+    ],
+)
+def test_no_stranger_has_a_twin(name, developers, users, request, tmp_path):
+    data = bundled(
+        f"{name}-strangers", tmp_path if name == "flights" else request.getfixturevalue("shared_data")
+    )
+    assert (len(data.parts), len(data.users)) == (developers, users)
+    assert not {part.name for part in data.parts} & {user for user, _ in data.users}
+
+
 @pytest.mark.shared_data
 @pytest.mark.parametrize(
     ("path", "target", "party", "rows", "numeric", "categorical"),
