@@ -55,7 +55,8 @@ class Study(ABC):
         return nullcontext()
 
     @abstractmethod
-    def score(self, outcomes: Outcomes, trace: Trace) -> Scores: ...
+    def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
+        """What the scorer knows that is itself data goes to the private part of `folder`, if there is one."""
 
     def add_protocol(self, protocol: OwnProtocol, place: int) -> None:
         """A lane for a protocol from a file. Its further servers join last, so no other lane notices them."""

@@ -1,6 +1,6 @@
 """A scenario together with where its data is: as a user names it, and as a run folder keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ import msgspec
 from wareyard.errors import InputError
 from wareyard.folders import RunFolder, read_json, write_json
 from wareyard.scenarios.config.files import BUNDLED, find_scenario, read_toml
+from wareyard.scenarios.config.metric import FROM_PYTHON
 from wareyard.scenarios.config.parsing import convert, override
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, load
@@ -28,6 +29,7 @@ class Plan:
     scenario: Scenario
     folders: tuple[Path, ...]
     table: Any = None
+    metric: Callable[..., Any] | None = None  # one that was passed in Python; `scenario` has its name
 
     def load_data(self) -> Dataset:
         scenario = self.scenario
@@ -124,7 +126,10 @@ def make_plan(
         table = override(table, key, value, Scenario)
     if seed is not None:
         table = override(table, "seed", seed, Scenario)
+    metric = table["metric"] if callable(table.get("metric")) else None
+    if metric is not None:
+        table = table | {"metric": FROM_PYTHON + getattr(metric, "__name__", type(metric).__name__)}
     scenario = convert(table, Scenario)
     scenario.check_code()
-    plan = Plan(name, scenario, (home,)).with_data(data)
+    plan = Plan(name, scenario, (home,), metric=metric).with_data(data)
     return replace(plan, scenario=with_saved_terms(scenario, plan.folders))

@@ -18,6 +18,7 @@ from wareyard.runtime.network import NetworkSettings
 from wareyard.runtime.placement import Isolation
 from wareyard.scenarios.config.baselines import FedAvgSettings
 from wareyard.scenarios.config.evolution import EvolutionSettings
+from wareyard.scenarios.config.metric import built_in
 from wareyard.scenarios.config.policy import PolicySettings
 from wareyard.scenarios.data.settings import DataSettings
 from wareyard.scenarios.plugins.code import PluginSettings
@@ -41,8 +42,13 @@ class Scenario(Settings, frozen=True):
     plugins: PluginSettings = msgspec.field(default_factory=PluginSettings)
     evolution: EvolutionSettings = EvolutionSettings()
     fedavg: FedAvgSettings = FedAvgSettings()
+    metric: str | None = None
 
     def __post_init__(self) -> None:
+        if self.metric is not None:
+            built_in(self.metric)
+            if self.kind == "hmr":
+                raise InputError('metric is for a market. With kind = "hmr", the result is accuracy.')
         for table in ("market", "developers", "users", "evolution", "fedavg"):
             given = getattr(self, table)
             if self.kind == "hmr" and given != type(given)():

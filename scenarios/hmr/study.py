@@ -9,6 +9,7 @@ import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError, RunError
+from wareyard.folders import RunFolder
 from wareyard.methods.hmr.margin import predict
 from wareyard.models.calibration.calibrators import Custom, PeerLearner, calibrator, check_learner, resolve
 from wareyard.models.model import Model
@@ -78,7 +79,7 @@ class HmrStudy(Study):
         if "protocol" in plugins:
             self.add_protocol(OwnProtocol(plugins["protocol"]), 1)
 
-    def score(self, outcomes: Outcomes, trace: Trace) -> Scores:
+    def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
         names, test = trace.roster.names("peer"), self.dataset.test
         lanes = [lane for lane in self._methods if lane in outcomes]
         told = {lane: [cast(PeerOutcome, outcomes[lane][name]) for name in names] for lane in lanes}

@@ -65,7 +65,7 @@ def heading_of(scenario: Scenario, dataset: Dataset) -> Heading:
     schema = dataset.schema
     return Heading(
         schema.columns,
-        _typed(schema.classes) or None,
+        typed_classes(schema.classes) or None,
         scenario.specification.gamma or schema.gamma,
         scenario.market.branching,
         scenario.seed,
@@ -76,7 +76,7 @@ def heading_of(scenario: Scenario, dataset: Dataset) -> Heading:
     )
 
 
-def _typed(classes: Sequence[str]) -> tuple[str | bool | int, ...]:
+def typed_classes(classes: Sequence[str]) -> tuple[str | bool | int, ...]:
     """A run knows its classes as text. Python's users get back the numbers or flags that their table had."""
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", each) for each in classes):
         return tuple(map(int, classes))

@@ -1,7 +1,7 @@
 """Scores a market run. A user without a model is scored as by a blind pick, so refusing gains nothing."""
 
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from operator import attrgetter
 from statistics import fmean
 from typing import Any
@@ -9,167 +9,252 @@ from typing import Any
 import numpy as np
 
 from wareyard.base import Floats, stream
-from wareyard.methods.losses import decisions
-from wareyard.models.model import Model
+from wareyard.models.training.learners import resolve
+from wareyard.parties.recipes import seed_for
 from wareyard.parties.user.user import Answer
 from wareyard.protocol.roster import SETUP
-from wareyard.protocol.trace.accounting import Traffic, tally
-from wareyard.protocol.trace.reader import Entry, Trace
+from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Rows
+from wareyard.scenarios.market.baselines import average, best_constant, pooled
 from wareyard.scenarios.market.history import MarketHistory
-from wareyard.scenarios.market.oracle import true_loss, true_losses
+from wareyard.scenarios.market.metrics import Predicted
+from wareyard.scenarios.market.oracle import true_losses
+from wareyard.scenarios.market.own_labels import from_own_labels
+from wareyard.scenarios.market.panel import ByUser, Guess, Panel
+from wareyard.scenarios.market.queries import Costs, Row, endings, estimates, told
 from wareyard.scenarios.study import Outcomes, Scores
 
 # Outside the oracle's sample, a blind pick's loss is the mean over so many models, drawn at random.
 _BLIND_MODELS = 256
-
-Row = dict[str, Any]
-
-
-def score_market(
-    outcomes: Outcomes,
-    trace: Trace,
-    history: MarketHistory,
-    users: Mapping[str, Rows],
-    classifying: bool,
-    scenario: Scenario,
-    pooled: tuple[str, Model] | None = None,
-) -> Scores:
-    """`pooled` is a learner's kind and its model of all rows."""
-    labelled = scenario.users.known_labels > 0
-    lanes = [lane for lane in outcomes if lane != SETUP]
-    traffic = tally(trace.messages(), partial(_query_and_phase, outcomes))
-    drawn = stream(scenario.seed, "oracle").permutation(len(users))[: scenario.users.oracle]
-    sample = set(np.array(list(users), object)[drawn])
-    unserved = {
-        name for name in users for lane in lanes if any(a.alone is None for a in outcomes[lane][name][:1])
-    }
-    user_rows = _user_rows(history, users, sample, unserved, classifying, stream(scenario.seed, "blind"))
-    queries: dict[str, list[Row]] = {lane: [] for lane in lanes}
-    for lane in lanes:
-        for user, (name, rows) in zip(user_rows, users.items(), strict=True):
-            answers: list[Answer] = outcomes[lane][name]
-            losses = dict.fromkeys(_variants(lane, labelled).values(), user["blind"])
-            for visit, answer in enumerate(answers):
-                # After a failed visit, a user still has the model from its last one.
-                for key in losses:
-                    if (predictions := _PREDICTIONS[key](answer)) is not None:
-                        fresh = np.delete(
-                            np.arange(len(rows)), answer.learnt_from if answer.learnt_from is not None else []
-                        )
-                        losses[key] = true_loss(predictions[fresh], rows.take(fresh), classifying)
-                spent = {phase: traffic.get((lane, name, visit, phase), Traffic()) for phase in _PHASES}
-                learnwares = [history.id(lane, each) for each in answer.learnwares]
-                row = {"user": name, "visit": visit, **losses, "learnwares": learnwares}
-                queries[lane].append(row | _query_row(answer, spent))
-    by_visit = {
-        name: _loss_by_visit(queries[lane], key, history)
-        for lane in lanes
-        for name, key in _variants(lane, labelled).items()
-    }
-    references = ["pooled", "oracle"] if pooled else ["oracle"]
-    if pooled:
-        for user, rows in zip(user_rows, users.values(), strict=True):
-            user["pooled"] = true_loss(decisions(pooled[1].scores(rows.X), classifying), rows, classifying)
-    summary: dict[str, Any] = {
-        "learnwares": history.held,
-        "metric": "error rate" if classifying else "RMSE",
-        "loss": {name: losses[-1] for name, losses in by_visit.items()}
-        | {name: _mean(user_rows, name) for name in references},
-        "query_bytes": {lane: _mean(queries[lane], "query_bytes") for lane in lanes},
-        "delivery_bytes": {lane: _mean(queries[lane], "delivery_bytes") for lane in lanes},
-        "query_seconds": {lane: _mean(queries[lane], "seconds") for lane in lanes},
-        "queries": {lane: _endings(queries[lane]) for lane in lanes},
-    }
-    if len(sample) < len(users):
-        within = {
-            name: _loss_by_visit([each for each in queries[lane] if each["user"] in sample], key, history)[-1]
-            for lane in lanes
-            for name, key in _variants(lane, labelled).items()
-        }
-        summary["oracle_sample"] = {"users": len(sample), "loss": within}
-    if scenario.evolution.active:
-        summary["evolution"] = {key: history.own.events[key] for key in _EVENTS}
-    details = {"users": user_rows, "queries": queries, "loss_by_visit": by_visit}
-    return Scores(summary, details | history.details() | ({"pooled_learner": pooled[0]} if pooled else {}))
-
-
 _EVENTS = ("arrived", "replaced", "withdrawn", "rebuilds")
-_PHASES = ("search", "delivery", "both")
 _PREDICTIONS = {
-    "loss": attrgetter("predictions"),
-    "loss_single": attrgetter("alone"),
-    "loss_labelled": attrgetter("informed"),
+    "loss": attrgetter("predictions", "shares"),
+    "loss_single": attrgetter("alone", "alone_shares"),
+    "loss_labelled": attrgetter("informed", "informed_shares"),
 }
+# The three ways to use or ignore a few labels, and whose predictions each is.
+_FEW_LABELS = {"market": "default-labelled", "alone": "own-labels", "blind": "default"}
 
 
-def _variants(lane: str, labelled: bool) -> dict[str, str]:
-    """A lane's losses: each one's name in the summary, and its key in a query's row."""
-    if lane != "default":
-        return {lane: "loss"}
-    variants = {"default": "loss", "default-single": "loss_single"}
-    return variants | ({"default-labelled": "loss_labelled"} if labelled else {})
+class MarketScorer:
+    """Scores the lanes when it is made. `guesses` has each method's last predictions, by user."""
 
-
-def _query_and_phase(outcomes: Outcomes, entry: Entry) -> Iterable[tuple[str, str, int, str | None]]:
-    """A visit is an exchange, and the last takes in any further ones. Every phase but delivery is search."""
-    if "user" not in (entry.sender_role, entry.recipient_role) or entry.lane == SETUP:
-        return ()
-    user = entry.sender if entry.sender_role == "user" else entry.recipient
-    visit = min(entry.exchange, len(outcomes[entry.lane][user]) - 1)
-    return (
-        (entry.lane, user, visit, phase)
-        for phase in ("delivery" if entry.phase == "delivery" else "search", "both")
-    )
-
-
-def _user_rows(
-    history: MarketHistory,
-    users: Mapping[str, Rows],
-    sample: set[str],
-    unserved: set[str],
-    classifying: bool,
-    rng: np.random.Generator,
-) -> list[Row]:
-    """`blind` is what a random pick loses on average. Outside the sample it is only for the `unserved`."""
-
-    def losses(learnwares: list[int], names: set[str]) -> dict[str, Floats]:
-        chosen = {name: rows for name, rows in users.items() if name in names}
-        if not chosen:
-            return {}
-        digests = [history.learnwares[each].digest for each in learnwares]
-        table = true_losses(digests, history.models(), list(chosen.values()), classifying)
-        return {name: row for name, row in zip(chosen, table.T, strict=True) if not np.isnan(row).all()}
-
-    ids = list(history.learnwares)
-    exact = losses(ids, sample)
-    known = exact | losses(rng.permutation(ids)[:_BLIND_MODELS].tolist(), unserved - sample)
-    return [
-        {
-            "name": name,
-            "rows": len(rows),
-            "oracle": float(np.nanmin(exact[name])) if name in exact else None,
-            "best": ids[np.nanargmin(exact[name])] if name in exact else None,
-            "blind": float(np.nanmean(known[name])) if name in known else None,
+    def __init__(
+        self, scenario: Scenario, panel: Panel, history: MarketHistory, outcomes: Outcomes, trace: Trace
+    ) -> None:
+        self._scenario, self._panel, self._history = scenario, panel, history
+        self._lanes = [lane for lane in outcomes if lane != SETUP]
+        names = list(panel.users)
+        drawn = (names[place] for place in stream(scenario.seed, "oracle").permutation(len(names)))
+        self._sample = set([name for name in drawn if name in panel.scored][: scenario.users.oracle])
+        unserved = {
+            name
+            for name in panel.scored
+            for lane in self._lanes
+            if any(answer.alone is None for answer in outcomes[lane][name][:1])
         }
-        for name, rows in users.items()
-    ]
+        self._users = self._user_rows(unserved)
+        self.guesses: dict[str, dict[str, Guess]] = {}
+        costs = Costs(outcomes, trace)
+        self._queries = {lane: self._score_lane(lane, outcomes[lane], costs) for lane in self._lanes}
+        self._baselines: list[str] = []
+        self._facts: dict[str, Any] = {}  # about the baselines, for the details
+        self._few_labels: dict[str, ByUser] = {}
 
+    def add_baselines(self, training: Rows) -> None:
+        """`training` has the rows of all the developers who take part."""
+        scenario, users, metric = self._scenario, self._panel.users, self._panel.metric
+        kind, model = pooled(scenario, training, metric)
+        classifying, constant = metric.classes is not None, best_constant(training.y, metric)
+        count, means = average(self._history, users, metric.classes, stream(scenario.seed, "average"))
+        self._facts |= {"pooled_learner": kind, "averaged_models": count}
+        baselines = {
+            "pooled": {name: Predicted.of(model.scores(rows.X), classifying) for name, rows in users.items()},
+            "average": means,
+            "constant": {name: constant.take(np.zeros(len(rows), int)) for name, rows in users.items()},
+        }
+        for baseline, by_user in baselines.items():
+            self._add(baseline, {name: Guess(predicted) for name, predicted in by_user.items()})
+        if self._panel.unknown:
+            self._add_own_labels()
 
-def _query_row(answer: Answer, spent: Mapping[str, Traffic]) -> Row:
-    return {
-        "estimate": answer.estimate,
-        "zeta": answer.zeta,
-        "zetas": answer.zetas,
-        "anchors": answer.anchors,
-        "fits": answer.fits,
-        "cut_short": answer.cut_short,
-        "failure": answer.failure,
-        "query_bytes": spent["search"].bytes,
-        "delivery_bytes": spent["delivery"].bytes,
-        "seconds": spent["both"].seconds,
-    }
+    def scores(self) -> Scores:
+        panel, history, queries = self._panel, self._history, self._queries
+        by_visit = self._by_visit(panel.scored)
+        summary: dict[str, Any] = {
+            "learnwares": history.held,
+            "metric": panel.metric.label,
+            "undefined_users": len(panel.undefined),
+            "loss": {name: losses[-1] for name, losses in by_visit.items()}
+            | {name: _mean(self._users.values(), name) for name in (*self._baselines, "oracle")},
+            "query_bytes": {lane: _mean(queries[lane], "query_bytes") for lane in queries},
+            "delivery_bytes": {lane: _mean(queries[lane], "delivery_bytes") for lane in queries},
+            "query_seconds": {lane: _mean(queries[lane], "seconds") for lane in queries},
+            "queries": {lane: endings(queries[lane]) for lane in queries},
+            "estimates": estimates(queries),
+        }
+        own = self._lanes[0]
+        scored = [name for name, loss in summary["loss"].items() if loss is not None]
+        summary["paired"] = {own: self._paired(name for name in scored if name != own and own in scored)}
+        if self._few_labels:
+            summary["few_labels"] = self._few_label_figures()
+        if len(self._sample) < len(panel.scored):
+            within = {name: losses[-1] for name, losses in self._by_visit(self._sample).items()}
+            summary["oracle_sample"] = {"users": len(self._sample), "loss": within}
+        if panel.metric.probabilistic and (bare := self._without_probabilities()):
+            summary["decisions_only"] = bare
+        if self._scenario.evolution.active:
+            summary["evolution"] = {key: history.own.events[key] for key in _EVENTS}
+        details = {"users": list(self._users.values()), "queries": queries, "loss_by_visit": by_visit}
+        return Scores(summary, details | history.details() | self._facts)
+
+    def _user_rows(self, unserved: set[str]) -> dict[str, Row]:
+        """`blind` is what a random pick loses on average. Outside the sample it is for the `unserved`."""
+        panel, ids = self._panel, list(self._history.learnwares)
+        exact = self._true_losses(
+            ids, {name: rows for name, rows in panel.users.items() if name in self._sample}
+        )
+        blind = {name: float(np.nanmean(losses)) for name, losses in exact.items()}
+        blind |= self._blind(
+            {name: rows for name, rows in panel.users.items() if name in unserved - self._sample}
+        )
+        return {
+            name: {
+                "name": name,
+                "rows": len(rows),
+                "defined": name in panel.scored,
+                "oracle": float(np.nanmin(exact[name])) if name in exact else None,
+                "best": ids[np.nanargmin(exact[name])] if name in exact else None,
+                "blind": blind.get(name),
+            }
+            for name, rows in panel.users.items()
+        }
+
+    def _true_losses(self, learnwares: list[int], users: Mapping[str, Rows]) -> dict[str, Floats]:
+        """By user, but for one on whose rows every model fails."""
+        if not users:
+            return {}
+        digests = [self._history.learnwares[each].digest for each in learnwares]
+        table = true_losses(digests, self._history.models(), list(users.values()), self._panel.metric)
+        return {name: row for name, row in zip(users, table.T, strict=True) if not np.isnan(row).all()}
+
+    def _blind(self, users: Mapping[str, Rows]) -> dict[str, float]:
+        drawn = stream(self._scenario.seed, "blind").permutation(list(self._history.learnwares))
+        losses = self._true_losses(drawn[:_BLIND_MODELS].tolist(), users)
+        return {name: float(np.nanmean(each)) for name, each in losses.items()}
+
+    def _variants(self, lane: str) -> dict[str, str]:
+        """A lane's losses: each one's name in the summary, and its key in a query's row."""
+        if lane != "default":
+            return {lane: "loss"}
+        variants = {"default": "loss", "default-single": "loss_single"}
+        return variants | ({"default-labelled": "loss_labelled"} if self._scenario.users.known_labels else {})
+
+    def _score_lane(self, lane: str, outcomes: Mapping[str, list[Answer]], costs: Costs) -> list[Row]:
+        panel, variants, queries = self._panel, self._variants(lane), []
+        self.guesses |= {variant: {} for variant in variants}
+        for name in panel.users:
+            losses = dict.fromkeys(variants.values(), self._users[name]["blind"])
+            for visit, answer in enumerate(outcomes[name]):
+                # After a failed visit, a user still has the model from its last one.
+                for variant, key in variants.items():
+                    values, shares = _PREDICTIONS[key](answer)
+                    if values is not None:
+                        self.guesses[variant][name] = Guess(Predicted(values, shares), answer.learnt_from)
+                        losses[key] = panel.loss(name, self.guesses[variant][name])
+                learnwares = [self._history.id(lane, each) for each in answer.learnwares]
+                row = {"user": name, "visit": visit, **losses, "learnwares": learnwares}
+                queries.append(row | told(answer, panel.metric.usual) | costs.of(lane, name, visit))
+        return queries
+
+    def _add(self, baseline: str, guesses: dict[str, Guess]) -> None:
+        self._baselines.append(baseline)
+        self.guesses[baseline] = guesses
+        for name, user in self._users.items():
+            user[baseline] = self._panel.loss(name, guesses.get(name))
+
+    def _add_own_labels(self) -> None:
+        scenario, panel, guesses = self._scenario, self._panel, {}
+        learners = [resolve(each) for each in scenario.developers.learners]
+        for place, (name, rows) in enumerate(panel.users.items()):
+            kind = None
+            if name in panel.unknown:
+                seed, known = seed_for(scenario.seed, "own labels", place), panel.known[name]
+                kind, predicted = from_own_labels(rows.take(known), rows.X, learners, panel.metric, seed)
+                guesses[name] = Guess(predicted, known)
+            self._users[name]["own_learner"] = kind
+        self._add("own-labels", guesses)
+        self._few_labels = {way: self._on_unknown(method) for way, method in _FEW_LABELS.items()}
+        for name, user in self._users.items():
+            user["few_labels"] = {way: losses.get(name) for way, losses in self._few_labels.items()}
+
+    def _on_unknown(self, method: str) -> ByUser:
+        """A method's losses on the rows whose labels the users do not know."""
+        panel, served = self._panel, self.guesses[method]
+        blind = self._blind({name: rows for name, rows in panel.unknown.items() if name not in served})
+        return {
+            name: panel.loss(name, replace(served[name], learnt_from=panel.known[name]))
+            if name in served
+            else blind.get(name)
+            for name in panel.unknown
+        }
+
+    def _by_visit(self, users: Collection[str]) -> dict[str, list[float | None]]:
+        return {
+            name: self._loss_by_visit([each for each in queries if each["user"] in users], key)
+            for lane, queries in self._queries.items()
+            for name, key in self._variants(lane).items()
+        }
+
+    def _loss_by_visit(self, queries: list[Row], key: str) -> list[float | None]:
+        """An empty market has no blind pick to charge, and a mean over the served would reward refusing."""
+        visits = range(1 + max(query["visit"] for query in queries))
+        return [
+            _mean(rows, key)
+            if self._history.learnwares or all(row[key] is not None for row in rows)
+            else None
+            for rows in ([query for query in queries if query["visit"] == visit] for visit in visits)
+        ]
+
+    def _paired(self, rivals: Iterable[str]) -> dict[str, Row]:
+        """If either side has learnt from the known labels, both are compared on the other rows."""
+        own, compare, tests = self._lanes[0], self._panel.compare, {}
+        losses: dict[str, ByUser] = {
+            name: {query["user"]: query[key] for query in queries}
+            for lane, queries in self._queries.items()
+            for name, key in self._variants(lane).items()
+        }
+        for name in (*self._baselines, "oracle"):
+            losses[name] = {user: row[name] for user, row in self._users.items()}
+        learnt = {
+            name
+            for name, each in self.guesses.items()
+            if any(g.learnt_from is not None for g in each.values())
+        }
+        for rival in rivals:
+            if not learnt & {own, rival}:
+                tests[rival] = compare(losses[own], losses[rival]), "all"
+            elif rival != "oracle":
+                tests[rival] = compare(self._on_unknown(own), self._on_unknown(rival)), "unlabelled"
+        return {rival: test | {"rows": rows} for rival, (test, rows) in tests.items() if test}
+
+    def _few_label_figures(self) -> Row:
+        few = self._few_labels
+        means = {way: _whole_mean(each.values()) for way, each in few.items()}
+        rivals = () if None in means.values() else ("alone", "blind")
+        return means | {
+            "labels": self._scenario.users.known_labels,
+            "users": len(self._panel.unknown),
+            "paired": {way: self._panel.compare(few["market"], few[way]) for way in rivals},
+        }
+
+    def _without_probabilities(self) -> list[str]:
+        return [
+            lane
+            for lane in self._lanes
+            if any(g.predicted.shares is None for g in self.guesses[lane].values())
+        ]
 
 
 def _mean(rows: Iterable[Row], key: str) -> float | None:
@@ -177,19 +262,6 @@ def _mean(rows: Iterable[Row], key: str) -> float | None:
     return fmean(values) if values else None
 
 
-def _loss_by_visit(queries: list[Row], key: str, history: MarketHistory) -> list[float | None]:
-    """An empty market has no blind pick to charge, and a mean over the served alone would reward refusing."""
-    visits = range(1 + max(query["visit"] for query in queries))
-    return [
-        _mean(rows, key) if history.learnwares or all(row[key] is not None for row in rows) else None
-        for rows in ([query for query in queries if query["visit"] == visit] for visit in visits)
-    ]
-
-
-def _endings(queries: list[Row]) -> dict[str, int]:
-    return {
-        "total": len(queries),
-        "failed": sum(query["failure"] is not None for query in queries),
-        "cut_short": sum(query["cut_short"] is not None for query in queries),
-        "nothing_fits": sum(not query["fits"] for query in queries),
-    }
+def _whole_mean(losses: Collection[float | None]) -> float | None:
+    """None if any user lacks a loss, since means over different users do not compare."""
+    return None if None in losses else fmean(each for each in losses if each is not None)

@@ -26,11 +26,14 @@ from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.data.notes import count, some
-from wareyard.scenarios.market.baselines import fedavg, pooled
+from wareyard.scenarios.market.baselines import fedavg
 from wareyard.scenarios.market.history import MarketHistory
+from wareyard.scenarios.market.kept import write_predictions, write_split
+from wareyard.scenarios.market.metrics import Metric
+from wareyard.scenarios.market.panel import Panel
 from wareyard.scenarios.market.protocols import Submission, WithProbes, WithTeams, searches
 from wareyard.scenarios.market.saved import RunStore, check_agreement, heading_of, keeping, open_store
-from wareyard.scenarios.market.scores import score_market
+from wareyard.scenarios.market.scores import MarketScorer
 from wareyard.scenarios.market.teams import team_figures, team_terms
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.method import CUSTOM_LANE, search_by
@@ -58,11 +61,18 @@ class MarketStudy(Study):
     """The scenario's method runs beside the default and `random`, or with `compare` beside every other."""
 
     def __init__(
-        self, scenario: Scenario, dataset: Dataset, plugins: Plugins, compare: bool, baselines: bool
+        self,
+        scenario: Scenario,
+        dataset: Dataset,
+        plugins: Plugins,
+        compare: bool,
+        baselines: bool,
+        metric: Metric,
     ) -> None:
         super().__init__(scenario, dataset, plugins)
         market, self._baselines = scenario.market, baselines
         self._check_known_labels()
+        self._panel = self._make_panel(metric)
         self._parts = taking_part(scenario, dataset)
         self._heading = heading_of(scenario, dataset)
         self._listed = self._already_listed(Path(market.load)) if market.load else set()
@@ -102,15 +112,40 @@ class MarketStudy(Study):
     def open_store(self, folder: RunFolder) -> AbstractContextManager[RunStore]:
         return keeping(folder, self._heading, self.scenario.market.load)
 
-    def score(self, outcomes: Outcomes, trace: Trace) -> Scores:
-        scenario, users = self.scenario, {user_name(name): rows for name, rows in self.dataset.users}
+    def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
         history = MarketHistory(outcomes, trace, self._own_search)
-        best = pooled(scenario, self._parts.values(), self.terms.classes) if self._baselines else None
-        summary, details = score_market(
-            outcomes, trace, history, users, self.terms.classifying, scenario, best
-        )
-        teams = team_figures(trace, self._own_search) if scenario.market.method == "hmr" else {}
+        scorer = MarketScorer(self.scenario, self._panel, history, outcomes, trace)
+        developers = {developer_name(part.name): part.train for part in self._parts.values()}
+        if self._baselines:
+            fields = ([getattr(rows, field) for rows in developers.values()] for field in ("X", "y", "ids"))
+            scorer.add_baselines(Rows(*map(np.concatenate, fields)))
+        summary, details = scorer.scores()
+        if folder:
+            write_split(folder, self.dataset, developers, self._panel)
+            write_predictions(folder, self.dataset, self._panel, scorer.guesses)
+        teams = team_figures(trace, self._own_search) if self.scenario.market.method == "hmr" else {}
         return Scores(summary | teams, details)
+
+    def _make_panel(self, metric: Metric) -> Panel:
+        scenario, users = self.scenario, {user_name(name): rows for name, rows in self.dataset.users}
+        labels = scenario.users.known_labels
+        known = {
+            name: stream(scenario.seed, "labelled rows", place).permutation(len(rows))[:labels]
+            for place, (name, rows) in enumerate(users.items())
+        }
+        panel = Panel(self.dataset, users, known, metric)
+        if panel.undefined:
+            cause = ", whose scored rows have one class" * (metric.name == "auc")
+            self._note(
+                f"The metric {metric.label} is undefined for {count(len(panel.undefined), 'user')}{cause}. "
+                f"Every mean loss leaves them out: {some(panel.undefined)}."
+            )
+        return panel
+
+    def _note(self, note: str) -> None:
+        """A note that bears on the figures, and so goes into the summary too."""
+        self.dataset = replace(self.dataset, notes=[*self.dataset.notes, note])
+        self.notes.append(note)
 
     def _check_known_labels(self) -> None:
         """Labels help only with a user's other rows."""
@@ -122,12 +157,10 @@ class MarketStudy(Study):
                 f"{max(len(rows) for _, rows in users):,} rows, so none would be left to predict. Lower it."
             )
         if small:
-            note = (
+            self._note(
                 f"users.known_labels covers every row of {count(len(small), 'user')}, whose labelled loss is "
                 f"therefore that without labels: {some(small)}."
             )
-            self.dataset = replace(self.dataset, notes=[*self.dataset.notes, note])
-            self.notes.append(note)
 
     def _searches(self, compare: bool) -> Iterator[Lane]:
         """A custom method comes first. Only the first search probes, and only it is stored."""
@@ -237,9 +270,7 @@ class MarketStudy(Study):
             self._description("user", place, rows),
             Defences(scenario.privacy, scenario.users.visits),
         )
-        known = stream(scenario.seed, "labelled rows", place).permutation(len(rows))[
-            : scenario.users.known_labels
-        ]
+        known = self._panel.known[user_name(name)]
         labels = KnownLabels(known, rows.y[known])
         times = scenario.evolution.visit_times(place, scenario.users.visits, scenario.seed)
         return UserHome(user_name(name), self.terms, description, defences, scenario.users, labels, times)

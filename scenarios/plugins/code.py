@@ -5,7 +5,7 @@ import hashlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,22 +53,30 @@ class Plugin(Generic[E]):
     def load(self) -> type[E]:
         if not isinstance(self.source, str):
             return self.source
+        classes = {name: each for name, each in self._names().items() if isinstance(each, type)}
+        if self.name not in classes:
+            raise InputError(f"{self.file} has no class {self.name!r}. {suggest(self.name, classes)}")
+        return classes[self.name]
+
+    def function(self) -> Callable[..., Any]:
+        """For a file that defines a function of this name, in place of a class."""
+        functions = {name: each for name, each in self._names().items() if callable(each)}
+        if self.name not in functions:
+            raise InputError(f"{self.file} has no function {self.name!r}. {suggest(self.name, functions)}")
+        return functions[self.name]
+
+    def _names(self) -> dict[str, Any]:
         # Never the file's own name, which may be that of a real module.
         module_name = f"_wareyard_plugin_{self.sha256}"
         if module_name not in sys.modules:
             module = sys.modules[module_name] = ModuleType(module_name)
             try:
                 with self.blamed():
-                    exec(compile(self.source, self.file, "exec"), vars(module))
+                    exec(compile(str(self.source), self.file, "exec"), vars(module))
             except BaseException:
                 del sys.modules[module_name]
                 raise
-        classes = {
-            name: each for name, each in vars(sys.modules[module_name]).items() if isinstance(each, type)
-        }
-        if self.name not in classes:
-            raise InputError(f"{self.file} has no class {self.name!r}. {suggest(self.name, classes)}")
-        return classes[self.name]
+        return vars(sys.modules[module_name])
 
     def make(self, rng: np.random.Generator | None, **attributes: Any) -> E:
         """Arrays are copied, since other parties' rows may lie in the same memory."""
@@ -92,14 +100,15 @@ class Plugin(Generic[E]):
             raise InputError(f"{self}{where}: {kind}{error}") from error
 
 
-Plugins: TypeAlias = Mapping[str, Plugin[Any]]  # by their keys in `[plugins]`
+Plugins: TypeAlias = Mapping[str, Plugin[Any]]  # by their keys in `[plugins]`, or "metric"
 
 
-def read_plugin(reference: str, folder: Path, params: Mapping[str, Any]) -> Plugin[Any]:
+def read_plugin(reference: str, folder: Path, params: Mapping[str, Any], what: str = "class") -> Plugin[Any]:
     """`reference` is "file.py:Class", and the file is relative to `folder`."""
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
-        raise InputError(f'{reference!r} names no class in a file. Write it as "my_file.py:MyClass".')
+        example = "MyClass" if what == "class" else f"my_{what}"
+        raise InputError(f'{reference!r} names no {what} in a file. Write it as "my_file.py:{example}".')
     path = folder / file.replace("\\", "/")
     if not path.is_file():
         nearby = [each.name for each in path.parent.glob("*.py")]

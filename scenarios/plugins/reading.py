@@ -9,6 +9,7 @@ from wareyard.errors import InputError
 from wareyard.protocol.definition import Protocol
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.rules import check_name
+from wareyard.scenarios.config.metric import names_a_file
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.market.protocols import METHODS
 from wareyard.scenarios.plugins.bases import Calibrator, Developer, Method, User
@@ -23,7 +24,7 @@ BASES = {
 }
 # What the summary already calls a lane, a loss or a picture.
 _TAKEN = {*METHODS, SETUP, "hmr", "paper", "custom", "fedavg", "pooled", "oracle", "before", "uncalibrated"}
-_TAKEN |= {"default-single", "default-labelled"}
+_TAKEN |= {"default-single", "default-labelled", "average", "constant", "own-labels"}
 
 
 def read_plugins(scenario: Scenario, folder: Path) -> Plugins:
@@ -43,6 +44,8 @@ def read_plugins(scenario: Scenario, folder: Path) -> Plugins:
         raise InputError("plugins.parties chooses among developers and users, so it needs a class for one.")
     if "calibrator" in plugins and scenario.hmr.learners != type(scenario.hmr)().learners:
         raise InputError("plugins.calibrator trains every peer's model, so hmr.learners has no effect.")
+    if scenario.metric and names_a_file(scenario.metric):
+        plugins["metric"] = read_plugin(scenario.metric, folder, {}, "function")
     return plugins
 
 

@@ -61,6 +61,16 @@ class RunFolder:
         return self.private / "loaded.sqlite"
 
     @property
+    def split(self) -> Path:
+        """Which rows of the data each party of a market held."""
+        return self.private / "split.npz"
+
+    @property
+    def predictions(self) -> Path:
+        """The users' labels, and each method's predictions for them."""
+        return self.private / "predictions.npz"
+
+    @property
     def scenario(self) -> Path:
         """The scenario with every setting resolved, and where its data was found."""
         return self.private / "scenario.json"

@@ -99,7 +99,9 @@ def test_the_baselines_change_no_other_figure(tmp_path):
     plain, both = (
         run_market(tmp_path / str(b), {"fedavg.rounds": 2}, baselines=b).summary for b in (False, True)
     )
-    assert both["loss"] == plain["loss"] | {name: both["loss"][name] for name in ("fedavg", "pooled")}
+    assert both["loss"] == plain["loss"] | {
+        name: both["loss"][name] for name in ("fedavg", "pooled", "average", "constant")
+    }
     assert plain["traffic"]["by_lane"].items() < both["traffic"]["by_lane"].items()
 
 
@@ -168,7 +170,13 @@ def test_a_renamed_copy_of_its_file_runs_as_a_researchers_protocol(tmp_path):
     (tmp_path / "copy.py").write_text(source.replace('name = "fedavg"', 'name = "copy"'))
     own = {"plugins.protocol": f"{tmp_path / 'copy.py'}:FedAvg", "plugins.params": SETTINGS}
     played = run_market(tmp_path, own)
-    assert played.summary["queries"]["copy"] == {"total": 6, "failed": 0, "cut_short": 0, "nothing_fits": 0}
+    assert played.summary["queries"]["copy"] == {
+        "total": 6,
+        "failed": 0,
+        "cut_short": 0,
+        "nothing_fits": 0,
+        "untrusted": 0,
+    }
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -35,6 +35,7 @@ def test_every_method_beats_a_random_pick_and_none_beats_the_oracle(compared):
             "failed": 0,
             "cut_short": 0,
             "nothing_fits": 0,
+            "untrusted": 0,
         }
 
 

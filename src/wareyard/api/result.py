@@ -12,6 +12,7 @@ from wareyard.api.export import json_lines
 from wareyard.errors import InputError
 from wareyard.folders import DETAILS_FORMAT, RunFolder, read_json
 from wareyard.protocol.trace.reader import Trace
+from wareyard.report.verdicts import loss_style
 
 if TYPE_CHECKING:
     import pandas
@@ -23,6 +24,8 @@ _QUERY_COLUMNS = (
     "loss",
     "learnwares",
     "estimate",
+    "interval",
+    "trusted",
     "zeta",
     "fits",
     "cut_short",
@@ -30,6 +33,7 @@ _QUERY_COLUMNS = (
     *_SIZES,
     "seconds",
 )
+_IN_OLDER_RUNS = {"interval": None, "trusted": True}
 
 
 @dataclass(frozen=True)
@@ -49,20 +53,46 @@ class Result:
 
     def queries(self) -> "pandas.DataFrame":
         """A row for each method, user and visit of a market, with that user's oracle loss."""
-        if self.summary["kind"] == "hmr":
-            raise InputError("An HMR run has no queries. See losses() and messages().")
-        details = read_json(RunFolder(self.folder).details, DETAILS_FORMAT)
+        details = read_json(self._market("queries").details, DETAILS_FORMAT)
         oracle = {user["name"]: user["oracle"] for user in details["users"]}
         return _frame(
             {"method": method, **{key: query[key] for key in _QUERY_COLUMNS}, "oracle": oracle[query["user"]]}
             for method, queries in details["queries"].items()
-            for query in queries
+            for query in (_IN_OLDER_RUNS | each for each in queries)
         )
+
+    def comparisons(self) -> "pandas.DataFrame":
+        """A row for each other method and baseline: the run's own method's loss less its, paired by user."""
+        self._market("paired comparisons")
+        if "paired" not in self.summary:
+            raise InputError("Runs made before wareyard 0.3.0 have no paired comparisons. Run it again.")
+        return _frame(
+            {"method": method, "against": rival, **test}
+            for method, rivals in self.summary["paired"].items()
+            for rival, test in rivals.items()
+        )
+
+    def split(self) -> "pandas.DataFrame":
+        """A row for each row of the data and each party that held it, or for `nobody`. It is private."""
+        from wareyard.api.private_frames import split_frame
+
+        return split_frame(self._market("developers and users"))
+
+    def predictions(self, method: str | None = None) -> "pandas.DataFrame":
+        """A row for each row of each user that a method served, by default the run's own. It is private."""
+        from wareyard.api.private_frames import predictions_frame
+
+        return predictions_frame(self._market("users' predictions"), method)
 
     def messages(self) -> "pandas.DataFrame":
         """A row for each message and recipient, with the fields that `wareyard trace` exports."""
         trace = Trace(self.folder)
         return _frame(map(msgspec.json.decode, json_lines(trace, trace.messages(), payloads=False)))
+
+    def _market(self, wanted: str) -> RunFolder:
+        if self.summary["kind"] == "hmr":
+            raise InputError(f"An HMR run has no {wanted}. See losses() and messages().")
+        return RunFolder(self.folder)
 
     def __repr__(self) -> str:
         return (
@@ -106,7 +136,7 @@ def headline(summary: dict[str, Any]) -> list[list[str]]:
         headings, style = ["method", "accuracy", "examples sent", "bytes"], ".2%"
     else:
         headings = ["method", summary["metric"], "bytes a query", "bytes delivered"]
-        style = "#.4g" if summary["data"]["task"] == "regression" else ".2%"
+        style = loss_style(summary["metric"])
     rows = (row.values() for row in _methods(summary))
     return [
         headings,

@@ -28,6 +28,7 @@ from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr.study import HmrStudy
 from wareyard.scenarios.market.study import MarketStudy
 from wareyard.scenarios.plugins.code import Plugins
+from wareyard.scenarios.plugins.metric import make_metric
 from wareyard.scenarios.plugins.reading import read_plugins
 from wareyard.scenarios.study import Study
 from wareyard.signals import sigterm_as_interrupt
@@ -52,8 +53,8 @@ def run(
 
     `data` is the folder that holds the data's files, or a data frame to use in their place. `settings`
     overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method, and
-    `baselines` FedAvg and pooled training. The summary, trace and report go to `out`, which must be new or
-    empty, or else to a new folder under `runs`.
+    `baselines` what a market is measured against. The setting `metric` may be a function. The summary, trace
+    and report go to `out`, which must be new or empty, or else to a new folder under `runs`.
     `address` joins a Ray cluster. `resume` finishes the same run in `out`, if it was cut off.
 
     Raises `InputError`, before anything is written, if the input is wrong.
@@ -100,7 +101,8 @@ def make_study(
     study: Study
     plugins = plugins or read_plugins(scenario, plan.folders[-1])
     if scenario.kind == "market":
-        study = MarketStudy(scenario, dataset, plugins, compare, baselines)
+        metric = make_metric(scenario.metric, dataset.schema, plugins.get("metric"), plan.metric)
+        study = MarketStudy(scenario, dataset, plugins, compare, baselines, metric)
     elif baselines:
         raise InputError('--baselines is for a market. With kind = "hmr", accuracy.pooled is always there.')
     else:
@@ -158,7 +160,7 @@ def score(
 ) -> dict[str, Any]:
     """Write the details and then the summary, whose presence says that the run is complete."""
     trace = Trace(folder.path)
-    scores = study.score(outcomes, trace)
+    scores = study.score(outcomes, trace, folder)
     write_json(folder.details, {"format": DETAILS_FORMAT, **scores.details})
     used = {key: {"class": str(plugin), "sha256": plugin.sha256} for key, plugin in study.plugins.items()}
     figures = scores.summary | ({"plugins": used} if used else {})

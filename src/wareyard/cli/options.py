@@ -17,7 +17,7 @@ def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--compare", action="store_true", help="also run every other method")
     parser.add_argument(
-        "--baselines", action="store_true", help="also run FedAvg, and train on the pooled rows"
+        "--baselines", action="store_true", help="also score FedAvg, pooled training and simpler rivals"
     )
     parser.add_argument(
         "--backend", metavar="ray|local", default="ray", help="Ray (the default), or this process"

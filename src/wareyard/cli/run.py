@@ -34,12 +34,33 @@ def execute(args: argparse.Namespace) -> int:
     print()
     print_table(headline(result.summary))
     print()
-    for label, text in [*_facts(result.summary), ("Report", str(RunFolder(result.folder).report))]:
+    for label, text in [
+        *_findings(result.summary),
+        *_facts(result.summary),
+        ("Report", str(RunFolder(result.folder).report)),
+    ]:
         print(f"{label:<9}{one_line(text)}")
     return 0
 
 
+def _findings(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    from wareyard.report import verdicts
+
+    if summary["kind"] != "market":
+        return []
+    said = {
+        "Beaten": verdicts.defeats(summary),
+        "Unbeaten": verdicts.undefeated(summary),
+        "Labels": verdicts.few_labels(summary),
+        "Estimate": verdicts.estimates(summary),
+        "Metric": verdicts.caveats(summary),
+    }
+    return [(label, sentence) for label, sentences in said.items() for sentence in sentences]
+
+
 def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    from wareyard.report.verdicts import loss_style
+
     traffic = summary["traffic"]
     counts = {**summary["parties"], "learnwares": summary["learnwares"]}
     troubles = {f"undelivered ({cause})": count for cause, count in traffic["undelivered"].items()}
@@ -54,7 +75,7 @@ def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
         facts.append(("Changes", _listed(events)))
     if (sample := summary.get("oracle_sample")) and summary["loss"]["oracle"] is not None:
         method, loss = next(iter(sample["loss"].items()))
-        shown = f"{loss:#.4g}" if summary["data"]["task"] == "regression" else f"{loss:.2%}"
+        shown = format(loss, loss_style(summary["metric"]))
         facts.append(("Oracle", f"scored on {sample['users']:,} users, on whom {method} has {shown}"))
     for method, queries in summary.get("queries", {}).items():
         unusual = {ending.replace("_", " "): count for ending, count in queries.items() if ending != "total"}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from wareyard.report import evolution
+from wareyard.report import comparisons, evolution, verdicts
 from wareyard.report.run import Run
 from wareyard.report.toolkit import text
 from wareyard.report.toolkit.axes import Axis
@@ -19,11 +19,16 @@ EXPOSURE = Axis("exposure", include=(0, 0.1))
 _INTERVALS = "with 95% intervals over users"
 # Other uses of what the default method's queries bring home, which cost no further messages.
 _VARIANTS = {"default-single": "loss_single", "default-labelled": "loss_labelled"}
-_ENDINGS = {"failed": "failed", "cut_short": "cut short", "nothing_fits": "found no fit"}
+_ENDINGS = {
+    "failed": "failed",
+    "cut_short": "cut short",
+    "nothing_fits": "found no fit",
+    "untrusted": "untrusted",
+}
 
 
 def loss_axis(metric: str) -> Axis:
-    return Axis(metric, "percent" if metric == "error rate" else "number")
+    return Axis(metric, "percent" if metric in verdicts.SHARES else "number")
 
 
 def last_losses(queries: Sequence[Mapping[str, Any]], key: str = "loss") -> dict[str, float]:
@@ -37,7 +42,12 @@ def sections(run: Run) -> list[Section]:
     results = _Results(run)
     tree = [draw_tree(run.details["tree"])] if run.details["tree"] else []
     return [
-        Section("Result", [results.losses(), results.table(), results.by_user()], results.headlines()),
+        Section(
+            "Result",
+            [*comparisons.lead(run.summary), results.losses(), results.table(), results.by_user()],
+            results.headlines(),
+        ),
+        *comparisons.sections(run.summary),
         Section("Cost", [results.against_bytes(), results.against_exposure(), *results.by_visit()]),
         Section("Search", [*results.zeta(), *tree, *_refused(run)]),
         *evolution.sections(run),
@@ -55,15 +65,16 @@ class _Results:
         for variant, key in _VARIANTS.items():
             if variant in run.summary["loss"]:
                 self._by_user[variant] = last_losses(self._queries["default"], key)
-        for name in (name for name in ("pooled", "oracle") if name in run.summary["loss"]):
-            self._by_user[name] = {user["name"]: user[name] for user in run.details["users"]}
-        self._loss = {name: _interval(each.values()) for name, each in self._by_user.items()}
+        for name, loss in run.summary["loss"].items():
+            if name not in self._by_user and loss is not None:
+                self._by_user[name] = {user["name"]: user[name] for user in run.details["users"]}
+        self._loss = {name: interval_over(each.values()) for name, each in self._by_user.items()}
         self._sample = run.summary.get("oracle_sample")
 
     def headlines(self) -> list[Headline]:
         method, show, summary = self._methods[0], self._axis.show, self._summary
         counts = summary["queries"][method]
-        troubles = [f"{counts[key]:,} {words}" for key, words in _ENDINGS.items() if counts[key]]
+        troubles = [f"{counts[key]:,} {words}" for key, words in _ENDINGS.items() if counts.get(key)]
         references = [name for name in ("oracle", "random") if name in self._loss and name != method]
         names = {"oracle": "oracle of a sample"} if self._sample else {}
         return [
@@ -104,6 +115,14 @@ class _Results:
             caption += " The oracle may choose any model that the market ever held."
         if learner := self._details.get("pooled_learner"):
             caption += f" Pooled is one model ({learner}), trained on all the developers' rows together."
+        if "average" in self._loss:
+            caption += (
+                f" Average is the mean answer of {self._details['averaged_models']:,} of the market's models."
+            )
+        if "constant" in self._loss:
+            caption += " Constant is the best single answer for the developers' rows."
+        if "own-labels" in self._loss:
+            caption += " Own-labels is trained on a user's known labels alone, and scored on its other rows."
         if "default-single" in self._loss:
             caption += " Default-single is the default method held to one model a user."
         return bars("loss", caption, sorted(items, key=lambda bar: bar.value), self._axis)
@@ -119,7 +138,7 @@ class _Results:
                 method,
                 self._loss[method][0],
                 *(self._summary[key][method] for key in costs),
-                *(self._summary["queries"][method][key] for key in _ENDINGS),
+                *(self._summary["queries"][method].get(key, 0) for key in _ENDINGS),
                 sum(self._summary["traffic"]["by_lane"].get(lane, 0) for lane in self._builds_on(method)),
             )
             for method in self._methods
@@ -169,7 +188,7 @@ class _Results:
                 Series(
                     method,
                     [
-                        Point(v + 1, *_interval(q[key] for q in each if q["visit"] == v))
+                        Point(v + 1, *interval_over(q[key] for q in each if q["visit"] == v))
                         for v in visits[method]
                     ],
                 )
@@ -197,7 +216,7 @@ class _Results:
     def _against(self, name: str, caption: str, costs: Mapping[str, float | None], axis: Axis) -> Figure:
         points = [Point(cost, *self._loss[m], m) for m in self._methods if (cost := costs.get(m)) is not None]
         worst = max((point.y for point in points if point.label != "random"), default=math.inf)
-        if off_scale := [point for point in points if point.y > 2 * worst]:  # It would flatten the rest.
+        if off_scale := [point for point in points if point.y > 2 * worst >= 0]:  # It would flatten the rest.
             points.remove(off_scale[0])
             caption += f" A random pick, at {self._axis.show(off_scale[0].y)}, is off the scale."
         series = [Series(point.label, [point], "points", self._style(point.label)) for point in points]
@@ -210,7 +229,7 @@ class _Results:
         return self._methods.index(method) if method in self._methods else None
 
 
-def _interval(values: Iterable[float | None]) -> tuple[float, float | None, float | None]:
+def interval_over(values: Iterable[float | None]) -> tuple[float, float | None, float | None]:
     return mean_interval([value for value in values if value is not None])
 
 

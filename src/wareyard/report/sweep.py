@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from wareyard.folders import DETAILS_FORMAT, RunFolder, read_json
-from wareyard.report.market import EXPOSURE, QUERY_BYTES, last_losses, loss_axis
+from wareyard.report import seeds as by_seed
+from wareyard.report.market import EXPOSURE, QUERY_BYTES, interval_over, last_losses, loss_axis
 from wareyard.report.toolkit.axes import Axis
 from wareyard.report.toolkit.blocks import Block, Cell, Headline, Section, Table
 from wareyard.report.toolkit.charts import Point, Series, plot
@@ -73,6 +74,7 @@ def write_sweep_report(
     scored = [row for row in rows if row.get("loss", row.get("accuracy.after")) is not None]
     if len({row["metric"] for row in scored}) == 1:
         sections = _SweepResults(folder, keys, scored, compare).sections()
+        sections[1:1] = by_seed.sections(keys, scored)
     else:
         reason = (
             "The cells have different metrics, so they are not drawn together."
@@ -133,7 +135,7 @@ class _SweepResults:
         if not self._over_users:
             return mean_interval([row[self._columns.result.format(method)] for row in seeds])
         details = read_json(RunFolder(self._folder / seeds[0]["folder"]).details, DETAILS_FORMAT)
-        return mean_interval(list(last_losses(details["queries"][method]).values()))
+        return interval_over(last_losses(details["queries"][method]).values())
 
     def _label(self, setting: _Setting, without: str | None = None) -> str:
         named = [_named(key, value) for key, value in setting.values.items() if key != without]
@@ -151,7 +153,7 @@ class _SweepResults:
         points = [point for _, point in self._points(column)]
         front = pareto_front(points, self._columns.higher_is_better)
         best = next(point for point in front if point.y == front[-1].y)
-        cheap = next(point for point in front if abs(point.y - best.y) <= NEAR * best.y)
+        cheap = next(point for point in front if abs(point.y - best.y) <= NEAR * abs(best.y))
         show = self._axis.show
         return [
             Headline(show(best.y), f"the best {self._axis.label}, for {axis.show(best.x)}", best.label),

@@ -33,6 +33,7 @@ _LATER_KEYS = (
     "market.loss_floor",
     "market.loss_ceiling",
     "market.loss_step",
+    "metric",
 )
 
 
@@ -92,6 +93,11 @@ def make_cells(
     for combination in itertools.product(*choices.values()):
         chosen = dict(zip(choices, combination, strict=True))
         first = make_plan(scenario, data=data, settings={**settings, **chosen})
+        if first.metric is not None:
+            raise InputError(
+                "A sweep cannot tell whether a function has changed since its finished cells were scored. "
+                'Put the metric in a file, and name it as "my_file.py:my_function".'
+            )
         shown = {key: _shown(value) for key, value in chosen.items() if key != "seed"}
         for seed in range(first.scenario.seed, first.scenario.seed + seeds):
             plan = replace(first, scenario=msgspec.structs.replace(first.scenario, seed=seed))

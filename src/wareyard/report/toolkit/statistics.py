@@ -9,14 +9,14 @@ from wareyard.report.toolkit.charts import Point
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float | None, float | None]:
-    """The mean of a quantity that is never negative, and Student's 95% interval for it, cut off at zero."""
+    """The mean, and Student's 95% interval for it, which is cut off at zero unless a value is negative."""
     from scipy.special import stdtrit
 
     mean = float(np.mean(values))
     if len(values) < 2:
         return mean, None, None
     half = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values)))
-    return mean, max(mean - half, 0), mean + half
+    return mean, mean - half if min(values) < 0 else max(mean - half, 0), mean + half
 
 
 def pareto_front(points: Iterable[Point], higher_is_better: bool = False) -> list[Point]:
