@@ -38,6 +38,8 @@ class Offering:
 class MarketHome(Home):
     def __init__(self, terms: Terms, settings: MarketSettings, seed: int, name: str = "market") -> None:
         super().__init__(name, "market", terms)
+        if terms.classifying:
+            settings.check_error_rates()
         self.state = MarketState(terms, settings, seed)
         self.refusals: list[tuple[str, Refusal]] = []
         self.flops = FlopCounter()

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta
 
 from wareyard.base import Settings
+from wareyard.errors import InputError
 from wareyard.protocol.messages.elsi import MAX_CANDIDATES
 from wareyard.protocol.messages.terms import WirePrecision
 
@@ -37,3 +38,12 @@ class MarketSettings(Settings, frozen=True):
     sparse_weights: bool = False
     probes: Annotated[int, Meta(ge=0, le=256)] = 0  # anchors a round that a dishonest market crafts
     load: Annotated[str, Meta(pattern=r"\A[^\0]+\Z")] | None = None  # a saved market, or its run's folder
+
+    def check_error_rates(self) -> None:
+        """For a market that classifies: refuse a threshold that no error rate can reach."""
+        for key in ("loss_floor", "loss_ceiling", "loss_step"):
+            if (value := getattr(self, key)) is not None and value > 1:
+                raise InputError(
+                    f"market.{key} is {value:g}, but this market's losses are error rates, from 0 to 1. "
+                    "Write 0.25 for 25%."
+                )

@@ -154,7 +154,8 @@ def test_the_hash_narrows_the_choice_and_queries_refine_it():
             assert party.method is ElsiHash
             alter(party, method=made)
 
-    played = play_market({"market.method": "elsi-hash", "market.candidates": 3}, sites(24), watch=watch)
+    borrowing = {"market.method": "elsi-hash", "market.candidates": 3, "market.loss_floor": 0.1}
+    played = play_market(borrowing, sites(24), watch=watch)
     table = markets[0].hash_table
     assert played.summary["loss"]["elsi-hash"] < played.summary["loss"]["random"]
     assert any(entry.code != first_codes[f] for f, entry in table.entries.items())

@@ -10,8 +10,9 @@ from wareyard.market.search.base import Pick, PublishedSearch, Search, SearchMet
 from wareyard.market.search.elsi.descent import Descent
 from wareyard.market.search.elsi.hash_table import HashTable
 from wareyard.market.search.elsi.loss_table import LossTable
+from wareyard.market.search.elsi.thresholds import thresholds
 from wareyard.market.state import MarketState, Update
-from wareyard.methods.index.loss_codes import BATCH, Thresholds, survey
+from wareyard.methods.index.loss_codes import survey
 from wareyard.methods.rkme.mixture import Mixture
 from wareyard.methods.rkme.rkhs import inner_product, product_flops
 from wareyard.methods.rkme.specification import Specification
@@ -38,16 +39,8 @@ class ElsiTraverse(SearchMethod):
 
     def _index(self) -> None:
         """A traversal needs no more than the losses that Algorithm 2 leaves in the table."""
-        survey(self.table.losses, np.array(self.state.catalogue.ids), self.state.tree, self._thresholds())
-
-    def _thresholds(self) -> Thresholds:
-        """The paper gives no values. An error rate is at most 1; RMSE takes its scale from the market."""
-        ceiling, ids = 1.0, self.state.catalogue.ids
-        if not self.state.terms.classifying:
-            sample = np.array(ids[:: 1 + len(ids) // BATCH])
-            at_top = [self.table.losses(sample, node.anchor) for node in self.state.tree.top]
-            ceiling = float(np.quantile(at_top, 0.9)) or 1.0
-        return Thresholds(floor=0.1 * ceiling, ceiling=ceiling, step=0.25 * ceiling)
+        state = self.state
+        survey(self.table.losses, np.array(state.catalogue.ids), state.tree, thresholds(state, self.table))
 
 
 class ElsiHash(ElsiTraverse):
@@ -67,7 +60,7 @@ class ElsiHash(ElsiTraverse):
             self.hash_table.update(update.learnwares)
 
     def _index(self) -> None:
-        self.hash_table: HashTable = HashTable(self.state, self.table, self._thresholds())
+        self.hash_table: HashTable = HashTable(self.state, self.table, thresholds(self.state, self.table))
 
 
 class ElsiSearch(PublishedSearch):
