@@ -179,7 +179,7 @@ class MarketState:
         self._waiting.discard(ids.key)
         if ids.specification not in self.tree.nodes:
             self._unindexed.add(ids.specification)
-        return self.catalogue.add(ids, part.specification, part.labels, models)
+        return self.catalogue.add(ids, part.specification, part.labels, models, part.noise)
 
     def _drop(self, learnwares: range) -> None:
         first = self.catalogue.learnwares[learnwares[0]]

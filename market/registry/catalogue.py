@@ -13,12 +13,13 @@ from wareyard.methods.rkme.specification import Specification
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Learnware:
-    """A model, its submission, the id of its specification, and any labels for its points."""
+    """A model, its submission, the id of its specification, any labels for its points, and any noise."""
 
     model: StoredModel
     key: Key
     specification: int
     labels: Floats | None = None
+    noise: float | None = None
 
     @property
     def developer(self) -> str:
@@ -51,6 +52,7 @@ class Catalogue:
         specification: Specification,
         labels: Floats | None,
         models: Sequence[StoredModel],
+        noise: float | None = None,
     ) -> range:
         """Submissions come in the order of their ids. Returns those of the new learnwares."""
         key, shared, first = ids
@@ -60,7 +62,7 @@ class Catalogue:
         self.described_by.setdefault(shared, []).extend(added)
         self.ids += added
         for learnware, model in zip(added, models, strict=True):
-            self.learnwares[learnware] = Learnware(model, key, shared, labels)
+            self.learnwares[learnware] = Learnware(model, key, shared, labels, noise)
         self.issued = Issued(*map(max, self.issued, (shared + 1, added.stop)))
         return added
 

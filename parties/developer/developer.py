@@ -68,12 +68,14 @@ class DeveloperParty(Party):
         home, terms = self.home, self.home.terms
         if not (models := home.models(port, early)):
             return
-        specification, labels = home.published(port), None
+        specification, labels, noise = home.published(port), None, None
         # Labels come from the rows, so they would void a private specification's guarantee.
         if home.labeller and not home.defences.private_specifications:
-            labels = home.labeller.label(specification, [each.model for each in models], port)
+            labels, noise = home.labeller.label(specification, [each.model for each in models], port)
         # Always float32: coarser rounding could undo the rules that the points were fitted to.
-        part = SpecPart.pack(specification, "float32", terms.compress, columns=terms.columns, labels=labels)
+        part = SpecPart.pack(
+            specification, "float32", terms.compress, columns=terms.columns, labels=labels, noise=noise
+        )
         port.send(port.roster.market, self.revise(port, Submit(part, tuple(models))))
 
 

@@ -10,7 +10,7 @@ from wareyard.base import Floats, Ints
 from wareyard.cache import remembered
 from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification
-from wareyard.methods.sketch.labels import as_labels, label_points
+from wareyard.methods.sketch.labels import Labelled, as_labels, describe_targets
 from wareyard.models.model import Model
 from wareyard.protocol.port import Port
 
@@ -23,12 +23,12 @@ class FromRows:
     y: Floats | Ints
     classes: int | None
 
-    def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Floats:
+    def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Labelled:
         port.work(2 * len(self.X) * sum(specification.points.shape) ** 2)
         return remembered(
             ("labels", digest_of(specification.points, self.X, self.y, self.classes)),
-            lambda: label_points(specification.points, self.X, self.y, self.classes),
-            lambda labels: labels.nbytes,
+            lambda: describe_targets(specification.points, self.X, self.y, self.classes),
+            lambda got: got.labels.nbytes,
         )
 
 
@@ -38,11 +38,10 @@ class Forged:
 
     classifying: bool
 
-    def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Floats:
+    def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Labelled:
         port.work(len(specification.points) * sum(model.flops for model in models))
-        return np.mean(
-            [as_labels(model.scores(specification.points), self.classifying) for model in models], axis=0
-        )
+        said = [as_labels(model.scores(specification.points), self.classifying) for model in models]
+        return Labelled(np.mean(said, axis=0), 0.0)
 
 
 Labeller: TypeAlias = FromRows | Forged

@@ -22,6 +22,7 @@ from wareyard.protocol.messages.arrays import Array, PackedArray, Precision, def
 
 # Rounded to float16, weights that summed to one are off by at most 2⁻¹¹.
 _WEIGHT_SLACK = 1e-3
+MAX_NOISE = 1e60
 
 
 class Part:
@@ -55,12 +56,15 @@ def column_fingerprint(columns: Sequence[str] | None) -> bytes:
     return hashlib.sha256(msgspec.msgpack.encode(list(columns or ()))).digest()[:8]
 
 
-class _PackedSpecification(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+class _PackedSpecification(
+    msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True, omit_defaults=True
+):
     points: PackedArray
     weights: PackedArray
     gamma: float
     columns: Annotated[bytes, msgspec.Meta(min_length=8, max_length=8)]
     labels: PackedArray | None
+    noise: Annotated[float, msgspec.Meta(ge=0, le=MAX_NOISE)] | None = None
 
 
 class SpecPart(Part):
@@ -73,8 +77,12 @@ class SpecPart(Part):
         *,
         columns: Sequence[str] | None = None,
         labels: ArrayLike | None = None,
+        noise: float | None = None,
     ) -> Self:
-        """`columns` replaces the specification's own. `labels` has a row for each point."""
+        """`columns` replaces the specification's own. `labels` has a row for each point.
+
+        `noise` is the loss that its developer expects of a good model of the rows.
+        """
         fine: Precision = "float16" if precision == "8-bit" else precision
         packed = _PackedSpecification(
             Array.pack(specification.points, precision, compress).packed,
@@ -82,6 +90,8 @@ class SpecPart(Part):
             specification.gamma,
             column_fingerprint(specification.columns if columns is None else columns),
             None if labels is None else Array.pack(labels, fine, compress).packed,
+            # Three digits say all that is needed, and more would say more of the rows.
+            None if noise is None else float(f"{noise:.3g}"),
         )
         return cls(msgspec.msgpack.encode(packed))
 
@@ -111,6 +121,10 @@ class SpecPart(Part):
     def columns(self) -> bytes:
         """To be compared with `column_fingerprint`."""
         return self._packed.columns
+
+    @property
+    def noise(self) -> float | None:
+        return self._packed.noise
 
     @cached_property
     def labels(self) -> Floats | None:

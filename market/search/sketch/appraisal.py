@@ -26,6 +26,7 @@ class Claim:
     learnwares: list[int]
     labels: Floats
     losses: Column  # root mean squared errors
+    noise: float | None  # the loss that the developer expects of a good model, if it said
 
 
 class Appraisal:
@@ -88,7 +89,9 @@ class Appraisal:
         first, where = self.catalogue.learnwares[own[0]], self.catalogue.specifications[specification]
         labels = np.median(self.answers(own, where), axis=0) if first.labels is None else first.labels
         losses = self._refinements.column(specification, first.developer)
-        claim = Claim(specification, where, first.developer, own, labels.astype(np.float64), losses)
+        claim = Claim(
+            specification, where, first.developer, own, labels.astype(np.float64), losses, first.noise
+        )
         self.losses(own, claim)
         own.sort(key=losses.__getitem__)
         return claim

@@ -1,5 +1,7 @@
 """Labels for a specification's points, and how far a model's scores are from them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wareyard.base import Floats, Ints
@@ -15,10 +17,25 @@ _WIDE = 512
 _PRIOR_ROWS = 10
 
 
-def label_points(points: Floats, X: Floats, y: Floats | Ints, classes: int | None) -> Floats:
+class Labelled(NamedTuple):
     """What y is expected to be at each point: a row of class shares, or one value.
 
-    It is a smooth trend's value at the point, corrected by the trend's mean residual in the point's cell,
+    Labels are averages, so they hide how hard the rows are. `noise` says that: it is the error rate or the
+    RMSE that a good model of these rows should be expected to have.
+    """
+
+    labels: Floats
+    noise: float
+
+
+def label_points(points: Floats, X: Floats, y: Floats | Ints, classes: int | None) -> Floats:
+    return describe_targets(points, X, y, classes).labels
+
+
+def describe_targets(points: Floats, X: Floats, y: Floats | Ints, classes: int | None) -> Labelled:
+    """The noise is a smooth trend's loss on each row, as if that row had been left out.
+
+    A label is that trend's value at the point, corrected by the trend's mean residual in the point's cell,
     the rows to which it is nearest. The cell's mean label would do only if y were linear there and the point
     at its centre. A small cell corrects less, or models that memorised its rows would look best.
     """
@@ -32,9 +49,10 @@ def label_points(points: Floats, X: Floats, y: Floats | Ints, classes: int | Non
         np.add.at(members, cells, 1)
     labels = trend(points) + sums / (members + _PRIOR_ROWS)
     if classes is None:
-        return labels
-    labels = np.maximum(labels, 0)
-    return labels / labels.sum(axis=1, keepdims=True)
+        return Labelled(labels, float(np.sqrt((trend.left_out**2).mean())))
+    labels, known = np.maximum(labels, 0), trend.targets
+    mistaken = (known - trend.left_out).argmax(axis=1) != known.argmax(axis=1)
+    return Labelled(labels / labels.sum(axis=1, keepdims=True), float(mistaken.mean()))
 
 
 def as_labels(scores: Floats, classifying: bool) -> Floats:
@@ -57,7 +75,10 @@ def label_variance(labels: Floats, weights: Floats) -> float:
 
 
 class _Trend:
-    """A ridge regression on the columns and on Gaussian bumps at the points."""
+    """A ridge regression on the columns and on Gaussian bumps at the points.
+
+    `left_out` has the residual of each of its `targets`, had the regression been fitted without that row.
+    """
 
     def __init__(self, points: Floats, X: Floats, targets: Floats) -> None:
         sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
@@ -66,7 +87,8 @@ class _Trend:
         self._gamma = 0.5 / (float(X.var(axis=0).sum()) or 1.0)
         features = self._features(X)
         self._origin, self._level = features.mean(axis=0), targets.mean(axis=0)
-        self._coefficients = _ridge(features - self._origin, targets - self._level)
+        self._coefficients, self.left_out = _ridge(features - self._origin, targets - self._level)
+        self.targets = targets
 
     def __call__(self, X: Floats) -> Floats:
         return self._level + (self._features(X) - self._origin) @ self._coefficients
@@ -75,15 +97,20 @@ class _Trend:
         return np.hstack([X, _BUMP_HEIGHT * gaussian(X, self._centres, self._gamma)], dtype=np.float64)
 
 
-def _ridge(features: Floats, targets: Floats) -> Floats:
-    """Coefficients at the penalty that generalised cross-validation prefers (Golub et al., 1979)."""
+def _ridge(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """Coefficients, and leave-one-out residuals.
+
+    The penalty is the one that generalised cross-validation prefers (Golub et al., 1979).
+    """
     spectrum, axes = _principal_axes(features)
     projected = axes.T @ (features.T @ targets)
     shrunk = spectrum + _PENALTIES[:, None]
     explained = ((2 * shrunk - spectrum) / shrunk**2) @ (projected**2).sum(axis=1)
     left = np.maximum(len(features) - 1 - (spectrum / shrunk).sum(axis=1), 1e-6)
     best = np.argmin(np.maximum((targets**2).sum() - explained, 0) / left**2)
-    return axes @ (projected / shrunk[best][:, None])
+    coefficients = axes @ (projected / shrunk[best][:, None])
+    leverage = (features @ axes) ** 2 @ (1 / shrunk[best]) + 1 / len(features)
+    return coefficients, (targets - features @ coefficients) / np.maximum(1 - leverage, 1e-6)[:, None]
 
 
 def _principal_axes(features: Floats) -> tuple[Floats, Floats]:
