@@ -12,6 +12,9 @@ _PENALTIES = np.logspace(-2, 4, 13)
 _TREND_ROWS = 4000
 _BUMPS = 128
 _BUMP_HEIGHT = 3.0
+# Bumps as wide as the rows' spread, and narrow ones for a rule that curves. Cross-validation picks.
+_NARROWNESS = (0.5, 2.5)
+_STEEPNESS = np.geomspace(1, 32, 16)
 _WIDE = 512
 # A cell of this many rows corrects half of its mean residual.
 _PRIOR_ROWS = 10
@@ -40,7 +43,9 @@ def describe_targets(points: Floats, X: Floats, y: Floats | Ints, classes: int |
     at its centre. A small cell corrects less, or models that memorised its rows would look best.
     """
     targets = np.asarray(y, np.float64)[:, None] if classes is None else np.eye(classes)[np.asarray(y, int)]
-    trend = _Trend(points, X, targets)
+    sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
+    trends = (_Trend(points, X[sample], targets[sample], each, classes is not None) for each in _NARROWNESS)
+    trend = min(trends, key=lambda each: each.error)
     sums, members = np.zeros((len(points), targets.shape[1])), np.zeros((len(points), 1))
     for start in range(0, len(X), _TREND_ROWS):
         rows = slice(start, start + _TREND_ROWS)
@@ -49,10 +54,9 @@ def describe_targets(points: Floats, X: Floats, y: Floats | Ints, classes: int |
         np.add.at(members, cells, 1)
     labels = trend(points) + sums / (members + _PRIOR_ROWS)
     if classes is None:
-        return Labelled(labels, float(np.sqrt((trend.left_out**2).mean())))
-    labels, known = np.maximum(labels, 0), trend.targets
-    mistaken = (known - trend.left_out).argmax(axis=1) != known.argmax(axis=1)
-    return Labelled(labels / labels.sum(axis=1, keepdims=True), float(mistaken.mean()))
+        return Labelled(labels, trend.noise)
+    labels = np.maximum(labels, 0)
+    return Labelled(labels / labels.sum(axis=1, keepdims=True), trend.noise)
 
 
 def as_labels(scores: Floats, classifying: bool) -> Floats:
@@ -60,8 +64,7 @@ def as_labels(scores: Floats, classifying: bool) -> Floats:
     scores = scores.astype(np.float64)
     if not classifying or (scores.min() > -1e-3 and np.abs(scores.sum(axis=1) - 1).max() < 1e-2):
         return scores
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return _softmax(scores)
 
 
 def squared_errors(answers: Floats, labels: Floats) -> Floats:
@@ -77,24 +80,39 @@ def label_variance(labels: Floats, weights: Floats) -> float:
 class _Trend:
     """A ridge regression on the columns and on Gaussian bumps at the points.
 
-    `left_out` has the residual of each of its `targets`, had the regression been fitted without that row.
+    Least squares is too timid about classes, so its scores go through a softmax of the steepness that fits.
+    `error` is the mean squared error on rows left out one at a time, and `noise` is the loss on them.
     """
 
-    def __init__(self, points: Floats, X: Floats, targets: Floats) -> None:
-        sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
-        X, targets = X[sample].astype(np.float64), targets[sample]
+    def __init__(
+        self, points: Floats, X: Floats, targets: Floats, narrowness: float, classifying: bool
+    ) -> None:
+        X = X.astype(np.float64)
         self._centres = points[:: 1 + (len(points) - 1) // _BUMPS]
-        self._gamma = 0.5 / (float(X.var(axis=0).sum()) or 1.0)
+        self._gamma = narrowness / (float(X.var(axis=0).sum()) or 1.0)
         features = self._features(X)
         self._origin, self._level = features.mean(axis=0), targets.mean(axis=0)
-        self._coefficients, self.left_out = _ridge(features - self._origin, targets - self._level)
-        self.targets = targets
+        self._coefficients, residuals = _ridge(features - self._origin, targets - self._level)
+        self._steepness, said = 0.0, targets - residuals
+        if classifying:
+            errors = [squared_errors(_softmax(each * said), targets).mean() for each in _STEEPNESS]
+            self._steepness, self.error = _STEEPNESS[np.argmin(errors)], float(min(errors))
+            self.noise = float((said.argmax(axis=1) != targets.argmax(axis=1)).mean())
+        else:
+            self.error = float((residuals**2).mean())
+            self.noise = self.error**0.5
 
     def __call__(self, X: Floats) -> Floats:
-        return self._level + (self._features(X) - self._origin) @ self._coefficients
+        scores = self._level + (self._features(X) - self._origin) @ self._coefficients
+        return _softmax(self._steepness * scores) if self._steepness else scores
 
     def _features(self, X: Floats) -> Floats:
         return np.hstack([X, _BUMP_HEIGHT * gaussian(X, self._centres, self._gamma)], dtype=np.float64)
+
+
+def _softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _ridge(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
