@@ -11,6 +11,7 @@ from wareyard.market.registry.changes import (
     Admitted,
     Branched,
     Change,
+    Distilled,
     Issued,
     Key,
     Measured,
@@ -51,6 +52,7 @@ class MarketState:
         self._journal: list[Change] = []
         self.refinements = Refinements(self._journal)
         self.models = ModelStore()
+        self.generalist: Distilled | None = None
         self._waiting: set[Key] = set()
         self._withdrawn: dict[Key, None] = {}
         self._unindexed: set[int] = set()
@@ -76,6 +78,10 @@ class MarketState:
         if key in self.catalogue.submissions:
             self._drop(self.catalogue.submissions[key])
         return len(holding.models)
+
+    def keep_generalist(self, made: Distilled) -> None:
+        self.generalist = made
+        self._journal.append(made)
 
     def settle(self) -> Update:
         """Sorting keeps the network's timing out of the ids and the tree."""
@@ -104,6 +110,8 @@ class MarketState:
         yield from map(Removed, self._withdrawn)
         yield Branched(tuple(self.tree.branches()))
         yield from self.refinements
+        if self.generalist:
+            yield self.generalist
 
     def restore(self, changes: Iterable[Change]) -> None:
         """Take in what a store gives back, in its order. The store has checked it."""
@@ -122,13 +130,15 @@ class MarketState:
                     self._unindexed -= self.tree.nodes.keys()
                 case Measured():
                     self.refinements.restore(change)
+                case Distilled():
+                    self.generalist = change
 
     def copy(self) -> "MarketState":
         """A settled state that shares nothing that changes."""
         self.settle()
         other = MarketState(self.terms, self.settings, self.seed)
         other.holdings, other.catalogue = self.holdings.copy(), self.catalogue.copy()
-        other.tree, other.models = self.tree.copy(), self.models
+        other.tree, other.models, other.generalist = self.tree.copy(), self.models, self.generalist
         other._journal += self._journal
         other._withdrawn |= self._withdrawn
         other.restore(self.refinements)
@@ -150,17 +160,22 @@ class MarketState:
 
     def model(self, learnware: int) -> ModelPart:
         """In the form in which it is sent. One that has been withdrawn cannot be had."""
-        stored, precision = self.catalogue.learnwares[learnware].model, self.settings.model_precision
+        return self.packed(self.catalogue.learnwares[learnware].model)
+
+    def packed(self, held: StoredModel | Model) -> ModelPart:
+        precision = self.settings.model_precision
 
         def pack() -> ModelPart:
-            model = stored.load()
+            model = held if isinstance(held, Model) else held.load()
             if precision != "float32":
                 from wareyard.models.convert.precision import reduce
 
                 model = reduce(model, "float16" if precision == "float16" else "int8")
             return ModelPart.pack(model, self.terms.compress)
 
-        return remembered(("packed", stored.digest, precision, self.terms.compress), pack, stored.size)
+        return remembered(
+            ("packed", held.digest, precision, self.terms.compress), pack, lambda part: len(part.data)
+        )
 
     def _hold(self, admitted: Admitted, specification: SpecPart) -> None:
         models = tuple(self.models.put(*model) for model in admitted.models)
@@ -184,6 +199,8 @@ class MarketState:
     def _drop(self, learnwares: range) -> None:
         first = self.catalogue.learnwares[learnwares[0]]
         self.catalogue.remove(learnwares)
+        if self.generalist and first.key in self.generalist.sources:
+            self.generalist = None
         self._touch(learnwares, first.specification, first.developer)
         if first.specification not in self.catalogue.specifications:
             self._unindexed.discard(first.specification)

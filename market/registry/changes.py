@@ -58,4 +58,15 @@ class Forgotten(NamedTuple):
     claimant: str | None
 
 
-Change: TypeAlias = Admitted | Numbered | Issued | Removed | Branched | Measured | Forgotten
+class Distilled(NamedTuple):
+    """The generalist, which is empty if none is offered, and the findings of its trial, in MessagePack.
+
+    It replaces any earlier one, and it goes when any of its `sources` is replaced or withdrawn.
+    """
+
+    sources: tuple[Key, ...]
+    onnx: bytes
+    findings: bytes
+
+
+Change: TypeAlias = Admitted | Numbered | Issued | Removed | Branched | Measured | Forgotten | Distilled

@@ -14,6 +14,7 @@ from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Companion, Delivery, Interruption, NoMatch
+from wareyard.protocol.messages.parts import ModelPart
 
 # Upper bounds, for planning: what an envelope adds, and each model in it.
 ENVELOPE_BYTES, _PART_BYTES = 250, 100
@@ -27,6 +28,7 @@ class Pick(NamedTuple):
     zeta: float | None = None
     fits: bool = True
     companions: Mapping[int, int] = {}
+    generalist: ModelPart | None = None
 
 
 class Unsuitable(Exception):
@@ -59,15 +61,21 @@ class Search(ABC):
         return Pick(ids[self.rng.integers(len(ids))])
 
     def conclude(self, cut_short: Interruption | None) -> Message:
-        """The delivery, with as many companions as its budget allows."""
-        first, estimate, zeta, fits, others = self.pick()
+        """The delivery, with the generalist and then as many companions as its budget allows."""
+        first, estimate, zeta, fits, others, generalist = self.pick()
         state, companions = self.state, []
         left = state.terms.delivery_bytes - ENVELOPE_BYTES - self.cost(first)
+        if generalist and _PART_BYTES + len(generalist.data) <= left:
+            left -= _PART_BYTES + len(generalist.data)
+        else:
+            generalist = None
         for place, learnware in others.items():
             if learnware in state.catalogue.learnwares and self.cost(learnware) <= left:
                 left -= self.cost(learnware)
                 companions.append(Companion(place, learnware, state.model(learnware)))
-        return Delivery(first, state.model(first), estimate, zeta, fits, cut_short, tuple(companions))
+        return Delivery(
+            first, state.model(first), estimate, zeta, fits, cut_short, tuple(companions), generalist
+        )
 
     def cost(self, learnware: int) -> int:
         """The bytes that its model adds to a delivery."""

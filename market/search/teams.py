@@ -126,7 +126,12 @@ class TeamSearch(Party):
             if isinstance(answer, Delivery):
                 # The search's ζ and verdict are about the user, and hold. Its estimate is of another model.
                 joint = replace(
-                    answer, learnware=team.learnwares[0], model=team.joined, estimate=None, companions=()
+                    answer,
+                    learnware=team.learnwares[0],
+                    model=team.joined,
+                    estimate=None,
+                    companions=(),
+                    generalist=None,
                 )
                 affordable = port.size(query[0], joint, query[1]) <= self._state.terms.delivery_bytes
                 answer = joint if affordable else replace(answer, cut_short=cut_short or "budget")

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from wareyard.errors import InputError
-from wareyard.market.registry.changes import Change, Measured
+from wareyard.market.registry.changes import Change, Distilled, Measured
 from wareyard.market.storage import tables as store_tables
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 _APPLICATION = int.from_bytes(b"WYMK")
 _PAGE_BYTES = 16 * 2**20
 _PATIENCE_SECONDS = 120
@@ -79,7 +79,7 @@ class Store:
 
     @property
     def revision(self) -> int:
-        """It changes with anything but measured losses."""
+        """It changes with anything but what can be made again: measured losses, and the generalist."""
         return self._value("revision")
 
     @property
@@ -115,7 +115,8 @@ class Store:
     def page(self, rows: list[int]) -> list[Change]:
         with self._errors():
             if not rows:
-                return list(store_tables.read_index(self._db))
+                made = store_tables.read_generalist(self._db) if _format(self._db) > 1 else ()
+                return [*store_tables.read_index(self._db), *made]
             return [change for row in rows for change in store_tables.read_submission(self._db, row)]
 
     @contextmanager
@@ -134,9 +135,10 @@ class Store:
         """Within a transaction."""
         revised = heading is not None
         with self._errors():
+            _upgrade(self._db)
             for change in changes:
                 store_tables.write(self._db, change)
-                revised |= not isinstance(change, Measured)
+                revised |= not isinstance(change, Measured | Distilled)
             if heading:
                 self._db.execute("UPDATE market SET heading = ?", (msgspec.json.encode(heading),))
             if revised or events:
@@ -153,7 +155,7 @@ class Store:
         )
         if application != _APPLICATION:
             raise InputError(f"{self.path} is not a saved market.")
-        if version != STORE_FORMAT:
+        if not 1 <= version <= STORE_FORMAT:
             raise InputError(
                 f"{self.path} has format {version}, and this wareyard reads formats up to {STORE_FORMAT}."
             )
@@ -192,6 +194,17 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
+def _format(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _upgrade(db: sqlite3.Connection) -> None:
+    """Within the transaction that writes, so a file that is only read keeps its format."""
+    if _format(db) == 1:
+        for statement in (*store_tables.GENERALIST_SCHEMA, "PRAGMA user_version = 2"):
+            db.execute(statement)
+
+
 def _fill(db: sqlite3.Connection, heading: Heading, start: Store | Iterable[Change]) -> None:
     encoded = msgspec.json.encode(heading)
     if isinstance(start, Store):
@@ -200,8 +213,9 @@ def _fill(db: sqlite3.Connection, heading: Heading, start: Store | Iterable[Chan
         if heading.branching != start.heading.branching:
             db.execute("DELETE FROM tree")
         return
-    marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {STORE_FORMAT};"
+    marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = 1;"
     db.executescript(f"BEGIN; {marks} {store_tables.SCHEMA}")
+    _upgrade(db)
     db.execute("INSERT INTO market VALUES (?, 0, 0, 0, 0)", (encoded,))
     for change in start:
         store_tables.write(db, change)

@@ -11,6 +11,7 @@ from wareyard.market.registry.changes import (
     Admitted,
     Branched,
     Change,
+    Distilled,
     Forgotten,
     Issued,
     Key,
@@ -39,6 +40,11 @@ CREATE TABLE tree (anchor INTEGER PRIMARY KEY, slack INTEGER NOT NULL, children 
 CREATE TABLE losses (specification INTEGER NOT NULL, claimant TEXT, losses BLOB NOT NULL);
 CREATE INDEX losses_by_column ON losses (specification, claimant);
 """
+# Format 2 added these. `generalist` has one row at most, and `sources` names what went into it.
+GENERALIST_SCHEMA = (
+    "CREATE TABLE generalist (onnx BLOB NOT NULL, findings BLOB NOT NULL, sha256 BLOB NOT NULL)",
+    "CREATE TABLE sources (developer TEXT NOT NULL, exchange INTEGER NOT NULL, UNIQUE (developer, exchange))",
+)
 
 _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.decode
 _BY_KEY = "WHERE developer = ? AND exchange = ?"
@@ -47,6 +53,7 @@ _BY_KEY = "WHERE developer = ? AND exchange = ?"
 def write(db: sqlite3.Connection, change: Change) -> None:
     match change:
         case Admitted(key, points, models):
+            _drop_what_derives(db, key)
             db.execute(f"DELETE FROM submissions {_BY_KEY}", key)
             db.execute(f"DELETE FROM withdrawn {_BY_KEY}", key)
             length = len(points) + sum(len(onnx) for onnx, _ in models)
@@ -60,6 +67,7 @@ def write(db: sqlite3.Connection, change: Change) -> None:
         case Issued():
             db.execute("UPDATE market SET specifications = ?, learnwares = ?", change)
         case Removed(key):
+            _drop_what_derives(db, key)
             db.execute(f"DELETE FROM submissions {_BY_KEY}", key)
             db.execute("INSERT OR IGNORE INTO withdrawn VALUES (?, ?)", key)
         case Branched(branches):
@@ -70,6 +78,10 @@ def write(db: sqlite3.Connection, change: Change) -> None:
             db.execute("INSERT INTO losses VALUES (?, ?, ?)", (specification, claimant, _encode(losses)))
         case Forgotten():
             db.execute("DELETE FROM losses WHERE specification = ? AND claimant IS ?", change)
+        case Distilled(sources, onnx, findings):
+            _drop_generalist(db)
+            db.execute("INSERT INTO generalist VALUES (?, ?, ?)", (onnx, findings, _checksum(change)))
+            db.executemany("INSERT INTO sources VALUES (?, ?)", sources)
         case _:
             assert_never(change)
 
@@ -94,6 +106,14 @@ def read_index(db: sqlite3.Connection) -> Iterator[Change]:
         yield Branched(branches)
     for specification, claimant, losses in db.execute("SELECT * FROM losses ORDER BY rowid"):
         yield Measured(specification, claimant, _decode(losses, type=dict[int, float]))
+
+
+def read_generalist(db: sqlite3.Connection) -> Iterator[Distilled]:
+    for onnx, findings, checksum in db.execute("SELECT * FROM generalist").fetchall():
+        sources = tuple(sorted(Key(*row) for row in db.execute("SELECT * FROM sources")))
+        if _checksum(made := Distilled(sources, onnx, findings)) != checksum:
+            raise ValueError("its generalist is not as it was written")
+        yield made
 
 
 def check_index(db: sqlite3.Connection) -> None:
@@ -123,5 +143,15 @@ def _branches(db: sqlite3.Connection) -> tuple[Branch, ...]:
     )
 
 
-def _checksum(admitted: Admitted) -> bytes:
-    return hashlib.sha256(_encode(admitted)).digest()
+def _drop_what_derives(db: sqlite3.Connection, key: Key) -> None:
+    if db.execute(f"SELECT 1 FROM sources {_BY_KEY}", key).fetchone():
+        _drop_generalist(db)
+
+
+def _drop_generalist(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM generalist")
+    db.execute("DELETE FROM sources")
+
+
+def _checksum(change: Admitted | Distilled) -> bytes:
+    return hashlib.sha256(_encode(change)).digest()

@@ -38,6 +38,7 @@ class Answer:
     informed_shares: Floats | None = None
     learnt_from: Ints | None = None  # rows that are not to be scored
     learnwares: tuple[int, ...] = ()
+    generalist: bool = False  # whether the market's own model came with them
     estimate: float | None = None
     interval: tuple[float, float] | None = None  # a 90% interval around the estimate
     trusted: bool = True  # false if the user is told that nothing in the market should be trusted
@@ -136,6 +137,7 @@ class UserParty(Party):
         answer, classifying = self._answers[-1], self.home.terms.classifying
         answer.learnwares = (delivery.learnware, *(each.learnware for each in delivery.companions))
         answer.estimate, answer.zeta, answer.fits = delivery.estimate, delivery.zeta, delivery.fits
+        answer.generalist, answer.trusted = delivery.generalist is not None, delivery.fits
         blind = delivery.cut_short and delivery.zeta is None
         if blind and any(earlier.predictions is not None for earlier in self._answers):
             answer.failure = (
@@ -149,7 +151,7 @@ class UserParty(Party):
             answer.failure = "the model fails on the user's rows"
             return
         first = next(iter(scores.values()))
-        together, informed = self._combine(scores) if len(scores) > 1 else (first, first)
+        together, informed = self._combine(port, scores)
         answer.predict(together, first if next(iter(parts)) in scores else None, informed, classifying)
         answer.failure, answer.cut_short = None, delivery.cut_short
 
@@ -157,9 +159,10 @@ class UserParty(Party):
         """The models to run, the best first."""
         return dict(enumerate((delivery.model, *(each.model for each in delivery.companions))))
 
-    def _combine(self, scores: Mapping[int, Floats]) -> tuple[Floats, Floats]:
-        """One table of scores from several: without the known labels, and with them."""
-        mean = average(list(scores.values()), self.home.terms.classifying)
+    def _combine(self, port: Port, scores: Mapping[int, Floats]) -> tuple[Floats, Floats]:
+        """One table of scores from one or more: without the known labels, and with them."""
+        tables = list(scores.values())
+        mean = average(tables, self.home.terms.classifying) if len(tables) > 1 else tables[0]
         return mean, mean
 
 

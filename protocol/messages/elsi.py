@@ -113,7 +113,7 @@ class Delivery(Message, frozen=True):
 
     `fits` is false when nothing in the market resembles the user's task, and this is only the least bad.
     `cut_short` says why the search ended early, if it did.
-    `companions` are further models, as far as the delivery budget allows.
+    `companions` are further models, as far as the delivery budget allows. So is the market's own `generalist`.
     """
 
     learnware: Index
@@ -123,6 +123,7 @@ class Delivery(Message, frozen=True):
     fits: bool = True
     cut_short: Interruption | None = None
     companions: Annotated[tuple[Companion, ...], Meta(max_length=MAX_CANDIDATES - 1)] = ()
+    generalist: Annotated[ModelPart | None, derived_from("developer")] = None
 
 
 class NoMatch(Message, frozen=True):

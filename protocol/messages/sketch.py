@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from wareyard.base import Floats
 from wareyard.methods.rkme.specification import MAX_POINTS
@@ -12,11 +13,14 @@ from wareyard.methods.sketch.sketch import WEIGHT_LEVELS, Sketch
 from wareyard.protocol.errors import require
 from wareyard.protocol.limits import MAX_ARRAY_VALUES
 from wareyard.protocol.messages.arrays import Array, Precision
-from wareyard.protocol.messages.base import Index, Message, Record, at_most, derived_from
+from wareyard.protocol.messages.base import Index, Message, NonNegative, Record, at_most, derived_from
 from wareyard.protocol.messages.elsi import MAX_CANDIDATES
+from wareyard.protocol.messages.parts import MAX_NOISE
 from wareyard.protocol.rules import Rule
 
 MAX_SKETCHES = 256
+MOST_REACH = 50.0
+GENERALIST = -1  # its row, where the shortlist's two tables of errors are joined
 _FARTHEST = 1e18  # as for any specification
 
 
@@ -64,14 +68,49 @@ class Sketches(Message, frozen=True):
         self.anchors.check()
 
 
+class Outlook(Record, frozen=True):
+    """What the market found by holding out developers. The defaults are for one that has none to hold out.
+
+    `share` is the generalist's in a stranger's blend. `transfers` is false if other developers' models served
+    them no better than a constant. `apart` is their typical ζ², and `excess` what they lost beyond the noise.
+    `steepness` calibrates class shares, and `reach` is how far off nine in ten of their estimates were at most.
+    """
+
+    share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    transfers: bool = True
+    apart: NonNegative | None = None
+    excess: NonNegative = 0.0
+    steepness: Annotated[float, Meta(ge=0.1, le=100)] = 1.0
+    reach: Annotated[float, Meta(ge=0, le=MOST_REACH)] = 1.0
+
+    def rounded(self, reach: float) -> Self:
+        """With this reach. Three digits are all that a trial can tell."""
+        numbers = {
+            "share": self.share,
+            "apart": self.apart or 0.0,
+            "excess": self.excess,
+            "steepness": self.steepness,
+            "reach": reach,
+        }
+        return replace(self, **{name: float(f"{value:.3g}") for name, value in numbers.items()})
+
+
 class Shortlist(Message, frozen=True):
     """The likeliest specifications in more detail, and some candidate models' errors at their points.
 
-    `errors` has a row for each candidate. It holds natural logarithms of squared errors.
+    `errors` has a row for each candidate. It holds natural logarithms of squared errors. `generalist` is one
+    more such row, if the market offers its own model. `noise` has what each finalist's developer stated.
     """
 
     finalists: Annotated[SketchSet, derived_from("developer")]
     errors: Annotated[Array, at_most(MAX_ARRAY_VALUES), derived_from("developer")]
+    noise: Annotated[
+        tuple[Annotated[float, Meta(ge=0, le=MAX_NOISE)] | None, ...],
+        Meta(max_length=MAX_SKETCHES),
+        derived_from("developer"),
+    ] = ()
+    outlook: Annotated[Outlook | None, derived_from("developer")] = None
+    generalist: Annotated[Array | None, at_most(MAX_ARRAY_VALUES), derived_from("developer")] = None
 
     def check(self) -> None:
         self.finalists.check()
@@ -79,13 +118,20 @@ class Shortlist(Message, frozen=True):
         shape = self.errors.shape
         require(shape[1:] == (sum(self.finalists.sizes),), "errors must have a column for each point")
         require(1 <= shape[0] <= MAX_CANDIDATES, f"a shortlist has from 1 to {MAX_CANDIDATES} candidates")
-        require(np.abs(self.errors.values).max() <= 200, "an error is out of range", "limit")
+        require(len(self.noise) in (0, len(self.finalists.ids)), "noise must have a value for each finalist")
+        require(
+            not self.generalist or self.generalist.shape == (1, shape[1]),
+            "the generalist's errors must be one row",
+        )
+        for table in filter(None, (self.errors, self.generalist)):
+            require(np.abs(table.values).max() <= 200, "an error is out of range", "limit")
 
 
 class Choice(Message, frozen=True):
-    """The rows of the shortlist whose models the user wants, the best first."""
+    """The rows of the shortlist whose models the user wants, the best first, and whether it wants the generalist."""
 
     candidates: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_CANDIDATES)]
+    generalist: bool = False
 
     def check(self) -> None:
         require(len(set(self.candidates)) == len(self.candidates), "a candidate is chosen twice")

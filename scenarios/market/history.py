@@ -42,9 +42,8 @@ class MarketHistory:
         """At the end of the run's own search."""
         return sum(each.until is None for each in self.own.learnwares.values())
 
-    def id(self, lane: str, learnware: int | str) -> int | str:
-        """A model that the market made itself has a name, which is the same in every lane."""
-        return learnware if isinstance(learnware, str) else self._ids.get((lane, learnware), learnware)
+    def id(self, lane: str, learnware: int) -> int:
+        return self._ids.get((lane, learnware), learnware)
 
     def models(self) -> Iterator[Model]:
         """Read back one at a time, since they need not fit in memory."""

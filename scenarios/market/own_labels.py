@@ -4,18 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wareyard.base import Floats, Ints, stream
+from wareyard.base import Floats, stream
 from wareyard.errors import InputError
 from wareyard.methods.sketch.labels import squared_errors
 from wareyard.models.model import ModelError
-from wareyard.models.training.learners import Learner, LightGBM, Linear
+from wareyard.models.training.learners import Learner
 from wareyard.models.training.train import train
+from wareyard.parties.user.adapting import deal, learners_for
 from wareyard.scenarios.data.dataset import Rows
 from wareyard.scenarios.market.baselines import MOST_KEPT_ROWS, best_constant, keeps_rows
 from wareyard.scenarios.market.metrics import Metric, Predicted, metric_named
-
-FOLDS = 5
-_PENALTIES = (1.0, 0.1, 10.0)
 
 
 def from_own_labels(
@@ -32,12 +30,9 @@ def from_own_labels(
 
 
 def candidates(learners: Sequence[Learner], rows: int) -> list[Learner | None]:
-    """None stands for the best constant. The usual LightGBM could hardly split so few rows."""
-    small = LightGBM(
-        trees=100, leaves=min(max(rows // 10, 4), 15), rate=0.1, min_rows_per_leaf=min(max(rows // 15, 2), 10)
-    )
+    """None stands for the best constant."""
     chosen: list[Learner | None] = []
-    for each in (*map(Linear, _PENALTIES), small, *learners):
+    for each in (*learners_for(rows), *learners):
         if each not in chosen and (rows <= MOST_KEPT_ROWS or not keeps_rows(each)):
             chosen.append(each)
     return [*chosen, None]
@@ -46,16 +41,14 @@ def candidates(learners: Sequence[Learner], rows: int) -> list[Learner | None]:
 def _ranked(known: Rows, learners: list[Learner | None], metric: Metric, seed: int) -> list[Learner | None]:
     """By the loss of all folds' predictions together. Few rows often tie, and then squared error decides."""
     classes, judge = metric.classes, metric if metric.defined(known.y) else metric_named(None, metric.classes)
-    # Dealt in the order of the labels, so that every fold has its share of each class or range.
-    order, count = np.argsort(known.y, kind="stable"), min(FOLDS, len(known))
-    folds: list[Ints] = [order[start::count] for start in range(count)]
+    folds = deal(known.y)
     y = known.y[np.concatenate(folds)]
     targets = y[:, None] == np.arange(classes) if classes else y[:, None]
 
     def losses(learner: Learner | None) -> tuple[float, float]:
         pieces = []
         for held in folds:
-            kept = known.take(np.setdiff1d(order, held))
+            kept = known.take(np.delete(np.arange(len(known)), held))
             if learner is None:
                 pieces.append(_constant(kept, len(held), metric))
             elif (piece := _predict(learner, kept, known.X[held], metric, seed)) is not None:

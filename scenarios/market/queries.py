@@ -47,6 +47,7 @@ def told(answer: Answer, same_unit: bool) -> Row:
         "estimate": answer.estimate if same_unit else None,
         "interval": list(answer.interval) if same_unit and answer.interval else None,
         "trusted": bool(answer.trusted),
+        "generalist": answer.generalist,
         "zeta": answer.zeta,
         "zetas": answer.zetas,
         "anchors": answer.anchors,

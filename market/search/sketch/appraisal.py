@@ -1,5 +1,6 @@
 """How well models do on labelled specifications. An entry is measured when first needed, and kept."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -72,7 +73,7 @@ class Appraisal:
     def estimate(self, learnware: int, claim: Claim) -> float:
         """For one that has been tried here, in the scenario's measure: the error rate, or the RMSE."""
         if not self.classifying:
-            return claim.losses[learnware]
+            return math.hypot(claim.losses[learnware], claim.noise or 0.0)
         said = self.answers([learnware], claim.where)[0].argmax(axis=1)
         return max(1 - float(claim.where.weights @ claim.labels[np.arange(len(said)), said]), 0.0)
 

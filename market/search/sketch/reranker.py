@@ -36,7 +36,7 @@ class Reranker:
         """Only `screen` lets a vote drop a finalist: honest developers can disagree about like rows too."""
         self._appraisal = appraisal
         claims = (claim for specification in ranked for claim in appraisal.claims(specification))
-        leading = _plausible(list(islice(claims, FINALISTS + _RUNNERS_UP)))
+        leading = plausible(list(islice(claims, FINALISTS + _RUNNERS_UP)))
         entrants = _entrants(appraisal, leading[:FINALISTS], leading[FINALISTS:])
         doubted = outvoted(appraisal, leading[:FINALISTS], entrants) if screen else []
         self.finalists = [claim for claim in leading[:FINALISTS] if claim not in doubted] or leading[:1]
@@ -67,10 +67,10 @@ class Reranker:
         return kept[:MAX_CANDIDATES]
 
 
-def _plausible(claims: list[Claim]) -> list[Claim]:
-    """The likeliest claim sets the scale too, so a user whose task really is of another size keeps it."""
+def plausible(claims: list[Claim], lead: bool = True) -> list[Claim]:
+    """If the first claim may `lead`, it sets the scale too: a user whose task is of another size keeps it."""
     sizes = [float(np.abs(claim.labels).max()) for claim in claims]
-    usual = max(sizes[0], median_low(sizes))
+    usual = max(sizes[0] * lead, median_low(sizes))
     return [claim for claim, size in zip(claims, sizes, strict=True) if size <= _ABSURD * usual or not usual]
 
 

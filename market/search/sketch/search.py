@@ -1,16 +1,18 @@
 """The default method: a guided descent on small anchors, and then a shortlist from which the user chooses."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import TypeVar
 
 import numpy as np
 
+from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
 from wareyard.market.search.base import ENVELOPE_BYTES, Pick, Search, SearchMethod, Unsuitable
 from wareyard.market.search.sketch.appraisal import Appraisal
 from wareyard.market.search.sketch.descent import GuidedDescent
+from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.market.search.sketch.reranker import Reranker
 from wareyard.market.state import MarketState, Update
@@ -40,7 +42,7 @@ _SHORTLISTS = (
 # Upper bounds, for planning: the bytes that a reply takes.
 _REPLY, _REPLY_FOR_AN_ANCHOR = ENVELOPE_BYTES + 30, 3
 # Errors travel on a log scale, and beyond this range around the typical one their size does not matter.
-_ERROR_RANGE = 1e-5, 1e3
+_ERROR_RANGE = 1e-9, 1e4
 
 
 class SketchMethod(SearchMethod):
@@ -48,6 +50,8 @@ class SketchMethod(SearchMethod):
         super().__init__(state, flops)
         self.index = SketchIndex(state)
         self.appraisal = Appraisal(state, flops)
+        self.generalist = Generalist(state, self.appraisal, self.index, flops)
+        self.generalist.refresh()
 
     def update(self, update: Update) -> None:
         self.index.update(update.specifications)
@@ -74,12 +78,13 @@ class SketchSearch(Search):
         super().__init__(method.state, method.flops, rng)
         self.stage = Stage.OPENING
         self.descent = GuidedDescent(method.index, method.flops)
-        self._index, self._appraisal = method.index, method.appraisal
+        self._index, self._appraisal, self._generalist = method.index, method.appraisal, method.generalist
         self._cached: frozenset[int] = frozenset()
         self._rounds = self._shortlists = 0
         self._reranker: Reranker  # from the end of the descent on
         self._listed = 0  # candidates on the shortlist
         self._choice: tuple[int, ...] = (0,)
+        self._with_generalist = False
 
     def respond(self, message: Message, room: Room) -> Message | None:
         match self.stage, message:
@@ -88,8 +93,10 @@ class SketchSearch(Search):
             case Stage.DESCENDING, Weights() as weights if max(weights.by_place()) < len(self.descent.sent):
                 dense = weights.weights.shape[0] if weights.places is None else None
                 self.descent.learn(weights.by_place(), weights.zeta, dense)
-            case Stage.CHOOSING, Choice(candidates) if max(candidates) < self._listed:
-                self.stage, self._choice = Stage.CHOSEN, candidates[: self.state.terms.models]
+            case Stage.CHOOSING, Choice(candidates, generalist) if max(candidates) < self._listed:
+                self._with_generalist = generalist and self.state.terms.models > 1
+                self.stage = Stage.CHOSEN
+                self._choice = candidates[: self.state.terms.models - self._with_generalist]
                 if self._first_choice_is_held() or self._shortlists == _MOST_SHORTLISTS:
                     return None
                 return self._shortlist(room)
@@ -110,7 +117,11 @@ class SketchSearch(Search):
             self._rerank()
         first, *others = (self._reranker.candidates[place] for place in self._choice)
         companions = dict(zip(self._choice[1:], others, strict=True))
-        return Pick(first, self._reranker.estimate(first), self.descent.zeta, self.descent.fits, companions)
+        estimate, generalist = (
+            self._reranker.estimate(first),
+            self._generalist.part if self._with_generalist else None,
+        )
+        return Pick(first, estimate, self.descent.zeta, self.descent.fits, companions, generalist)
 
     def conclude(self, cut_short: Interruption | None) -> Message:
         return super().conclude(cut_short or ("budget" if self.stage is Stage.STARVED else None))
@@ -119,7 +130,7 @@ class SketchSearch(Search):
         """Names the finalists and the candidates. Until the user chooses, the first candidate stands."""
         descent, limit = self.descent, self.state.terms.delivery_bytes - ENVELOPE_BYTES
         descent.catch_up()
-        self._choice = (0,)
+        self._choice, self._with_generalist = (0,), False
         self._reranker = Reranker(
             self._appraisal,
             descent.ranked,
@@ -155,24 +166,47 @@ class SketchSearch(Search):
         offer = None
         if self.descent.zeta is not None:
             self._rerank()
-            offer = _first_affordable((self._list(*shape) for shape in _SHORTLISTS), room, _REPLY)
+            offer = _first_affordable(self._offers(), room, _REPLY)
         self._shortlists += 1
         self.stage, self._listed = (Stage.CHOOSING, offer.errors.shape[0]) if offer else (Stage.STARVED, 0)
         return offer
 
+    def _offers(self) -> Iterator[Shortlist]:
+        """The largest first. The last resort is the smallest, with nothing that serves only a stranger."""
+        for shape in _SHORTLISTS:
+            yield (offer := self._list(*shape))
+        yield Shortlist(offer.finalists, offer.errors)
+
     def _list(self, sizes: tuple[int, ...], count: int) -> Shortlist:
-        reranker, sketches, columns = self._reranker, [], []
-        for claim, size in zip(reranker.finalists, sizes, strict=False):
+        claims, candidates = self._reranker.finalists[: len(sizes)], self._reranker.candidates[:count]
+        offered, sketches, columns = self._has_room_for_generalist(), [], []
+        for claim, size in zip(claims, sizes, strict=False):
             sketch, averaging = self._index.merged(claim.specification, size)
             sketches.append(sketch)
-            columns.append(self._appraisal.errors(reranker.candidates[:count], claim) @ averaging.T)
+            own = [self._generalist.errors(claim)] if offered else []
+            columns.append(np.vstack([self._appraisal.errors(candidates, claim), *own]) @ averaging.T)
         errors = np.hstack(columns)
         typical = np.clip(np.median(errors.mean(axis=1)), 1e-60, 1e70)
         logarithms = np.log(np.clip(errors, *(typical * bound for bound in _ERROR_RANGE)))
-        ids = [claim.specification for claim in reranker.finalists[: len(sizes)]]
-        # Fewer distinct values compress better, and the rounding averages out over the points.
-        packed = Array.pack(np.rint(4 * logarithms) / 4, "8-bit", compress=True)
-        return Shortlist(SketchSet.pack(ids, sketches, self._index.grain), packed)
+        return Shortlist(
+            SketchSet.pack([claim.specification for claim in claims], sketches, self._index.grain),
+            _coarse(logarithms[: len(candidates)]),
+            tuple(claim.noise for claim in claims),
+            self._generalist.outlook,
+            _coarse(logarithms[len(candidates) :]) if offered else None,
+        )
+
+    def _has_room_for_generalist(self) -> bool:
+        terms, part = self.state.terms, self._generalist.part
+        if part is None or terms.models == 1:
+            return False
+        limit = terms.delivery_bytes - 2 * ENVELOPE_BYTES - len(part.data)
+        return math.isinf(limit) or self.cost(self._reranker.candidates[0]) <= limit
+
+
+def _coarse(logarithms: Floats) -> Array:
+    """Fewer distinct values compress better, and the rounding averages out over the points."""
+    return Array.pack(np.rint(4 * logarithms) / 4, "8-bit", compress=True)
 
 
 def _first_affordable(offers: Iterable[Offer], room: Room, reply: int) -> Offer | None:

@@ -163,7 +163,10 @@ class Contents:
             visit.chosen = first.disclosure.owner
             models = {each.candidate: each.model.model for each in delivery.companions}
             self.shortlists.deliver(entry, {visit.choice[1]: delivery.model.model, **models})
-        return [first, *(self._learnware(entry, each.learnware, each.model) for each in delivery.companions)]
+        further = [self._learnware(entry, each.learnware, each.model) for each in delivery.companions]
+        if delivery.generalist:  # It is booked to the market, and may derive from any developer's rows.
+            further.append(self._model(entry.sender, delivery.generalist, mixed=True))
+        return [first, *further]
 
     def _unpack(self, entry: Entry, sketches: SketchSet) -> list[_Offer]:
         """Sketches are compressed together, so each is booked a share of the bytes by its points."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wareyard.base import Floats, Ints
+from wareyard.base import Floats
 from wareyard.methods.rkme.kernel import squared_distances
 from wareyard.methods.rkme.specification import Specification
 
@@ -14,23 +14,12 @@ _SHARPENING = 1.5
 _LOCALITY = 5.0
 # An error at one point can be small by luck, so this share of it is the whole specification's error.
 _SHRINKAGE = 0.5
-# No model is right about its own certainty, so labels count for only this much of their likelihood.
-_TEMPERING = 0.25
 _BLOCK = 2048
 
 
 def sharpen(weights: Floats) -> Floats:
     sharp = weights**_SHARPENING
     return sharp / sharp.sum()
-
-
-def evidence(answers: Floats, y: Floats | Ints, classifying: bool) -> Floats:
-    """Each model's likelihood of a few labels, over the best's. `answers` is (models, rows, outputs)."""
-    if classifying:
-        logarithms = np.log(np.maximum(answers[:, np.arange(len(y)), y.astype(int)], 0.02)).sum(axis=1)
-    else:
-        logarithms = -len(y) / 2 * np.log(((answers[:, :, 0] - y) ** 2).mean(axis=1) + 1e-300)
-    return np.exp(_TEMPERING * (logarithms - logarithms.max()))
 
 
 class ErrorMap:
@@ -48,33 +37,49 @@ class ErrorMap:
         self._members = np.eye(len(specifications))[owners[kept]]
         self._errors = errors[:, kept]
         self._steady = ((1 - _SHRINKAGE) * errors + _SHRINKAGE * overall[:, owners])[:, kept]
+        self._reach = 0.0
 
     def ties(self, X: Floats) -> Floats:
-        """Each row's share in each point, of shape (rows, points): by nearness, and by the point's weight."""
+        """Each row's share in each point, of shape (rows, points): by nearness, and by the point's weight.
+
+        The first rows fix what counts as near, so a later row's ties do not depend on its company.
+        """
         blocks = np.array_split(X, 1 + len(X) // _BLOCK)
         distances = np.vstack([squared_distances(block, self._points).astype(np.float32) for block in blocks])
         nearest = distances.min(axis=1, keepdims=True)
-        reach = max(float(np.median(nearest)), 1e-3 * float(distances.mean(dtype=float)), 1e-30) / _LOCALITY
-        ties = np.exp(-np.minimum(distances - nearest, 60 * reach) / reach) * self.prior
+        if not self._reach:
+            typical = max(float(np.median(nearest)), 1e-3 * float(distances.mean(dtype=float)), 1e-30)
+            self._reach = typical / _LOCALITY
+        ties = np.exp(-np.minimum(distances - nearest, 60 * self._reach) / self._reach) * self.prior
         return ties / ties.sum(axis=1, keepdims=True)
+
+    def by_specification(self, mass: Floats) -> Floats:
+        return mass @ self._members
+
+    def errors(self, ties: Floats, models: Sequence[int]) -> Floats:
+        """The squared error to expect of each model at each row, of shape (rows, models)."""
+        return ties @ self._errors[list(models)].T
 
     def losses(self, mass: Floats) -> Floats:
         """Each model's estimated loss, for rows that put this `mass` on the points."""
         return self._losses(self._errors, mass)
 
-    def choose(self, mass: Floats, count: int) -> list[int]:
-        """The best model, and then each that most lowers the error of an inverse-variance average."""
-        chosen = [int(self.losses(mass).argmin())]
-        while len(chosen) < min(count, len(self._errors)):
-            precision = (1 / self._steady[chosen]).sum(axis=0)
-            together = self._losses(1 / (precision + 1 / self._steady), mass)
+    def choose(self, mass: Floats, count: int, start: Sequence[int] = (), floor: float = 0.0) -> list[int]:
+        """After `start`, or else the best model, each that most lowers the error of an inverse-variance average.
+
+        `floor` is added to every error.
+        """
+        chosen, steady = list(start) or [int(self.losses(mass).argmin())], self._steady + floor
+        while len(chosen) < min(count, len(steady)):
+            together = self._losses(1 / ((1 / steady[chosen]).sum(axis=0) + 1 / steady), mass)
             together[chosen] = np.inf
             chosen.append(int(together.argmin()))
         return chosen
 
-    def shares(self, ties: Floats, models: Sequence[int]) -> Floats:
+    def shares(self, ties: Floats, models: Sequence[int], floor: float = 0.0, power: float = 1.0) -> Floats:
         """Each model's say in each row, of shape (rows, models). It averages equals, and routes otherwise."""
-        precisions = 1 / (ties @ self._steady[list(models)].T)
+        errors = ties @ self._steady[list(models)].T + floor
+        precisions = (errors.min(axis=1, keepdims=True) / errors) ** power
         return precisions / precisions.sum(axis=1, keepdims=True)
 
     def _losses(self, errors: Floats, mass: Floats) -> Floats:

@@ -13,8 +13,8 @@ from wareyard.models.training.network import initial_layers, train_layers
 
 # A point stands for a cell of rows. Draws stray from it by this share of the points' own spread, twice over:
 # column by column, and along the directions in which the points vary.
-_STRAY = 0.3
-_HIDDEN, _RATE = (48, 48), 0.01
+_STRAY = 0.27
+_HIDDEN, _DECAY = (128,), 0.3
 # Targets are cut off at twice the size that this share of the lessons stay within, so a few cannot swamp it.
 _ORDINARY, _HEADROOM = 0.85, 2.0
 
@@ -44,7 +44,7 @@ def distil(
     if not classifying:
         targets, level, scale = _standardised([each.targets for each in lessons])
     start = initial_layers([X.shape[1], *_HIDDEN, targets.shape[1]], rng)
-    settings = Network(hidden=_HIDDEN, epochs=epochs, rate=_RATE)
+    settings = Network(hidden=_HIDDEN, epochs=epochs, decay=_DECAY)
     first, *middle, last = train_layers(start, settings, lambda: (X, targets), classifying, rng)
     first = first[0] / unit[:, None], first[1] - (origin / unit) @ first[0]
     if not classifying:

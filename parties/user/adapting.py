@@ -1,0 +1,90 @@
+"""What a user does with a few labels, at home: it corrects the market's blend, and lets its own learners compete."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from wareyard.base import Floats, Ints, stream
+from wareyard.errors import InputError
+from wareyard.methods.sketch.labels import as_labels, squared_errors
+from wareyard.methods.sketch.prior import Correction
+from wareyard.models.model import Model, ModelError
+from wareyard.models.training.learners import Learner, LightGBM, Linear
+from wareyard.models.training.train import train
+from wareyard.parties.user.choosing import Blend
+
+FOLDS = 5
+_PENALTIES = (1.0, 0.1, 10.0)
+# The process costs outputs × rows³, so it takes no more rows than keep that under this. The learners take all.
+_PROCESS_COST = 1e8
+# With fewer labels than this, cross-validation cannot judge a learner.
+_FEWEST_FOR_LEARNERS = 10
+# Cross-validation on a few labels is noisy, so it counts for only this much of its likelihood.
+_TEMPERING = 0.5
+
+
+def learners_for(rows: int) -> list[Learner]:
+    """The usual LightGBM could hardly split so few rows."""
+    small = LightGBM(
+        trees=100, leaves=min(max(rows // 10, 4), 15), rate=0.1, min_rows_per_leaf=min(max(rows // 15, 2), 10)
+    )
+    return [*map(Linear, _PENALTIES), small]
+
+
+def deal(y: Floats | Ints) -> list[Ints]:
+    """Folds, dealt in the order of the labels, so that each has its share of every class or range."""
+    order, count = np.argsort(y, kind="stable"), min(FOLDS, len(y))
+    return [order[start::count] for start in range(count)]
+
+
+class Adapted:
+    """The market's blend, the blend corrected, and the user's own models, weighed by cross-validation.
+
+    `blend` is for the labelled rows `X`. `flops` is the work so far.
+    """
+
+    def __init__(self, X: Floats, blend: Blend, y: Floats | Ints, classes: int | None, seed: int) -> None:
+        self._classifying = classes is not None
+        targets = np.eye(classes)[y.astype(int)] if classes else y[:, None].astype(np.float64)
+        most = int((_PROCESS_COST / targets.shape[1]) ** (1 / 3))
+        few = stream(seed, "labels").permutation(len(y))[:most]
+        self._correction = Correction(X[few], _deviations(blend)[:, few], (targets - blend.scores)[few])
+        corrections = self._correction(X, _deviations(blend))
+        corrections[few] = self._correction.left_out
+        said = [blend.scores, self._proper(blend.scores + corrections)]
+        self.flops = 30 * targets.shape[1] * len(few) ** 3
+        self._own: list[Model] = []
+        for learner in learners_for(len(y)) if len(y) >= _FEWEST_FOR_LEARNERS else ():
+            with suppress(InputError, ModelError):
+                held_out = np.zeros_like(targets)
+                for held in deal(y):
+                    model = train(
+                        learner, np.delete(X, held, 0), np.delete(y, held), classes, stream(seed, "fold")
+                    )
+                    held_out[held] = as_labels(model.scores(X[held]), self._classifying)
+                self._own.append(train(learner, X, y, classes, stream(seed, "own")))
+                said.append(held_out)
+                self.flops += 3 * FOLDS * len(X) * self._own[-1].flops
+        self.said, self.targets = said, targets
+        errors = squared_errors(np.array(said), targets).mean(axis=1) + 1e-200
+        likelihoods = (errors.min() / errors) ** (_TEMPERING * len(y) / 2)
+        # The own learners share one chance, however many they are.
+        likelihoods[2:] /= max(len(self._own), 1)
+        self._weights = likelihoods / likelihoods.sum()
+
+    def scores(self, X: Floats, blend: Blend) -> Floats:
+        """For any rows, and the market's blend for them."""
+        said = [blend.scores, self._proper(blend.scores + self._correction(X, _deviations(blend)))]
+        said += [as_labels(model.scores(X), self._classifying) for model in self._own]
+        self.last = said
+        return np.tensordot(self._weights, said, 1)
+
+    def _proper(self, scores: Floats) -> Floats:
+        if not self._classifying:
+            return scores
+        shares = np.maximum(scores, 1e-3 / scores.shape[1])
+        return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _deviations(blend: Blend) -> Floats:
+    return blend.answers - blend.scores

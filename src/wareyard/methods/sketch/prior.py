@@ -1,0 +1,75 @@
+"""The market as a prior: a Gaussian process on what its prediction gets wrong at a few labelled rows."""
+
+import numpy as np
+
+from wareyard.base import Floats
+from wareyard.methods.rkme.kernel import squared_distances
+
+# Each kernel's variance is fitted as a multiple of the noise's, with a weak prior on its logarithm.
+_BOUNDS, _PRIOR_WIDTH = (-8.0, 8.0), 4.0
+_NARROW = 4.0
+_BLOCK = 2048
+
+
+class Correction:
+    """`residuals` is (rows, outputs). `deviations` is (models, rows, outputs): each model less the blend.
+
+    The covariance is a sum: of the models' deviations, of two RBF kernels, of a linear one, and of a
+    constant. Their scales are those of the greatest evidence. `left_out` has the correction at each labelled
+    row, had its label been unknown.
+    """
+
+    def __init__(self, X: Floats, deviations: Floats, residuals: Floats) -> None:
+        from scipy.optimize import minimize
+
+        self._origin = X.mean(axis=0, dtype=np.float64)
+        self._unit = float(np.sqrt(X.var(axis=0, dtype=np.float64).sum())) or 1.0
+        self._X, self._deviations = (X - self._origin) / self._unit, deviations
+        self._size = float((deviations**2).sum(axis=0).mean()) or 1.0
+        kernels = self._kernels(X, deviations)
+        bounds = [_BOUNDS] * len(kernels)
+        scaled = residuals / (np.abs(residuals).max() or 1.0)
+        found = minimize(
+            surprise, np.zeros(len(kernels)), (kernels, scaled), "L-BFGS-B", True, bounds=bounds, tol=1e-5
+        )
+        self._scales = np.exp(found.x)
+        inverse = np.linalg.inv(np.tensordot(self._scales, kernels, 1) + np.eye(len(X)))
+        self._coefficients = np.einsum("kab,bk->ak", inverse, residuals)
+        self.left_out: Floats = residuals - self._coefficients / np.einsum("kaa->ak", inverse)
+
+    def __call__(self, X: Floats, deviations: Floats) -> Floats:
+        size = max(_BLOCK // deviations.shape[2], 1)
+        blocks = (slice(start, start + size) for start in range(0, len(X), size))
+        covariances = (
+            np.tensordot(self._scales, self._kernels(X[rows], deviations[:, rows]), 1) for rows in blocks
+        )
+        return np.vstack([np.einsum("kab,bk->ak", each, self._coefficients) for each in covariances])
+
+    def _kernels(self, X: Floats, deviations: Floats) -> Floats:
+        """Against the labelled rows, of shape (kernels, outputs, rows, labelled rows)."""
+        X = (X - self._origin) / self._unit
+        distances = squared_distances(X, self._X)
+        spread = np.einsum("mak,mbk->kab", deviations, self._deviations) / self._size
+        shared = (
+            np.exp(-distances / 2),
+            np.exp(-_NARROW * distances / 2),
+            X @ self._X.T,
+            np.ones_like(distances),
+        )
+        return np.array([spread, *(np.broadcast_to(each, spread.shape) for each in shared)])
+
+
+def surprise(logarithms: Floats, kernels: Floats, residuals: Floats) -> tuple[float, Floats]:
+    """The negative log evidence and prior, at the best noise, and its gradient in the scales' logarithms."""
+    scales, count = np.exp(logarithms), residuals.size
+    covariance = np.tensordot(scales, kernels, 1) + np.eye(len(residuals))
+    inverse = np.linalg.inv(covariance)
+    solved = np.einsum("kab,bk->ka", inverse, residuals)
+    misfit = float((solved.T * residuals).sum()) + 1e-30
+    value = (
+        count * np.log(misfit)
+        + np.linalg.slogdet(covariance)[1].sum()
+        + logarithms @ logarithms / _PRIOR_WIDTH**2
+    )
+    slope = inverse - count / misfit * solved[:, :, None] * solved[:, None, :]
+    return value / 2, scales * np.tensordot(kernels, slope, 3) / 2 + logarithms / _PRIOR_WIDTH**2
