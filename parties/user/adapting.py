@@ -20,7 +20,7 @@ _PROCESS_COST = 1e8
 # With fewer labels than this, cross-validation cannot judge a learner.
 _FEWEST_FOR_LEARNERS = 10
 # Cross-validation on a few labels is noisy, so it counts for only this much of its likelihood.
-_TEMPERING = 0.5
+_TEMPERING = 0.2
 
 
 def learners_for(rows: int) -> list[Learner]:
@@ -65,8 +65,9 @@ class Adapted:
                 self._own.append(train(learner, X, y, classes, stream(seed, "own")))
                 said.append(held_out)
                 self.flops += 3 * FOLDS * len(X) * self._own[-1].flops
-        self.said, self.targets = said, targets
-        errors = squared_errors(np.array(said), targets).mean(axis=1) + 1e-200
+        errors = squared_errors(np.array(said), targets)
+        # Values are judged by absolute errors, or one outlier among the labels would decide.
+        errors = (errors.mean(axis=1) if classes else np.sqrt(errors).mean(axis=1) ** 2) + 1e-200
         likelihoods = (errors.min() / errors) ** (_TEMPERING * len(y) / 2)
         # The own learners share one chance, however many they are.
         likelihoods[2:] /= max(len(self._own), 1)
@@ -76,7 +77,6 @@ class Adapted:
         """For any rows, and the market's blend for them."""
         said = [blend.scores, self._proper(blend.scores + self._correction(X, _deviations(blend)))]
         said += [as_labels(model.scores(X), self._classifying) for model in self._own]
-        self.last = said
         return np.tensordot(self._weights, said, 1)
 
     def _proper(self, scores: Floats) -> Floats:

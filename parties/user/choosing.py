@@ -17,9 +17,10 @@ from wareyard.protocol.messages.sketch import GENERALIST, Choice, Outlook, Short
 _CONFIRMED = 1 / 3
 # Errors at a finalist's points flatter its own models. Every error is raised by a share of the noise and, for
 # a stranger, by a share of the generalist's error there, which was measured as a stranger's.
-_OF_NOISE, _OF_GENERALIST = 0.1, 0.5
+_OF_NOISE, _OF_GENERALIST = 0.05, 0.5
 # One developer's models err alike, so among them the better deserves more than inverse variance gives it.
-_AMONG_KIN = 2.0
+_AMONG_KIN = 3.0
+_HEDGE_OF_TWINS = 0.5
 
 
 class Forecast(NamedTuple):
@@ -46,7 +47,7 @@ class Choosing:
         self.fits = bool(mixture.zeta**2 <= mixture.weights @ mixture.gram @ mixture.weights)
         self._strange = strangeness(mixture, len(X), outlook.apart)
         # Where no developer's rule holds for another, a blend is of no use to a stranger, and ruins a twin.
-        self._hedge = self._strange * outlook.transfers
+        self._hedge = max(self._strange, self._cheap_hedge()) * outlook.transfers
         self._published = self._map_of(mixture.weights)
         self._weights, self._map, self.ties = self._kin(X)
         self.chosen: tuple[int, ...] = ()
@@ -98,6 +99,11 @@ class Choosing:
         if classifying:  # Its rows can only have a whole number of errors. This is about their median.
             estimate = int(estimate * rows + 1 / 3) / rows
         return Forecast(estimate, around if mass @ self._stated > 0.5 else None, trusted)
+
+    def _cheap_hedge(self) -> float:
+        """Where strangers lose less than the noise, even a twin gains by hearing other developers."""
+        noise = float(self._mixture.weights @ self._noise)
+        return _HEDGE_OF_TWINS * max(1 - self._outlook.excess / noise, 0) if noise and self._outlook.apart else 0.0
 
     def _kin(self, X: Floats) -> tuple[Floats, ErrorMap, Floats]:
         """The weights to route by, their map and the ties. One row sent to a wrong site can ruin the loss."""

@@ -12,8 +12,9 @@ _PENALTIES = np.logspace(-2, 4, 13)
 _TREND_ROWS = 4000
 _BUMPS = 128
 _BUMP_HEIGHT = 3.0
-# Bumps as wide as the rows' spread, and narrow ones for a rule that curves. Cross-validation picks.
-_NARROWNESS = (0.5, 2.5)
+# Bumps as wide as the rows' spread, or narrow ones for a rule that curves. Cross-validation picks.
+# Narrow bumps must be many, so they stand at rows too, up to this many in all.
+_BROAD, _NARROW, _NARROW_BUMPS = 0.5, 1.5, 80
 _STEEPNESS = np.geomspace(1, 32, 16)
 _WIDE = 512
 # A cell of this many rows corrects half of its mean residual.
@@ -44,7 +45,9 @@ def describe_targets(points: Floats, X: Floats, y: Floats | Ints, classes: int |
     """
     targets = np.asarray(y, np.float64)[:, None] if classes is None else np.eye(classes)[np.asarray(y, int)]
     sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
-    trends = (_Trend(points, X[sample], targets[sample], each, classes is not None) for each in _NARROWNESS)
+    more = np.linspace(0, len(X) - 1, np.clip(_NARROW_BUMPS - len(points), 0, len(X) // 4)).astype(int)
+    bumps = (points, _BROAD), (np.vstack([points, X[more]]), _NARROW)
+    trends = (_Trend(*each, X[sample], targets[sample], classes is not None) for each in bumps)
     trend = min(trends, key=lambda each: each.error)
     sums, members = np.zeros((len(points), targets.shape[1])), np.zeros((len(points), 1))
     for start in range(0, len(X), _TREND_ROWS):
@@ -78,14 +81,14 @@ def label_variance(labels: Floats, weights: Floats) -> float:
 
 
 class _Trend:
-    """A ridge regression on the columns and on Gaussian bumps at the points.
+    """A ridge regression on the columns and on Gaussian bumps at the `points`.
 
     Least squares is too timid about classes, so its scores go through a softmax of the steepness that fits.
     `error` is the mean squared error on rows left out one at a time, and `noise` is the loss on them.
     """
 
     def __init__(
-        self, points: Floats, X: Floats, targets: Floats, narrowness: float, classifying: bool
+        self, points: Floats, narrowness: float, X: Floats, targets: Floats, classifying: bool
     ) -> None:
         X = X.astype(np.float64)
         self._centres = points[:: 1 + (len(points) - 1) // _BUMPS]

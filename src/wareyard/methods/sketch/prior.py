@@ -5,8 +5,9 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.methods.rkme.kernel import squared_distances
 
-# Each kernel's variance is fitted as a multiple of the noise's, with a weak prior on its logarithm.
-_BOUNDS, _PRIOR_WIDTH = (-8.0, 8.0), 4.0
+# Each kernel's variance is fitted as a multiple of the noise's, with a normal prior on its logarithm that
+# expects the market to be nearly right.
+_BOUNDS, _PRIOR_MEAN, _PRIOR_WIDTH = (-8.0, 8.0), -1.5, 2.0
 _NARROW = 4.0
 _BLOCK = 2048
 
@@ -66,10 +67,7 @@ def surprise(logarithms: Floats, kernels: Floats, residuals: Floats) -> tuple[fl
     inverse = np.linalg.inv(covariance)
     solved = np.einsum("kab,bk->ka", inverse, residuals)
     misfit = float((solved.T * residuals).sum()) + 1e-30
-    value = (
-        count * np.log(misfit)
-        + np.linalg.slogdet(covariance)[1].sum()
-        + logarithms @ logarithms / _PRIOR_WIDTH**2
-    )
+    unusual = (logarithms - _PRIOR_MEAN) / _PRIOR_WIDTH
+    value = count * np.log(misfit) + np.linalg.slogdet(covariance)[1].sum() + unusual @ unusual
     slope = inverse - count / misfit * solved[:, :, None] * solved[:, None, :]
-    return value / 2, scales * np.tensordot(kernels, slope, 3) / 2 + logarithms / _PRIOR_WIDTH**2
+    return value / 2, scales * np.tensordot(kernels, slope, 3) / 2 + unusual / _PRIOR_WIDTH
