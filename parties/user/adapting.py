@@ -1,4 +1,4 @@
-"""What a user does with a few labels, at home: it corrects the market's blend, and lets its own learners compete."""
+"""A user with a few labels corrects the market's blend at home, and lets its own learners compete."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ from wareyard.parties.user.choosing import Blend
 
 FOLDS = 5
 _PENALTIES = (1.0, 0.1, 10.0)
-# The process costs outputs × rows³, so it takes no more rows than keep that under this. The learners take all.
+# The process costs outputs × rows³, so it takes only the rows that this allows. The learners take all.
 _PROCESS_COST = 1e8
 # With fewer labels than this, cross-validation cannot judge a learner.
 _FEWEST_FOR_LEARNERS = 10
@@ -58,9 +58,8 @@ class Adapted:
             with suppress(InputError, ModelError):
                 held_out = np.zeros_like(targets)
                 for held in deal(y):
-                    model = train(
-                        learner, np.delete(X, held, 0), np.delete(y, held), classes, stream(seed, "fold")
-                    )
+                    kept = np.delete(np.arange(len(y)), held)
+                    model = train(learner, X[kept], y[kept], classes, stream(seed, "fold"))
                     held_out[held] = as_labels(model.scores(X[held]), self._classifying)
                 self._own.append(train(learner, X, y, classes, stream(seed, "own")))
                 said.append(held_out)

@@ -1,4 +1,4 @@
-"""What a user makes of a shortlist, at home: which models to ask for, how to blend them, and what to expect."""
+"""What a user makes of a shortlist: which models to ask for, how to blend them, and what to expect."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Self
@@ -74,7 +74,7 @@ class Choosing:
         shares = self._map.shares(ties, list(scores), self._floor(self._weights), power)
         if GENERALIST in scores and len(scores) > 1:
             only = np.array([each == GENERALIST for each in scores])
-            # Its errors at the points give it a say. A stranger gives it at least what the market's trial did.
+            # Its errors at the points give it a say. A stranger gives it at least the trial's share.
             lacking = np.maximum(self._hedge * self._outlook.share - shares[:, only], 0)
             lacking /= np.maximum(1 - shares[:, only], 1e-300)
             shares = (1 - lacking) * shares + lacking * only
@@ -103,7 +103,11 @@ class Choosing:
     def _cheap_hedge(self) -> float:
         """Where strangers lose less than the noise, even a twin gains by hearing other developers."""
         noise = float(self._mixture.weights @ self._noise)
-        return _HEDGE_OF_TWINS * max(1 - self._outlook.excess / noise, 0) if noise and self._outlook.apart else 0.0
+        return (
+            _HEDGE_OF_TWINS * max(1 - self._outlook.excess / noise, 0)
+            if noise and self._outlook.apart
+            else 0.0
+        )
 
     def _kin(self, X: Floats) -> tuple[Floats, ErrorMap, Floats]:
         """The weights to route by, their map and the ties. One row sent to a wrong site can ruin the loss."""

@@ -16,11 +16,6 @@ from wareyard.protocol.port import Port
 class SketchUser(AnchorUser):
     """It weighs sketches as it would any anchors, and then chooses from the shortlist."""
 
-    _choosing: Choosing | None = None
-    received: tuple[
-        Choosing | None, dict[int, ModelPart]
-    ]  # the last delivery's models, and how to blend them
-
     def _visit(self, port: Port) -> None:
         self._choosing = None
         super()._visit(port)
@@ -42,7 +37,6 @@ class SketchUser(AnchorUser):
 
     def _use(self, port: Port, delivery: Delivery) -> None:
         super()._use(port, delivery)
-        self.received = self._choosing, self._wanted(delivery)
         if self._choosing:  # The finalists are more detailed than anything whose weights the market saw.
             self._answers[-1].zeta, self._answers[-1].fits = self._choosing.zeta, self._choosing.fits
 

@@ -11,6 +11,7 @@ from wareyard.base import Floats, Ints
 from wareyard.methods.losses import decisions
 from wareyard.methods.sketch.labels import as_labels
 from wareyard.models.model import ModelError
+from wareyard.parties.user.choosing import Choosing
 from wareyard.parties.user.home import UserHome
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Delivery, NoMatch, Query, Upload
@@ -70,16 +71,19 @@ class UserParty(Party):
     """Its visits follow one another, and each is an exchange, numbered from 0.
 
     If it `uploads`, it opens with its specification. `revise` may replace a message that it sends.
+    If it `keeps_models`, then `kept` has the last ones that worked, and how it chose them.
     """
 
     home: UserHome
-    uploads = False
+    uploads = keeps_models = False
+    _choosing: Choosing | None = None
 
     def __init__(self, home: UserHome, params: Mapping[str, Any]) -> None:
         super().__init__(home, params)
         self.revise: Callable[[Port, Message, int], Message] = lambda port, message, anchors: message
         self._answers: list[Answer] = []
         self._waiting = False
+        self.kept: tuple[Choosing | None, dict[int, ModelPart]] = None, {}
 
     def begin(self, port: Port) -> None:
         self._visit(port)
@@ -150,6 +154,8 @@ class UserParty(Party):
         if not (scores := run_models(self.home, parts)):
             answer.failure = "the model fails on the user's rows"
             return
+        if self.keeps_models:
+            self.kept = self._choosing, {place: parts[place] for place in scores}
         first = next(iter(scores.values()))
         together, informed = self._combine(port, scores)
         answer.predict(together, first if next(iter(parts)) in scores else None, informed, classifying)

@@ -113,7 +113,7 @@ class Delivery(Message, frozen=True):
 
     `fits` is false when nothing in the market resembles the user's task, and this is only the least bad.
     `cut_short` says why the search ended early, if it did.
-    `companions` are further models, as far as the delivery budget allows. So is the market's own `generalist`.
+    `companions` and the market's own `generalist` are further models, as far as the delivery budget allows.
     """
 
     learnware: Index

@@ -73,7 +73,7 @@ class Outlook(Record, frozen=True):
 
     `share` is the generalist's in a stranger's blend. `transfers` is false if other developers' models served
     them no better than a constant. `apart` is their typical ζ², and `excess` what they lost beyond the noise.
-    `steepness` calibrates class shares, and `reach` is how far off nine in ten of their estimates were at most.
+    `steepness` calibrates class shares, and `reach` bounds the miss of nine in ten of their estimates.
     """
 
     share: Annotated[float, Meta(ge=0, le=1)] = 0.0
@@ -128,7 +128,7 @@ class Shortlist(Message, frozen=True):
 
 
 class Choice(Message, frozen=True):
-    """The rows of the shortlist whose models the user wants, the best first, and whether it wants the generalist."""
+    """The shortlist's rows whose models the user wants, the best first, and if it wants the generalist."""
 
     candidates: Annotated[tuple[Index, ...], Meta(min_length=1, max_length=MAX_CANDIDATES)]
     generalist: bool = False

@@ -67,7 +67,7 @@ class Generalist:
     def part(self) -> ModelPart | None:
         """In the form in which it is sent. None where the trial found that it does not help."""
         self.refresh()
-        return self._model and self._state.packed(self._model)
+        return self._state.packed(self._model) if self._model else None
 
     def errors(self, claim: Claim) -> Floats:
         """Its squared error at each point, or the trial's if this claim taught it. There must be a `part`."""
@@ -136,7 +136,7 @@ class Generalist:
         return plausible(claims, lead=False)
 
     def _disputed(self, stranger: trial.Stranger) -> bool:
-        """Whether it describes another's rows and contradicts it, and their neighbours side with the other."""
+        """Whether it describes another's rows and contradicts it, and their neighbours take that side."""
         rival = stranger.neighbours[int(stranger.mixture.weights.argmax())]
         witnesses = [each.learnwares[0] for each in stranger.neighbours]
         return stranger.claim in outvoted(self._appraisal, [stranger.claim, rival], witnesses)
@@ -144,7 +144,8 @@ class Generalist:
     def _answers_without_each(self, taught: Mapping[Claim, Lesson]) -> dict[Claim, Floats]:
         if len(claims := list(taught)) < _FEWEST_DEVELOPERS:
             return {}
-        folds, said = len(claims) if len(claims) <= _SMALL else _FOLDS, {}
+        folds = len(claims) if len(claims) <= _SMALL else _FOLDS
+        said: dict[Claim, Floats] = {}
         for fold in range(folds):
             others = [taught[claim] for place, claim in enumerate(claims) if place % folds != fold]
             model = self._study(others, _TRIAL_EPOCHS)

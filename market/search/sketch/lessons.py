@@ -44,7 +44,7 @@ def lessons(
         flops.add(len(X) * sum(each.flops for each in models))
         with suppress(ModelError):
             answers = [as_labels(each.load().scores(X), appraisal.classifying) for each in models]
-            targets = np.tensordot(weights, answers, 1)
+            targets: Floats = np.tensordot(weights, answers, 1)
             if appraisal.classifying:
                 targets = np.maximum(targets, 0) ** _STEEPNESS
                 targets /= targets.sum(axis=1, keepdims=True)

@@ -1,32 +1,33 @@
 """The market without a simulation: its own state machine and a user's, joined directly in this process."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from wareyard.api.match import Match
 from wareyard.api.synced_market import SyncedMarket
+from wareyard.api.task import Task, numbered
 from wareyard.base import Floats
 from wareyard.errors import InputError, suggest
 from wareyard.market.registry.admission import REASONS, refusal
 from wareyard.market.registry.changes import Key
 from wareyard.market.settings import MarketSettings
 from wareyard.market.storage.database import Heading
-from wareyard.methods.losses import decisions
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
 from wareyard.models.foreign import as_learnware
-from wareyard.models.model import Model
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.recipes import SpecificationRecipe
+from wareyard.parties.user.choosing import Choosing
 from wareyard.parties.user.home import UserHome, UserSettings
 from wareyard.parties.user.user import Answer, UserParty
 from wareyard.protocol.definition import Lane
 from wareyard.protocol.messages.elsi import Refusal, Upload
-from wareyard.protocol.messages.parts import SpecPart
+from wareyard.protocol.messages.parts import MAX_NOISE, ModelPart, SpecPart
 from wareyard.runtime.direct import play_directly
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.market.protocols import METHODS, searches
@@ -36,28 +37,6 @@ if TYPE_CHECKING:
 
 # A specification is searched with as this many rows: its points, each repeated by its weight.
 _STAND_IN_ROWS = 4000
-
-
-@dataclass(frozen=True, eq=False)
-class Match:
-    """What a search found. `fits` is false if nothing in the market resembles the rows."""
-
-    names: tuple[str, ...]  # of the delivered learnwares, the best first
-    fits: bool
-    zeta: float | None
-    predictions: NDArray[Any] | None = field(repr=False)  # for the rows that were searched with
-    _model: Model = field(repr=False)
-    _market: "Market" = field(repr=False)
-
-    @property
-    def onnx(self) -> bytes:
-        """The best model."""
-        return self._model.onnx
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The best model's labels or values for any rows."""
-        scores = self._model.scores(self._market._rows(X))
-        return self._market._labels(decisions(scores, self._market._heading.classes is not None))
 
 
 class Market:
@@ -109,8 +88,13 @@ class Market:
         with self._synced.current():
             return tuple(sorted({key.developer for key in self._synced.state.holdings}))
 
-    def submit(self, model: Any, specification: Specification, name: str | None = None) -> str:
-        """Admit a fitted estimator or an ONNX file, and return its name. A refusal raises `InputError`."""
+    def submit(
+        self, model: Any, specification: Specification, name: str | None = None, *, loss: float | None = None
+    ) -> str:
+        """Admit a fitted estimator or an ONNX file, and return its name. A refusal raises `InputError`.
+
+        `loss` is its error rate or RMSE on rows that it was not trained on. Users' estimates start from it.
+        """
         with self._synced.current(changing=True):
             held = self._synced.state.holdings
             if name is None:
@@ -118,13 +102,15 @@ class Market:
                 name = next(each for n in numbers if Key(each := f"learnware-{n}", 0) not in held)
             elif Key(str(name), 0) in held:
                 raise InputError(f"The market already has a learnware named {str(name)!r}.")
-            self._admit(Key(str(name), 0), model, specification)
+            self._admit(Key(str(name), 0), model, specification, loss)
         return str(name)
 
-    def replace(self, name: str, model: Any, specification: Specification) -> None:
+    def replace(
+        self, name: str, model: Any, specification: Specification, *, loss: float | None = None
+    ) -> None:
         """Put a new learnware in the place of this one. If it is refused, the old one stays."""
         with self._synced.current(changing=True):
-            self._admit(self._key(name), model, specification)
+            self._admit(self._key(name), model, specification, loss)
 
     def withdraw(self, name: str) -> None:
         """No later search delivers it, and its bytes leave the market's file."""
@@ -145,14 +131,27 @@ class Market:
                     raise InputError(f"The search is refused: {REASONS[objection]}.")
                 X = task.points.repeat(np.rint(task.weights * _STAND_IN_ROWS).astype(int), axis=0)
             else:
-                X = self._rows(task)
-            answer = self._ask(X, method, upload)
+                X = self._task.rows(task)
+            answer, choosing, parts = self._ask(X, method, upload)
             found = [state.catalogue.learnwares[each] for each in answer.learnwares]
         if answer.predictions is None:
             raise InputError(f"The search failed: {answer.failure}.")
-        predictions = None if upload else self._labels(answer.predictions)
-        names = tuple(each.developer for each in found)
-        return Match(names, answer.fits, answer.zeta, predictions, found[0].model.load(), self)
+        return Match(
+            tuple(each.developer for each in found),
+            answer.fits,
+            answer.zeta,
+            None if upload else self._task.labels(answer.predictions),
+            None if upload else answer.shares,
+            answer.generalist,
+            answer.estimate if answer.interval else None,
+            answer.interval,
+            answer.trusted,
+            found[0].model.load(),
+            {place: part.model for place, part in parts.items()},
+            choosing,
+            self._task,
+            None if upload else X,
+        )
 
     def encode(self, table: Any) -> "pandas.DataFrame":
         """For a market that a run saved: rows of the run's table, encoded as its models take them."""
@@ -171,8 +170,8 @@ class Market:
         return self._synced.heading
 
     @property
-    def _named(self) -> bool:
-        return self._heading.columns != _numbered(len(self._heading.columns))
+    def _task(self) -> Task:
+        return Task(self._heading)
 
     def _key(self, name: str) -> Key:
         held = self._synced.state.holdings
@@ -181,7 +180,7 @@ class Market:
             raise InputError(f"The market has no learnware named {str(name)!r}. {advice}")
         return key
 
-    def _admit(self, key: Key, model: Any, specification: Specification) -> None:
+    def _admit(self, key: Key, model: Any, specification: Specification, loss: float | None) -> None:
         if not isinstance(specification, Specification):
             raise InputError("specification must be a Specification. Make one with Specification.fit(X).")
         heading = self._heading
@@ -191,10 +190,11 @@ class Market:
                 "data.offset said, so it takes no model from outside a run."
             )
         if heading.gamma is None:
-            columns = specification.columns or _numbered(specification.points.shape[1])
+            columns = specification.columns or numbered(specification.points.shape[1])
             heading = replace(heading, columns=columns, gamma=specification.gamma)
         terms = self._synced.terms(heading)
-        part = SpecPart.pack(specification, columns=self._columns(specification) or terms.columns)
+        columns = self._columns(specification) or terms.columns
+        part = SpecPart.pack(specification, columns=columns, noise=_stated(loss, terms.classifying))
         with single_threaded():
             reason: Refusal | None = terms.objection(part)
             names = specification.columns or heading.columns
@@ -204,7 +204,9 @@ class Market:
             self._synced.agree(heading)
             self._synced.state.admit(key, part, [exported])
 
-    def _ask(self, X: Floats, method: str, upload: Upload | None) -> Answer:
+    def _ask(
+        self, X: Floats, method: str, upload: Upload | None
+    ) -> tuple[Answer, Choosing | None, dict[int, ModelPart]]:
         """Runs one query to its end. `upload` is sent in place of a specification that the user fits."""
         market, terms, seed = self._synced.home, self._synced.state.terms, self._heading.seed
         rows = SpecificationRecipe(X, SpecificationSettings(), terms.gamma, seed)
@@ -212,36 +214,19 @@ class Market:
         protocol = searches()[method]
         seller, user = protocol.party(market), protocol.party(home)
         assert isinstance(user, UserParty)
+        user.keeps_models = True
         if upload and user.uploads:
             user.revise = lambda port, message, anchors: upload
         play_directly([seller, user], Lane(method, protocol, stored=True), seed, self._synced.keep)
-        return user.outcome()[0]
+        return user.outcome()[0], *user.kept
 
     def _columns(self, specification: Specification) -> tuple[str, ...]:
         """Columns without names are taken to be the market's, and a market without names takes any."""
-        return (specification.columns if self._named else None) or self._heading.columns
-
-    def _rows(self, X: Any) -> Floats:
-        """Checked rows. A data frame's columns are taken by name, if the market has names."""
-        columns = self._heading.columns
-        if self._named and hasattr(X, "columns"):
-            by_name = {str(name): name for name in X.columns}
-            if lacking := [name for name in columns if name not in by_name]:
-                advice = " Pass them through encode() first." * bool(self._heading.encodings)
-                raise InputError(f"The rows lack the market's column {lacking[0]!r}.{advice}")
-            X = X[[by_name[name] for name in columns]]
-        count = np.shape(X)[0] if np.ndim(X) else 0
-        rows = Specification(X, np.full(count, 1 / max(count, 1)), 1.0).points
-        if rows.shape[1] != len(columns):
-            raise InputError(f"The rows have {rows.shape[1]} columns, and the market has {len(columns)}.")
-        return rows
-
-    def _labels(self, decided: NDArray[Any]) -> NDArray[Any]:
-        classes = self._heading.classes
-        if classes is None:
-            return decided.astype(np.float64) + self._heading.offset if self._heading.offset else decided
-        return np.array(classes)[decided.astype(int)]
+        return (specification.columns if self._task.named else None) or self._heading.columns
 
 
-def _numbered(count: int) -> tuple[str, ...]:
-    return tuple(map(str, range(count)))
+def _stated(loss: float | None, classifying: bool) -> float | None:
+    if loss is not None and not (isinstance(loss, Real) and 0 <= loss <= (1 if classifying else MAX_NOISE)):
+        meaning = "an error rate, from 0 to 1" if classifying else "an RMSE, of 0 or more"
+        raise InputError(f"loss must be {meaning}, and not {loss!r}.")
+    return loss

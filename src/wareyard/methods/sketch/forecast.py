@@ -14,7 +14,7 @@ _SLACK_OF_RATES, _SLACK_OF_RMSE = 0.02, 0.08
 
 
 def unsureness(shares: Floats, steepness: float) -> Floats:
-    """For each row, the chance that its likeliest class is wrong, once the shares are made this much steeper."""
+    """For each row, the chance that its likeliest class is wrong, with shares this much steeper."""
     relative = (np.maximum(shares, 0) / shares.max(axis=1, keepdims=True)) ** steepness
     return 1 - 1 / relative.sum(axis=1)
 

@@ -10,7 +10,7 @@ from wareyard.methods.rkme.simplex import simplex_objective, solve_simplex
 # A specification stands for its developer's sample only roughly, so more rows than this sharpen no test.
 _TELLING_ROWS = 400
 # Each pair is where a user begins to count as a stranger, and where it wholly does. First, ζ² over that of a
-# typical developer from the others. Or else ζ² over sampling noise, while it is not tiny by the first measure.
+# typical developer from the others. Or else ζ² over sampling noise, while it is not tiny beside that.
 _LIKE_DEVELOPERS = 0.3, 0.7
 _BEYOND_NOISE, _NOT_TINY = (3.0, 6.0), (0.05, 0.1)
 # In standard errors. It is high because the developers' samples and their sketches err too.

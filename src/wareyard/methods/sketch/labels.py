@@ -47,7 +47,7 @@ def describe_targets(points: Floats, X: Floats, y: Floats | Ints, classes: int |
     sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
     more = np.linspace(0, len(X) - 1, np.clip(_NARROW_BUMPS - len(points), 0, len(X) // 4)).astype(int)
     bumps = (points, _BROAD), (np.vstack([points, X[more]]), _NARROW)
-    trends = (_Trend(*each, X[sample], targets[sample], classes is not None) for each in bumps)
+    trends = (_Trend(at, narrowness, X[sample], targets[sample], bool(classes)) for at, narrowness in bumps)
     trend = min(trends, key=lambda each: each.error)
     sums, members = np.zeros((len(points), targets.shape[1])), np.zeros((len(points), 1))
     for start in range(0, len(X), _TREND_ROWS):

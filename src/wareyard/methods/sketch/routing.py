@@ -65,7 +65,7 @@ class ErrorMap:
         return self._losses(self._errors, mass)
 
     def choose(self, mass: Floats, count: int, start: Sequence[int] = (), floor: float = 0.0) -> list[int]:
-        """After `start`, or else the best model, each that most lowers the error of an inverse-variance average.
+        """After `start` or the best model, each that most lowers the error of an inverse-variance average.
 
         `floor` is added to every error.
         """

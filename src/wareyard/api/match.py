@@ -1,0 +1,92 @@
+"""What a search of `wareyard.Market` found, and what its user can do with it at home."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from numpy.typing import ArrayLike, NDArray
+
+from wareyard.api.task import Task
+from wareyard.base import Floats
+from wareyard.errors import InputError
+from wareyard.methods.losses import decisions
+from wareyard.methods.sketch.labels import as_labels
+from wareyard.models.model import Model
+from wareyard.parties.user.adapting import Adapted
+from wareyard.parties.user.choosing import Blend, Choosing
+from wareyard.runtime.threads import single_threaded
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """What a search found. `fits` is false if nothing in the market resembles the rows.
+
+    `estimate` is the error rate or RMSE to expect of `predictions`, with a 90% `interval`. Both are None
+    unless the developers stated their losses. `trusted` is false if nothing in the market should be trusted.
+    """
+
+    names: tuple[str, ...]  # of the delivered learnwares, the best first
+    fits: bool
+    zeta: float | None
+    predictions: NDArray[Any] | None = field(repr=False)  # for the rows that were searched with
+    probabilities: Floats | None = field(repr=False)  # behind them, in the order of the market's classes
+    generalist: bool  # whether the market's own model came with the learnwares
+    estimate: float | None
+    interval: tuple[float, float] | None
+    trusted: bool
+    _first: Model = field(repr=False)
+    _models: Mapping[int, Model] = field(repr=False)
+    _choosing: Choosing | None = field(repr=False)
+    _task: Task = field(repr=False)
+    _searched: Floats | None = field(repr=False)
+    _adapted: Adapted | None = field(default=None, repr=False)
+
+    @property
+    def onnx(self) -> bytes:
+        """The best model."""
+        return self._first.onnx
+
+    def predict(self, X: ArrayLike, *, combined: bool = False) -> NDArray[Any]:
+        """The best model's labels or values for any rows, or those of all the models `combined`.
+
+        A match `with_labels` always combines.
+        """
+        return self._task.labels(
+            decisions(self._scores(self._task.rows(X), combined), self._task.classifying)
+        )
+
+    def predict_proba(self, X: ArrayLike, *, combined: bool = False) -> Floats:
+        """The class probabilities behind `predict`, with a column for each of the market's classes."""
+        if not self._task.classifying:
+            raise InputError("This market predicts values, so it has no class probabilities. Use predict().")
+        return as_labels(self._scores(self._task.rows(X), combined), True)
+
+    def with_labels(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """A match that has learnt from these labelled rows too. The market hears nothing of them.
+
+        It starts afresh from what was delivered. It has no estimate, since that was made without them.
+        """
+        task, rows = self._task, self._task.rows(X)
+        with single_threaded():
+            adapted = Adapted(
+                rows, self._blend(rows), task.targets(y, len(rows)), task.classes, task.heading.seed
+            )
+        learnt = replace(self, estimate=None, interval=None, _adapted=adapted)
+        if self._searched is None:
+            return learnt
+        scores = learnt._scores(self._searched, True)
+        predictions = task.labels(decisions(scores, task.classifying))
+        return replace(learnt, predictions=predictions, probabilities=scores if task.classifying else None)
+
+    def _scores(self, rows: Floats, combined: bool) -> Floats:
+        if not (combined or self._adapted):
+            return self._first.scores(rows)
+        with single_threaded():
+            blend = self._blend(rows)
+            return self._adapted.scores(rows, blend) if self._adapted else blend.scores
+
+    def _blend(self, rows: Floats) -> Blend:
+        scores = {place: model.scores(rows) for place, model in self._models.items()}
+        if self._choosing is None:
+            return Blend.evenly(scores, self._task.classifying)
+        return self._choosing.blend(scores, self._choosing.ties_of(rows))
