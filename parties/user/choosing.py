@@ -16,8 +16,8 @@ from wareyard.protocol.messages.sketch import GENERALIST, Choice, Outlook, Short
 # A finalist is dropped if the rows' ties give it less than this share of its weight.
 _CONFIRMED = 1 / 3
 # Errors at a finalist's points flatter its own models. Every error is raised by a share of the noise and, for
-# a stranger, by a share of the generalist's error there, which was measured as a stranger's.
-_OF_NOISE, _OF_GENERALIST = 0.05, 0.5
+# a stranger, by a multiple of the generalist's error there, which was measured as a stranger's.
+_OF_NOISE, _OF_GENERALIST = 0.05, 1.5
 # One developer's models err alike, so among them the better deserves more than inverse variance gives it.
 _AMONG_KIN = 3.0
 _HEDGE_OF_TWINS = 0.5
@@ -91,9 +91,8 @@ class Choosing:
         members = float((blend.shares * self._map.errors(self.ties, blend.models)).sum()) / rows
         unsure = float(forecast.unsureness(blend.scores, outlook.steepness).mean()) if classifying else spread
         strange = forecast.strangers_excess(unsure, outlook.excess, outlook.transfers, classifying)
-        estimate = forecast.expected_loss(
-            noise, max(members - spread, 0), self._strange * strange, classifying
-        )
+        at_points = (1 - self._strange) * max(members - spread, 0)
+        estimate = forecast.expected_loss(noise, at_points, self._strange * strange, classifying)
         around = forecast.interval(estimate, rows, self._strange * outlook.reach, classifying)
         trusted = self.fits and (outlook.transfers or self._strange < 0.5)
         if classifying:  # Its rows can only have a whole number of errors. This is about their median.
@@ -122,7 +121,7 @@ class Choosing:
         return weights, map_, map_.ties(X)
 
     def _map_of(self, weights: Floats) -> ErrorMap:
-        return ErrorMap(self._mixture.anchors, weights, self._errors)
+        return ErrorMap(self._mixture.anchors, weights, self._errors, self._hedge)
 
     def _floor(self, weights: Floats) -> float:
         map_ = self._published

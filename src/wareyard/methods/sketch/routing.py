@@ -10,10 +10,11 @@ from wareyard.methods.rkme.specification import Specification
 
 # Sampling noise puts small weights on unrelated specifications. Raising weights to this power fades them.
 _SHARPENING = 1.5
+# The next two are each for rows like the specifications' own, and for rows that are only near them.
 # A row's tie to a point falls by e to this power for each typical distance beyond its nearest point.
-_LOCALITY = 5.0
+_LOCALITY = 5.0, 2.0
 # An error at one point can be small by luck, so this share of it is the whole specification's error.
-_SHRINKAGE = 0.5
+_SHRINKAGE = 0.5, 0.9
 _BLOCK = 2048
 
 
@@ -23,9 +24,15 @@ def sharpen(weights: Floats) -> Floats:
 
 
 class ErrorMap:
-    """Squared `errors`, of shape (models, points), at the points of a mixture of specifications."""
+    """Squared `errors`, of shape (models, points), at the points of a mixture of specifications.
 
-    def __init__(self, specifications: Sequence[Specification], weights: Floats, errors: Floats) -> None:
+    `blur`, from 0 to 1, is how little an error at one point says about the rows next to it.
+    """
+
+    def __init__(
+        self, specifications: Sequence[Specification], weights: Floats, errors: Floats, blur: float = 0.0
+    ) -> None:
+        self._locality, shrinkage = (np.interp(blur, (0, 1), ends).item() for ends in (_LOCALITY, _SHRINKAGE))
         owners = np.repeat(np.arange(len(specifications)), [len(each.weights) for each in specifications])
         within = np.concatenate([each.weights for each in specifications])
         prior = within * sharpen(weights)[owners]
@@ -36,7 +43,7 @@ class ErrorMap:
         self._points = np.vstack([each.points for each in specifications])[kept]
         self._members = np.eye(len(specifications))[owners[kept]]
         self._errors = errors[:, kept]
-        self._steady = ((1 - _SHRINKAGE) * errors + _SHRINKAGE * overall[:, owners])[:, kept]
+        self._steady = ((1 - shrinkage) * errors + shrinkage * overall[:, owners])[:, kept]
         self._reach = 0.0
 
     def ties(self, X: Floats) -> Floats:
@@ -49,7 +56,7 @@ class ErrorMap:
         nearest = distances.min(axis=1, keepdims=True)
         if not self._reach:
             typical = max(float(np.median(nearest)), 1e-3 * float(distances.mean(dtype=float)), 1e-30)
-            self._reach = typical / _LOCALITY
+            self._reach = typical / self._locality
         ties = np.exp(-np.minimum(distances - nearest, 60 * self._reach) / self._reach) * self.prior
         return ties / ties.sum(axis=1, keepdims=True)
 
