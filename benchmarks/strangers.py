@@ -47,7 +47,8 @@ import json, sys, tempfile, wareyard
 scenario, data, seed, settings = json.loads(sys.argv[1])
 with tempfile.TemporaryDirectory() as out:
     options = dict(out=out + "/run", backend="local", progress=False)
-    print(wareyard.run(scenario, data=data, seed=seed, settings=settings, **options).summary["loss"]["default"])
+    result = wareyard.run(scenario, data=data, seed=seed, settings=settings, **options)
+    print(result.summary["loss"]["default"])
 """
 
 
