@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.audits import clinics
+from support.small import wareyard
 from wareyard.api.result import Result
 from wareyard.api.run import make_study, play, score
 from wareyard.folders import RunFolder
@@ -13,7 +14,7 @@ from wareyard.report.page import write_report
 from wareyard.scenarios.config.loading import make_plan
 
 
-def test_estimates_are_set_beside_the_real_losses(tmp_path):
+def test_estimates_are_set_beside_the_real_losses(tmp_path, monkeypatch):
     scenario = {
         "data": {"target": "x0", "party": "site", "min_rows": 20},
         "developers": {"learners": ["linear"]},
@@ -38,10 +39,18 @@ def test_estimates_are_set_beside_the_real_losses(tmp_path):
     first = result.queries().iloc[0]
     assert (first.learnwares, first.trusted) == (["generalist", 0], True)
     assert first.interval == pytest.approx([first.loss / 3, first.loss * 0.75])
-    assert list(verdicts.estimates(result.summary)) == [
-        "default: the median is 0.80 times the real loss, and 33% of the 90% intervals hold it."
-    ]
-    assert "2 untrusted" in write_report(tmp_path).read_text(encoding="utf-8")
+    page = write_report(tmp_path).read_text(encoding="utf-8")
+    assert "2 untrusted" in page
+    monkeypatch.setattr("wareyard.api.run.run", lambda *_, **__: result)
+    for text in (page, wareyard("run", "flights").out):
+        assert (
+            "default told its users that nothing in the market should be trusted, in 2 of 4 queries." in text
+        )
+        assert "random told" not in text
+        assert (
+            "default: the loss that users were told to expect is 0.80 times the real one (median), "
+            "and 33% of the 90% intervals hold the real loss."
+        ) in text
 
 
 def test_a_lead_within_noise_is_not_called_a_win():

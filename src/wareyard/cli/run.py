@@ -49,6 +49,7 @@ def _findings(summary: dict[str, Any]) -> list[tuple[str, str]]:
     if summary["kind"] != "market":
         return []
     said = {
+        "Warning": verdicts.untrusted(summary),
         "Beaten": verdicts.defeats(summary),
         "Unbeaten": verdicts.undefeated(summary),
         "Labels": verdicts.few_labels(summary),
@@ -59,6 +60,7 @@ def _findings(summary: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    from wareyard.report.toolkit.text import counted
     from wareyard.report.verdicts import loss_style
 
     traffic = summary["traffic"]
@@ -66,7 +68,8 @@ def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
     troubles = {f"undelivered ({cause})": count for cause, count in traffic["undelivered"].items()}
     troubles |= {f"refused ({reason})": count for reason, count in summary["refusals"].items()}
     amounts = {name: traffic[name] for name in ("messages", "bytes", "retries")} | troubles
-    facts = [("Parties", _listed(counts)), ("Traffic", _listed(amounts) or "none")]
+    parties = ", ".join(counted(count, name) for name, count in counts.items() if count)
+    facts = [("Parties", parties), ("Traffic", _listed(amounts) or "none")]
     if "fedavg" in summary.get("loss", ()):
         facts.append(("FedAvg", f"{traffic['by_lane'].get('fedavg', 0):,} of those bytes, training included"))
     if summary["refusals"]:

@@ -13,7 +13,8 @@ def cells_of(test: Test) -> tuple[Cell, ...]:
 
 def lead(summary: Summary) -> list[Block]:
     """What a reader must see before any figure."""
-    said = [*verdicts.defeats(summary), *verdicts.undefeated(summary), *verdicts.caveats(summary)]
+    speakers = verdicts.untrusted, verdicts.defeats, verdicts.undefeated, verdicts.estimates, verdicts.caveats
+    said = [sentence for speak in speakers for sentence in speak(summary)]
     return [said] if said else []
 
 
@@ -38,7 +39,7 @@ def _paired(summary: Summary) -> list[Block]:
 
 def _few_labels(summary: Summary) -> list[Block]:
     said = " ".join(verdicts.few_labels(summary))
-    return [f"Users' own labels. {said}"] if said else []
+    return [said] if said else []
 
 
 def _estimates(summary: Summary) -> list[Block]:

@@ -125,6 +125,8 @@ class _Results:
             caption += " Own-labels is trained on a user's known labels alone, and scored on its other rows."
         if "default-single" in self._loss:
             caption += " Default-single is the default method held to one model a user."
+        if "default-labelled" in self._loss:
+            caption += " Default-labelled also uses each user's known labels."
         return bars("loss", caption, sorted(items, key=lambda bar: bar.value), self._axis)
 
     def table(self) -> Table:

@@ -9,6 +9,7 @@ from wareyard.report import audit, hmr, market, traffic
 from wareyard.report.run import Run
 from wareyard.report.toolkit.blocks import Block, Section, Table
 from wareyard.report.toolkit.document import write_document
+from wareyard.report.toolkit.text import counted
 
 
 def write_report(folder: Path) -> Path:
@@ -28,7 +29,7 @@ def write_report(folder: Path) -> Path:
         *traffic.sections(run.trace),
         _data(run.summary),
     ]
-    counts = [f"{count:,} {role}" for role, count in run.summary["parties"].items() if count]
+    counts = [counted(count, role) for role, count in run.summary["parties"].items() if count]
     subtitle = " · ".join([*counts, f"digest {run.summary['digest'][:16]}"])
     title = "A model market" if is_market else "Heterogeneous model reuse"
     return write_document(folder, f"{title}: {run.summary['scenario']}", subtitle, sections)

@@ -22,6 +22,15 @@ def strength(test: Test) -> str:
     return "clear" if test["p"] < 0.05 else "within noise"
 
 
+def untrusted(summary: Summary) -> Iterator[str]:
+    for lane, counts in summary["queries"].items():
+        if count := counts.get("untrusted"):
+            yield (
+                f"{lane} told its users that nothing in the market should be trusted, "
+                f"in {count:,} of {counts['total']:,} queries."
+            )
+
+
 def defeats(summary: Summary) -> list[str]:
     """A sentence for each rival whose mean loss is below the run's own method's, the widest gap first."""
     found = []
@@ -53,8 +62,8 @@ def few_labels(summary: Summary) -> Iterator[str]:
         format(few[way], loss_style(metric)).rstrip(".") for way in ("market", "alone", "blind")
     )
     yield (
-        f"With {few['labels']:,} known, on the other rows: market and labels {market}, labels alone {alone}, "
-        f"market alone {blind}."
+        f"With labels for {few['labels']:,} of each user's rows, {metric} on the others: "
+        f"market and labels {market}, labels alone {alone}, market alone {blind}."
     )
     for way, words in (("alone", "The labels alone beat"), ("blind", "The market alone beats")):
         if few["paired"][way]["difference"] > 0:
@@ -69,9 +78,9 @@ def estimates(summary: Summary) -> Iterator[str]:
     if stated["ratio"] is None:
         said = "half or more of its queries had no loss at all, and were told to expect some"
     else:
-        said = f"the median is {stated['ratio']:.2f} times the real loss"
+        said = f"the loss that users were told to expect is {stated['ratio']:.2f} times the real one (median)"
     if stated["coverage"] is not None:
-        said += f", and {stated['coverage']:.0%} of the 90% intervals hold it"
+        said += f", and {stated['coverage']:.0%} of the 90% intervals hold the real loss"
     yield f"{method}: {said}."
 
 

@@ -17,6 +17,10 @@ def number(value: Cell) -> str:
     return f"{value:.4g}"
 
 
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
+
 def size(count: float) -> str:
     """Bytes, in powers of 1,000."""
     for unit in ("B", "KB", "MB", "GB"):
