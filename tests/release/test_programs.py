@@ -1,6 +1,9 @@
 """Programs written against release 0.2.0 must keep working: its surface may grow, and its results stay."""
 
+import os
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -115,9 +118,16 @@ def test_hmr_gives_the_releases_accuracies(results):
     assert differences(accuracies, now["calibration"], ROUGHLY) == []
 
 
-def test_a_sweep_gives_the_releases_losses(swept):
-    then = [float(row["loss"]) for row in read_csv(FIXTURES / "sweep/results.csv")]
-    assert list(swept[0]["loss"]) == pytest.approx(then, rel=ROUGHLY)
+def test_a_sweep_gives_the_releases_losses(tmp_path):
+    """OpenBLAS's Haswell kernel rounds so that ELSI-hash picks another model here, in the release too."""
+    program = "import sys; from support import release; release.sweep(release.FIXTURES, sys.argv[1])"
+    environment = os.environ | {"OPENBLAS_CORETYPE": "Sandybridge"}
+    subprocess.run([sys.executable, "-c", program, tmp_path], env=environment, check=True)
+    then, now = (
+        [float(row["loss"]) for row in read_csv(folder / "results.csv")]
+        for folder in (FIXTURES / "sweep", tmp_path)
+    )
+    assert now == pytest.approx(then, rel=ROUGHLY)
 
 
 @pytest.mark.parametrize("name", ["flights", "plugin-method", "plugin-parties", "hmr-paper"])
