@@ -1,4 +1,4 @@
-"""Seeds the property tests, and skips marked tests, with the reason, where their needs are not met."""
+"""Seeds the property tests. Skips, with the reason, slow tests and those whose needs are not met."""
 
 import importlib.util
 import os
@@ -34,13 +34,19 @@ NEEDS = {
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail a test whose needs are not met")
+    parser.addoption("--slow", action="store_true", help="also run the long end-to-end tests")
+    parser.addoption(
+        "--no-skips", action="store_true", help="run every test, and fail one whose needs are not met"
+    )
 
 
 def pytest_runtest_setup(item):
+    strict = item.config.getoption("--no-skips")
+    if item.get_closest_marker("slow") and not (strict or item.config.getoption("--slow")):
+        pytest.skip("a long end-to-end test: pass --slow to run it")
     for marker, (met, reason) in NEEDS.items():
         if item.get_closest_marker(marker) and not met:
-            (pytest.fail if item.config.getoption("--no-skips") else pytest.skip)(reason)
+            (pytest.fail if strict else pytest.skip)(reason)
     if item.get_closest_marker("ray"):
         check_switches()
 

@@ -230,6 +230,7 @@ def kill_after_one_cell(command, out):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_killed_on_ray_and_resumed_gives_the_same_table(scenario, out):
     rounds = "market.rounds=" + ",".join(map(str, range(1, 9)))
     arguments = ["sweep", str(scenario), "--vary", rounds, "--seeds=2"]
@@ -255,6 +256,7 @@ class Fatal(Ridge):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_worker_that_dies_fails_only_its_cell(scenario, out):
     (scenario.parent / "fatal.py").write_text(FATAL)
     learners = 'developers.learners=[{kind="estimator",path="fatal.Fatal"}],["linear"]'

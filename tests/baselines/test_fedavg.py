@@ -134,6 +134,7 @@ def test_training_ends_whatever_is_lost(trouble, tmp_path):
     assert command("verify", played.folder).status == 0
 
 
+@pytest.mark.slow
 def test_on_flights_it_comes_within_half_of_pooled_training(tmp_path):
     """The developers' own learners are many and slow, and pooled training would choose this one."""
     settings = {"developers.learners": ["lightgbm"], "market.ratio": 0.05}

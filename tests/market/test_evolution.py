@@ -111,6 +111,7 @@ def test_the_audit_follows_every_id_to_its_developer(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_ray_gives_the_same_digest_and_the_same_store(tmp_path):
     results = [
         wareyard.run(SCENARIO, data=sites(8, 100), settings=CHURN, out=tmp_path / each, backend=each)

@@ -160,6 +160,7 @@ def test_a_method_gives_the_same_result_with_and_without_the_other(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_one_digest_on_both_backends(tmp_path):
     chosen = {"compare": True, "settings": {"hmr.budget": 5}, "progress": False}
     local = wareyard.run("hmr-toy", out=tmp_path / "local", backend="local", **chosen)

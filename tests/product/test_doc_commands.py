@@ -25,6 +25,8 @@ def blocks(page):
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
+# The pages that a newcomer follows. The others run whole markets, and count as slow.
+FIRST = ("README.md", "tutorial.md")
 
 
 def run_line(line):
@@ -38,7 +40,10 @@ def run_line(line):
         Path(words[-1]).write_text(said.out, encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name not in FIRST)) for page in PAGES],
+)
 def test_the_pages_commands_work(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")

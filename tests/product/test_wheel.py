@@ -50,6 +50,7 @@ def test_the_wheel_holds_every_file_of_the_source_and_no_other_package(installed
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.slow
 def test_a_git_url_installs_the_same_files(installed, tmp_path):
     source = installed.parent / "source"
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
@@ -62,6 +63,7 @@ def test_a_git_url_installs_the_same_files(installed, tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_flights_runs_from_the_wheel_and_finds_good_models(installed, tmp_path):
     home = tmp_path / "mes données"
     home.mkdir()

@@ -46,6 +46,7 @@ def test_an_address_where_nothing_answers_is_refused(tmp_path):
     assert said.status == 2 and "Nothing answers" in said.err
 
 
+@pytest.mark.slow
 @pytest.mark.root
 @pytest.mark.ray
 class TestTwoNodes:

@@ -13,7 +13,7 @@ import pytest
 from support.processes import marked_environment, survivors
 from support.small import wareyard, write_market
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 HEAD_DIES = """
 import pathlib, psutil, sys

@@ -47,6 +47,7 @@ print(json.dumps([len(digests), states]))
 """
 
 
+@pytest.mark.slow
 def test_ten_runs_in_one_process_leak_nothing(tmp_path):
     environment = marked_environment()
     command = [sys.executable, "-c", TEN_RUNS, write_market(tmp_path)]
@@ -106,6 +107,7 @@ def running_until(sign, folder, temp):
     ],
     ids=["Ctrl-C while Ray starts", "Ctrl-C at work", "SIGTERM at work"],
 )
+@pytest.mark.slow
 def test_an_interrupted_run_says_so_and_leaves_nothing_behind(tmp_path, temp, sign, number):
     with running_until(sign, tmp_path, temp) as (run, environment):
         os.killpg(run.pid, number)  # A terminal signals the whole group, and so does `timeout`.
@@ -115,6 +117,7 @@ def test_an_interrupted_run_says_so_and_leaves_nothing_behind(tmp_path, temp, si
     assert not (tmp_path / "runs/flights/summary.json").exists()
 
 
+@pytest.mark.slow
 def test_after_sigkill_rays_processes_and_its_private_folder_are_removed(tmp_path, temp):
     with running_until("ray::_Worker", tmp_path, temp) as (run, environment):
         (folder,) = temp.iterdir()

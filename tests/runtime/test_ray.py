@@ -54,6 +54,7 @@ def test_one_digest_on_ray_with_any_workers_and_in_process(backend, tmp_path):
     assert summary("reseeded", backend="local", seed=1)["digest"] != local["digest"]
 
 
+@pytest.mark.slow
 def test_learners_that_the_caller_can_import_give_the_same_on_ray(backend, tmp_path, monkeypatch):
     scenario = write_market(tmp_path)
     learners = [{"kind": "estimator", "path": path} for path in importable_learners(tmp_path, monkeypatch)]
@@ -112,6 +113,7 @@ def test_a_party_that_always_kills_its_process_ends_the_run_with_its_name(backen
         play(tmp_path, [Scripted("a", [("b", triple())]), Crashing("b")], backend=backend)
 
 
+@pytest.mark.slow
 def test_killed_hosts_are_rebuilt_from_the_trace_and_the_digest_is_kept(backend, tmp_path):
     plan = make_plan(write_market(tmp_path))
     dataset, single = plan.load_data(), copy.copy(backend)

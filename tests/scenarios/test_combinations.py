@@ -44,6 +44,8 @@ def test_each_part_acts_whatever_others_are_there(tmp_path, chosen):
     assert set(summary["loss"]) >= {lane, "default"}
 
 
+@pytest.mark.ray
+@pytest.mark.slow
 def test_all_parts_with_a_researchers_parties_give_one_digest_on_ray_and_pass_an_audit(tmp_path):
     parties = {"plugins.user": f"{EXAMPLES / 'parties.py'}:Evasive", "plugins.params.blur": 0.05}
     parties["plugins.developer"] = f"{EXAMPLES / 'parties.py'}:Careless"

@@ -143,6 +143,7 @@ def test_refusals_name_the_cause_before_anything_is_written(tmp_path, settings, 
 
 
 @pytest.mark.fashion
+@pytest.mark.slow
 def test_fashion_without_rows_is_within_four_points_of_pooling(tmp_path):
     chosen = {"backend": "local", "progress": False, "settings": {"hmr.budget": 0}}
     accuracy = wareyard.run("fashion-2c", out=tmp_path, **chosen).summary["accuracy"]

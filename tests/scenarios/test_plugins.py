@@ -123,6 +123,7 @@ def test_a_custom_calibrator_mends_the_joint_predictor(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_plugins_reach_ray_workers_as_source(tmp_path):
     source = (EXAMPLES / "method.py").read_text() + (EXAMPLES / "parties.py").read_text()
     # The file removes itself when the driver first runs it, so no worker can have read it.

@@ -27,6 +27,7 @@ def example(name, out, **options):
 
 @pytest.mark.ray
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_an_example_and_fedavg_give_one_digest_on_ray_and_in_one_process(name, tmp_path):
     options = {"baselines": True, "settings": SMALL | {"fedavg.rounds": 3}}
     here, there = (example(name, tmp_path / b, backend=b, **options).summary for b in ("local", "ray"))
