@@ -27,6 +27,8 @@ ANY_CURRENCY = (
 )
 STRICT = _decorated("[$€£¥₹]", "[°μa-zA-Z][a-zA-Z/]{0,5}")
 LOOSE = _decorated(ANY_CURRENCY, r"[°\pL][\pL/]{0,15}[23.]?")
+# The same on ASCII. Arrow compiles a pattern at every call, and Unicode's letters take it 20 ms.
+LOOSE_ASCII = _decorated(ANY_CURRENCY, "[a-zA-Z][a-zA-Z/]{0,15}[23.]?")
 # Rewritten in this order, the rarer ways to write a number become the usual ones.
 RARER = (
     (r"\p{Cf}", ""),  # invisible marks, from web pages
@@ -77,7 +79,7 @@ def read_numbers(texts: Cells, loosely: bool = False) -> Numbers:
     plain = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-"), "’", "'")
     for pattern, usual in RARER if loosely else ():
         plain = pc.replace_substring_regex(plain, pattern, usual)
-    found = pc.extract_regex(plain, LOOSE if loosely else STRICT)
+    found = pc.extract_regex(plain, _loose_pattern(plain) if loosely else STRICT)
     sign, currency, inner, digits, unit, end = (pc.fill_null(part, "") for part in found.flatten())
     bracketed, closed = _is(sign, "("), _is(end, ")")
     numberlike = ~_is(digits, "") & (bracketed == closed)
@@ -102,6 +104,12 @@ def plain_numbers(texts: Cells) -> Floats | None:
     with suppress(pa.ArrowInvalid):
         return np.asarray(pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts).cast(pa.float64()))
     return None
+
+
+def _loose_pattern(texts: Cells) -> str:
+    """A text without a digit matches neither pattern, so its letters do not matter."""
+    with_digits = texts.filter(pc.match_substring_regex(texts, r"\d"))
+    return LOOSE_ASCII if np.asarray(pc.string_is_ascii(with_digits)).all() else LOOSE
 
 
 def _is(texts: Cells, text: str) -> NDArray[np.bool_]:
