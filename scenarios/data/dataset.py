@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.data.features.schema import FeatureSchema
 from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
 from wareyard.scenarios.data.settings import DataSettings
@@ -21,7 +22,6 @@ def load(
     """
     # Imported here so that whoever needs only the types does not pay for Arrow.
     import pyarrow
-    from threadpoolctl import threadpool_limits
 
     from wareyard.scenarios.data.assemble import assemble
     from wareyard.scenarios.data.io.read import read_source
@@ -30,5 +30,5 @@ def load(
     source = read_source(settings, [folder] if isinstance(folder, Path) else folder, seed, table, notes)
     pyarrow.default_memory_pool().release_unused()  # the cells as text, which outweigh the arrays
     # Sums come out differently with more threads, and a run's digest must not.
-    with threadpool_limits(1):
+    with single_threaded():
         return assemble(source, settings, seed, kind, notes)

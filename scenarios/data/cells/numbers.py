@@ -27,7 +27,7 @@ ANY_CURRENCY = (
 )
 STRICT = _decorated("[$€£¥₹]", "[°μa-zA-Z][a-zA-Z/]{0,5}")
 LOOSE = _decorated(ANY_CURRENCY, r"[°\pL][\pL/]{0,15}[23.]?")
-# The same on ASCII. Arrow compiles a pattern at every call, and Unicode's letters take it 20 ms.
+# The same on ASCII. Arrow compiles a pattern at every call, and one with \pL takes it milliseconds.
 LOOSE_ASCII = _decorated(ANY_CURRENCY, "[a-zA-Z][a-zA-Z/]{0,15}[23.]?")
 # Rewritten in this order, the rarer ways to write a number become the usual ones.
 RARER = (
@@ -39,8 +39,8 @@ RARER = (
     (r"\) ?%$", "%)"),
     (r"(\d)[.,]-$", r"\1"),  # a whole price
     (r"(\d)[dD]([-+]\d+)$", r"\1e\2"),  # Fortran
-    (r"(\d ?\pL{3,})s$", r"\1"),  # 1 day, 2 days
 )
+PLURAL = r"(\d ?\pL{3,})s$"  # 1 day, 2 days
 # By decimal mark. Thousands come in threes, after a first group that does not start with 0.
 SPELLINGS = {
     ".": r"^(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$",
@@ -77,8 +77,8 @@ class Numbers:
 def read_numbers(texts: Cells, loosely: bool = False) -> Numbers:
     """`loosely` takes any word for a unit, so it would also find numbers in labels such as "2 bedrooms"."""
     plain = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-"), "’", "'")
-    for pattern, usual in RARER if loosely else ():
-        plain = pc.replace_substring_regex(plain, pattern, usual)
+    if loosely:
+        plain = _in_usual_form(plain)
     found = pc.extract_regex(plain, _loose_pattern(plain) if loosely else STRICT)
     sign, currency, inner, digits, unit, end = (pc.fill_null(part, "") for part in found.flatten())
     bracketed, closed = _is(sign, "("), _is(end, ")")
@@ -104,6 +104,14 @@ def plain_numbers(texts: Cells) -> Floats | None:
     with suppress(pa.ArrowInvalid):
         return np.asarray(pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts).cast(pa.float64()))
     return None
+
+
+def _in_usual_form(texts: Cells) -> Cells:
+    for pattern, usual in RARER:
+        texts = pc.replace_substring_regex(texts, pattern, usual)
+    if pc.any(pc.match_substring_regex(texts, r"\d.*s$")).as_py():  # This compiles far faster than PLURAL.
+        texts = pc.replace_substring_regex(texts, PLURAL, r"\1")
+    return texts
 
 
 def _loose_pattern(texts: Cells) -> str:
