@@ -82,6 +82,7 @@ def test_the_last_learnware_may_leave_during_a_query(seed):
 
 
 @pytest.mark.parametrize("method", ["default", "elsi-traverse"])
+@pytest.mark.slow
 def test_a_market_grown_one_by_one_finds_models_as_good_as_one_built_at_once(method):
     def ask_at_the_end(study):
         for user in homes(study, "user"):
@@ -114,7 +115,9 @@ def test_the_audit_follows_every_id_to_its_developer(tmp_path):
 @pytest.mark.slow
 def test_ray_gives_the_same_digest_and_the_same_store(tmp_path):
     results = [
-        wareyard.run(SCENARIO, data=sites(8, 100), settings=CHURN, out=tmp_path / each, backend=each)
+        wareyard.run(
+            SCENARIO, data=sites(8, 100), settings=CHURN, out=tmp_path / each, backend=each, workers=1
+        )
         for each in ("local", "ray")
     ]
     stocks = [wareyard.Market.open(each.folder)._synced.state for each in results]

@@ -29,6 +29,26 @@ PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.m
 FIRST = ("README.md", "tutorial.md")
 
 
+@pytest.fixture(scope="module")
+def run_opening(tmp_path_factory):
+    """Runs a page's first commands. A later page that opens with the same gets a copy of what they wrote."""
+    left = {}
+
+    def run(code):
+        if code in left:
+            shutil.copytree(left[code], Path.cwd(), dirs_exist_ok=True)
+        else:
+            run_lines(code)
+            left[code] = shutil.copytree(Path.cwd(), tmp_path_factory.mktemp("opening"), dirs_exist_ok=True)
+
+    return run
+
+
+def run_lines(code):
+    for line in filter(None, code.replace("\\\n", " ").splitlines()):
+        run_line(line)
+
+
 def run_line(line):
     """A command may end in `> FILE`, or in a comment that says it exits 1."""
     words = shlex.split(line, comments=True)
@@ -44,18 +64,17 @@ def run_line(line):
     "page",
     [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name not in FIRST)) for page in PAGES],
 )
-def test_the_pages_commands_work(page, tmp_path, monkeypatch):
+def test_the_pages_commands_work(page, tmp_path, monkeypatch, run_opening):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     for module in ("run", "sweeps.sweep"):
         monkeypatch.setattr(f"wareyard.api.{module}.open_backend", lambda *_: open_backend("local"))
     names = {}
-    for language, code in blocks(page):
+    for place, (language, code) in enumerate(blocks(page)):
         if file := re.match(r"# (\w+\.(?:py|toml))(, continued)?", code):
             with Path(file[1]).open("a" if file[2] else "w", encoding="utf-8") as written:
                 written.write(code)
         if language == "python":
             exec(code, names)
         elif language == "sh":
-            for line in filter(None, code.replace("\\\n", " ").splitlines()):
-                run_line(line)
+            (run_lines if place else run_opening)(code)

@@ -60,7 +60,8 @@ def test_no_byte_can_change_unnoticed(run, name, keys):
     path = run / "trace" / name
     data, starts = path.read_bytes(), [frame.offset for frame in Trace(run).frames()]
     for position in range(len(data)):
-        path.write_bytes(data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :])
+        with path.open("r+b") as file:  # In place: truncating a file takes as long as verifying it.
+            file.write(data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :])
         with pytest.raises(TraceError, match="fails at record") as caught:
             verify(Trace(run))
         if name == "records" and position >= starts[0]:

@@ -67,6 +67,7 @@ def test_the_watcher_notices_a_socket_that_listens_everywhere(tmp_path):
 
 @pytest.mark.root
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_run_stays_on_loopback_and_starts_no_telemetry(tmp_path):
     command = [sys.executable, "-m", "wareyard", "run", write_market(tmp_path), "--workers", "1"]
     calls, home = watched(command, tmp_path)

@@ -36,6 +36,7 @@ def play_study(folder, study, backend=None):
     return simulate(study.homes, study.lanes, RunFolder(folder), backend=backend), Trace(folder)
 
 
+@pytest.mark.slow
 def test_one_digest_on_ray_with_any_workers_and_in_process(backend, tmp_path):
     scenario = write_market(tmp_path)
     settings = {

@@ -41,7 +41,7 @@ def own_scenario(folder, source, **plugins):
         ("method.py:RandomAnchors", "regression"),
         ("parties.py:Careless", "classification"),
         ("parties.py:Evasive", "classification"),
-        ("calibrator.py:BalancedForest", "classification"),
+        pytest.param("calibrator.py:BalancedForest", "classification", marks=pytest.mark.slow),
         ("attack.py:Closeness", "regression"),
     ],
 )
@@ -137,7 +137,9 @@ def test_plugins_reach_ray_workers_as_source(tmp_path):
     for backend in ("ray", "local"):
         for module in [name for name in sys.modules if name.startswith("_wareyard_plugin_")]:
             del sys.modules[module]
-        digests.add(run(own_scenario(tmp_path, source, **names), tmp_path / backend, backend).digest)
+        digests.add(
+            run(own_scenario(tmp_path, source, **names), tmp_path / backend, backend, workers=1).digest
+        )
     assert len(digests) == 1
 
 

@@ -49,7 +49,6 @@ def test_ppg_dalia_on_a_generated_table(tmp_path):
     ("name", "parts"),
     [("bank", 64), ("mushroom", 53), ("mushroom-species", 372), ("postures", 9), ("beijing", 48), ("m5", 70)],
 )
-@pytest.mark.slow
 def test_publishers_files(name, parts, shared_data):
     assert len(bundled(name, shared_data).parts) == parts
 
