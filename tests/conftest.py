@@ -1,5 +1,6 @@
 """Seeds the property tests. Skips, with the reason, slow tests and those whose needs are not met."""
 
+import gc
 import importlib.util
 import os
 import shutil
@@ -38,6 +39,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips", action="store_true", help="run every test, and fail one whose needs are not met"
     )
+
+
+def pytest_collection_finish():
+    """The collector would walk all that the libraries hold again and again, for a twentieth of the time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

@@ -118,6 +118,7 @@ def test_hmr_gives_the_releases_accuracies(results):
     assert differences(accuracies, now["calibration"], ROUGHLY) == []
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_the_releases_losses(tmp_path):
     """OpenBLAS's Haswell kernel rounds so that ELSI-hash picks another model here, in the release too."""
     program = "import sys; from support import release; release.sweep(release.FIXTURES, sys.argv[1])"

@@ -109,6 +109,7 @@ def test_a_party_that_raises_ends_the_run_with_its_name_and_error(backend, tmp_p
         play(tmp_path, [Scripted("a", [("b", triple())]), Faulty("b")], backend=backend)
 
 
+@pytest.mark.slow
 def test_a_party_that_always_kills_its_process_ends_the_run_with_its_name(backend, tmp_path):
     with pytest.raises(RunError, match="The host of b died 4 times in a row"):
         play(tmp_path, [Scripted("a", [("b", triple())]), Crashing("b")], backend=backend)

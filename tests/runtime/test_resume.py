@@ -116,6 +116,7 @@ def test_a_run_that_is_still_going_is_not_resumed(whole, tmp_path):
 
 
 @pytest.mark.root
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_cleanly_and_it_can_be_resumed(whole, tmp_path):
     (tmp_path / "disk").mkdir()
     script = """

@@ -1,6 +1,6 @@
 """Evolution, probes, teams, screening and a researcher's own classes, in every combination."""
 
-from itertools import product
+from itertools import combinations
 
 import pytest
 
@@ -28,7 +28,11 @@ def market(folder, settings):
 
 @pytest.mark.parametrize(
     "chosen",
-    [tuple(name for name, on in zip(PARTS, ons, strict=True) if on) for ons in product((0, 1), repeat=5)],
+    [
+        pytest.param(chosen, marks=[pytest.mark.slow] * (1 < count < len(PARTS)))
+        for count in range(len(PARTS) + 1)
+        for chosen in combinations(PARTS, count)
+    ],
     ids=lambda chosen: "+".join(chosen) or "plain",
 )
 def test_each_part_acts_whatever_others_are_there(tmp_path, chosen):

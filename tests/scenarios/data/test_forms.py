@@ -165,6 +165,7 @@ def summary_of(path, target, party='party = "site"'):
     )
 
 
+@pytest.mark.slow
 def test_every_form_gives_the_same_summary(tmp_path):
     # A regression, so that the last digit of any value would show in the losses.
     (tmp_path / "plain.csv").write_bytes(csv())
