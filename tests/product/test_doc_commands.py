@@ -25,6 +25,28 @@ def blocks(page):
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
+# The pages that a newcomer follows. The others run whole markets, and count as slow.
+FIRST = ("README.md", "tutorial.md")
+
+
+@pytest.fixture(scope="module")
+def run_opening(tmp_path_factory):
+    """Runs a page's first commands. A later page that opens with the same gets a copy of what they wrote."""
+    left = {}
+
+    def run(code):
+        if code in left:
+            shutil.copytree(left[code], Path.cwd(), dirs_exist_ok=True)
+        else:
+            run_lines(code)
+            left[code] = shutil.copytree(Path.cwd(), tmp_path_factory.mktemp("opening"), dirs_exist_ok=True)
+
+    return run
+
+
+def run_lines(code):
+    for line in filter(None, code.replace("\\\n", " ").splitlines()):
+        run_line(line)
 
 
 def run_line(line):
@@ -38,19 +60,21 @@ def run_line(line):
         Path(words[-1]).write_text(said.out, encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_pages_commands_work(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name not in FIRST)) for page in PAGES],
+)
+def test_the_pages_commands_work(page, tmp_path, monkeypatch, run_opening):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     for module in ("run", "sweeps.sweep"):
         monkeypatch.setattr(f"wareyard.api.{module}.open_backend", lambda *_: open_backend("local"))
     names = {}
-    for language, code in blocks(page):
+    for place, (language, code) in enumerate(blocks(page)):
         if file := re.match(r"# (\w+\.(?:py|toml))(, continued)?", code):
             with Path(file[1]).open("a" if file[2] else "w", encoding="utf-8") as written:
                 written.write(code)
         if language == "python":
             exec(code, names)
         elif language == "sh":
-            for line in filter(None, code.replace("\\\n", " ").splitlines()):
-                run_line(line)
+            (run_lines if place else run_opening)(code)
