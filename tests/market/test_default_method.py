@@ -12,7 +12,8 @@ from support.samples import brute_product
 from support.scripted import decode
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Key
-from wareyard.market.search.sketch import appraisal
+from wareyard.market.search.sketch import appraisal, generalist
+from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.descent import GuidedDescent
 from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.market.settings import MarketSettings
@@ -79,6 +80,9 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     monkeypatch.setattr(
         appraisal, "scores_at", lambda model, *rest: tried.add(model) or answers(model, *rest)
     )
+    make, by_trial = Generalist._make, []
+    monkeypatch.setattr(Generalist, "_make", lambda it: (make(it), by_trial.append(len(tried)), tried.clear())[0])
+    monkeypatch.setattr(generalist, "MOST_DEVELOPERS", 10)
     rng = np.random.default_rng(0)
     site = np.repeat(np.arange(500), 30)
     X = 6 * rng.normal(size=(500, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))
@@ -86,6 +90,7 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     played = play_market(ONE_LEARNER | {"data.users.count": 5, "specification.gamma": 0.5}, table)
     assert played.summary["loss"]["default-single"] < 1e-6
     assert 0 < max(pools) < 200 and 5 <= len(tried) <= 5 * 20
+    assert len(by_trial) == 1 and 10 <= by_trial[0] <= 10 * 11
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from wareyard.market.storage import models as shelf
 from wareyard.market.storage.database import Store
 from wareyard.parties.developer.developer import DeveloperParty
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "market-1.sqlite"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 SCENARIO = {
     "data": {"target": "y", "party": ["site"], "drop": ["site"], "min_rows": 20},
     "developers": {"learners": LEARNERS},
@@ -115,7 +115,8 @@ def test_a_spoilt_file_names_the_cause(saved, spoil, cause):
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("PRAGMA user_version = 2", "has format 2"),
+        ("PRAGMA user_version = 3", "has format 3"),
+        ("UPDATE generalist SET findings = x'00'", "is damaged"),
         ("DROP TABLE losses", "is damaged"),
         ("DELETE FROM market", "is damaged"),
         ("DELETE FROM tree WHERE anchor = 1", "is damaged"),
@@ -134,9 +135,11 @@ def test_an_edited_file_names_the_cause(saved, statement, cause):
         Market.open(saved)
 
 
-def test_format_1_opens_whole_and_takes_changes(tmp_path):
-    """scripts/make_market_fixture.py made it."""
-    with Market.open(shutil.copy(FIXTURE, tmp_path)) as market:
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_opens_whole_and_takes_changes(tmp_path, version):
+    """scripts/make_market_fixture.py made them."""
+    with Market.open(path := shutil.copy(FIXTURES / f"market-{version}.sqlite", tmp_path)) as market:
+        assert bool(market._synced.state.generalist) == (version > 1)
         assert market.names == tuple(f"site {site}" for site in (0, 1, 2, 4, 5, 6))
         claimants = {each.claimant for each in market._synced.state.refinements}
         assert None in claimants and "site 1" in claimants
@@ -144,6 +147,8 @@ def test_format_1_opens_whole_and_takes_changes(tmp_path):
             assert market.search(rows(site)).predict([[1.0, 0.0]]) == pytest.approx([value])
         market.submit(slope(7), SPECIFICATIONS[7], "site 7")
         assert market.search(rows(7)).names[0] == "site 7"
+    with Market.open(path) as market:
+        assert len(market) == 7 and market._synced.state.generalist
 
 
 def test_models_beyond_memory_give_the_same_run(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from wareyard.methods.rkme.simplex import shortest_mixture, solve_simplex
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.decoding import Decoding, ranking
 from wareyard.methods.sketch.labels import as_labels, label_points
-from wareyard.methods.sketch.routing import ErrorMap, evidence
+from wareyard.methods.sketch.routing import ErrorMap
 from wareyard.methods.sketch.sketch import covers, merge
 
 seeds = st.integers(0, 2**32 - 1)
@@ -132,13 +132,6 @@ def test_each_row_goes_to_its_specialist(two_regions):
     chosen = two_regions.choose(ties.mean(axis=0), 3)
     assert chosen[0] == 2 and set(chosen[1:]) == {0, 1}
     np.testing.assert_allclose(two_regions.shares(ties, [2, 0, 1]), [[0, 1, 0], [0, 0, 1]], atol=1e-3)
-
-
-def test_labels_favour_the_model_that_predicts_them():
-    y = np.tile([0, 1], 10)
-    right = np.eye(2)[y] * 0.8 + 0.1
-    np.testing.assert_allclose(evidence(np.array([1 - right, right]), y, True), [9.0**-5, 1])
-    np.testing.assert_allclose(evidence(np.array([y + 1.0, y + 2.0])[..., None], y, False), [1, 2.0**-5])
 
 
 @given(st.integers(1, 60), st.integers(1, 12), st.floats(-8, 4))

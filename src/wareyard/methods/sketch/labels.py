@@ -98,7 +98,10 @@ class _Trend:
         self._coefficients, residuals = _ridge(features - self._origin, targets - self._level)
         self._steepness, said = 0.0, targets - residuals
         if classifying:
-            errors = [squared_errors(_softmax(each * said), targets).mean() for each in _STEEPNESS]
+            self._absent = np.where(targets.any(axis=0), 0, -np.inf)  # A class that no row has gets no share.
+            errors = [
+                squared_errors(_softmax(each * said + self._absent), targets).mean() for each in _STEEPNESS
+            ]
             self._steepness, self.error = _STEEPNESS[np.argmin(errors)], float(min(errors))
             self.noise = float((said.argmax(axis=1) != targets.argmax(axis=1)).mean())
         else:
@@ -107,7 +110,7 @@ class _Trend:
 
     def __call__(self, X: Floats) -> Floats:
         scores = self._level + (self._features(X) - self._origin) @ self._coefficients
-        return _softmax(self._steepness * scores) if self._steepness else scores
+        return _softmax(self._steepness * scores + self._absent) if self._steepness else scores
 
     def _features(self, X: Floats) -> Floats:
         return np.hstack([X, _BUMP_HEIGHT * gaussian(X, self._centres, self._gamma)], dtype=np.float64)
