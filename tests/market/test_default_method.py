@@ -13,8 +13,8 @@ from support.scripted import decode
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Key
 from wareyard.market.search.sketch import appraisal, generalist
-from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.descent import GuidedDescent
+from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.market.settings import MarketSettings
 from wareyard.market.state import MarketState
@@ -81,7 +81,9 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
         appraisal, "scores_at", lambda model, *rest: tried.add(model) or answers(model, *rest)
     )
     make, by_trial = Generalist._make, []
-    monkeypatch.setattr(Generalist, "_make", lambda it: (make(it), by_trial.append(len(tried)), tried.clear())[0])
+    monkeypatch.setattr(
+        Generalist, "_make", lambda it: (make(it), by_trial.append(len(tried)), tried.clear())[0]
+    )
     monkeypatch.setattr(generalist, "MOST_DEVELOPERS", 10)
     rng = np.random.default_rng(0)
     site = np.repeat(np.arange(500), 30)
