@@ -32,5 +32,6 @@ def learnware(number):
 def market(count=20):
     made = Market()
     for number in range(count):
-        made.submit(*learnware(number), f"r{number}", loss=0.3)
+        (model, specification), (X, y) = learnware(number), region(number, rows=400)
+        made.submit(model, specification, f"r{number}", loss=np.sqrt(((model.predict(X) - y) ** 2).mean()))
     return made

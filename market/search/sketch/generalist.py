@@ -15,7 +15,7 @@ from wareyard.market.search.sketch import trial
 from wareyard.market.search.sketch.appraisal import Appraisal, Claim
 from wareyard.market.search.sketch.disputes import outvoted
 from wareyard.market.search.sketch.index import SketchIndex
-from wareyard.market.search.sketch.lessons import lessons, study
+from wareyard.market.search.sketch.lessons import lessons, study, teachers
 from wareyard.market.search.sketch.reranker import plausible
 from wareyard.market.state import MarketState
 from wareyard.methods.losses import NO_ANSWER
@@ -30,6 +30,8 @@ MOST_DEVELOPERS, _FEWEST_DEVELOPERS = 96, 4
 # Each trial network is taught without one part of the developers. In a small market a part is one of them.
 _FOLDS, _SMALL = 3, 8
 _EPOCHS, _TRIAL_EPOCHS = 12, 6
+# A developer teaches nothing if every neighbour's model misses its labels by this many times what is usual.
+_FAR_FETCHED = 6.0
 # It is made again once arrivals pass this share of what the market held.
 _STALE = 0.1
 
@@ -103,7 +105,7 @@ class Generalist:
         strangers = [each for each in held_out if not self._disputed(each)]
         taught: Mapping[Claim, Lesson] = {}
         if self._wanted and len(strangers) >= _FEWEST_DEVELOPERS:
-            taught = lessons(appraisal, [each.claim for each in strangers], self._state.seed, self._flops)
+            taught = lessons(appraisal, self._ordinary(strangers), self._state.seed, self._flops)
         try:
             said = self._answers_without_each(taught)
             outlook = trial.outlook(strangers, said, self._classifying)
@@ -140,6 +142,21 @@ class Generalist:
         rival = stranger.neighbours[int(stranger.mixture.weights.argmax())]
         witnesses = [each.learnwares[0] for each in stranger.neighbours]
         return stranger.claim in outvoted(self._appraisal, [stranger.claim, rival], witnesses)
+
+    def _ordinary(self, strangers: Sequence[trial.Stranger]) -> list[Claim]:
+        """Squared errors have no bound, so one far-fetched lesson would bend the network everywhere."""
+        if self._classifying:
+            return [each.claim for each in strangers]
+        errors = np.array([self._least_error(each) for each in strangers])
+        noise = np.median([each.claim.noise or 0.0 for each in strangers])
+        limit = _FAR_FETCHED**2 * (np.quantile(errors, 0.75, method="lower") + noise**2)
+        return [each.claim for each, error in zip(strangers, errors, strict=True) if error <= limit]
+
+    def _least_error(self, stranger: trial.Stranger) -> float:
+        """Of any one model of its mixture, since trees miss an honest developer who is beyond them."""
+        near = (stranger.neighbours[place] for place in stranger.mixture.by_place())
+        models = [each for claim in near for each in teachers(self._appraisal, claim)[0]]
+        return min(map(stranger.error, self._appraisal.answers(models, stranger.claim.where)))
 
     def _answers_without_each(self, taught: Mapping[Claim, Lesson]) -> dict[Claim, Floats]:
         if len(claims := list(taught)) < _FEWEST_DEVELOPERS:

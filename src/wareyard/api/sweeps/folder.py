@@ -91,10 +91,3 @@ class SweepFolder:
                 yield
             finally:
                 shutil.rmtree(self.unfinished, ignore_errors=True)
-
-
-def _compares(version: object, cell: Cell) -> bool:
-    """Whether that release would give this cell the figures that this one does."""
-    market = cell.plan.scenario.market
-    same_lanes = market.method == "default" or (cell.compare and market.method != "hmr")
-    return version == __version__ or (version == "0.2.0" and same_lanes and not market.probes)
