@@ -107,8 +107,12 @@ def test_a_sweeps_table_keeps_its_columns(swept):
 
 
 def test_a_market_gives_the_releases_losses(results):
-    then = read_json(FIXTURES / "market/summary.json")
-    assert differences(then["loss"], results["market"].summary["loss"], ROUGHLY) == []
+    """The default method has changed, and is held only to being no worse."""
+    then, now = read_json(FIXTURES / "market/summary.json")["loss"], results["market"].summary["loss"]
+    assert now["default"] <= then["default"] and then.keys() <= now.keys()
+    assert (
+        differences({name: loss for name, loss in then.items() if "default" not in name}, now, ROUGHLY) == []
+    )
 
 
 def test_hmr_gives_the_releases_accuracies(results):
@@ -136,4 +140,7 @@ def test_bundled_scenarios_and_plugins_give_the_releases_scores(name):
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/digests.py"))
     then = read_json(FIXTURES / "digests.json")["cases"][name]
     scores = {key: value for key, value in then.items() if not key.startswith(("digest", "traffic"))}
-    assert scores and differences(scores, script["measure"](script["CASES"][name]), ROUGHLY) == []
+    now = script["measure"](script["CASES"][name])
+    if "loss.default" in scores:  # That method has been improved.
+        assert now["loss.default"] <= (1 + ROUGHLY) * scores.pop("loss.default")
+    assert scores and differences(scores, now, ROUGHLY) == []

@@ -1,5 +1,6 @@
 """What users stored with release 0.2.0 must open whole. scripts/make_release_fixtures.py made these."""
 
+import copy
 import gzip
 import json
 import shutil
@@ -118,27 +119,33 @@ def test_a_finished_sweep_gives_its_table_and_report_without_running(stored):
     assert "<svg" in (out / "report.html").read_text(encoding="utf-8")
 
 
-def test_an_unfinished_sweep_runs_only_its_missing_cell(stored):
+def test_an_unfinished_sweep_keeps_its_old_cell_apart_and_mixes_no_versions(stored):
     out = stored / "sweep"
     finished, missing = then = read_csv(out / "results.csv")
     shutil.rmtree(out / missing["folder"])
-    cell = files(out / finished["folder"])
+    summary = (out / finished["folder"] / "summary.json").read_bytes()
     table = release.sweep(stored, out)
-    assert files(out / finished["folder"]) == cell
-    assert list(table["status"]) == ["ok", "ok"]
+    [kept] = (out / "cells-0.2.0").iterdir()
+    assert (kept / "summary.json").read_bytes() == summary and finished["digest"] in printed("verify", kept)
+    assert list(table["status"]) == ["ok", "ok"] and finished["digest"] not in list(table["digest"])
     assert list(table["folder"]) == [row["folder"] for row in then]
 
 
-def test_no_cell_is_added_to_a_sweep_whose_results_may_not_compare(stored):
+def test_no_cell_is_added_to_a_sweep_of_an_unknown_version(stored):
     out = stored / "sweep"
-    default, _ = read_csv(out / "results.csv")
-    shutil.rmtree(out / default["folder"])  # The cell that is left ran another method, and no default lane.
-    with pytest.raises(wareyard.InputError, match=r"begun by wareyard 0\.2\.0"):
+    shutil.rmtree(out / read_csv(out / "results.csv")[0]["folder"])
+    (out / "sweep.json").write_text(json.dumps(read_json(out / "sweep.json") | {"version": "0.1.9"}))
+    with pytest.raises(wareyard.InputError, match=r"begun by wareyard 0\.1\.9"):
         release.sweep(stored, out)
 
 
 def test_saved_markets_find_and_predict_what_they_did(stored):
-    assert differences(READINGS["markets"], release.market_views(stored), 1e-3) == []
+    """The default method's further models and its blend have been improved. Its best model is the same."""
+    then, now = copy.deepcopy(READINGS["markets"]), release.market_views(stored)
+    for views in (then, now):
+        for found in (view[garden]["default"] for view in views.values() for garden in ("g0", "g3", "g6")):
+            found.update(names=found["names"][0], predictions=len(found["predictions"]))
+    assert differences(then, now, 1e-3) == []
 
 
 @pytest.mark.parametrize("file", ["python.sqlite", "market/private/market.sqlite"])

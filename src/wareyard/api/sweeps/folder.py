@@ -17,6 +17,7 @@ from wareyard.errors import InputError
 from wareyard.folders import RunFolder, clear_partials, partial_of, read_json, write_json
 
 SWEEP_FORMAT = 1
+_EARLIER = ("0.2.0",)
 _MANIFEST, _LOCK = "sweep.json", ".lock"
 
 
@@ -42,7 +43,7 @@ class SweepFolder:
     def check(self, cells: Sequence[Cell]) -> None:
         """The folder must be new or empty, or hold this sweep, or one that this sweep only adds to.
 
-        Another release's sweep is reported on again. It goes on only if its finished cells compare.
+        Another release's sweep is reported on again. It goes on only if that release is known.
         """
         if not (self.path / _MANIFEST).is_file():
             if not self._barely_begun():
@@ -50,7 +51,11 @@ class SweepFolder:
             return
         manifest = read_json(self.path / _MANIFEST, SWEEP_FORMAT)
         finished = self._finished(cells)
-        if len(finished) < len(cells) and not all(_compares(manifest.get("version"), c) for c in finished):
+        if (
+            len(finished) < len(cells)
+            and finished
+            and manifest.get("version") not in (__version__, *_EARLIER)
+        ):
             raise InputError(
                 f"{self.path} was begun by wareyard {manifest.get('version')}, whose results may differ from "
                 "this release's. Choose another folder."
@@ -70,6 +75,14 @@ class SweepFolder:
     def _finished(self, cells: Sequence[Cell]) -> list[Cell]:
         return [cell for cell in cells if self.cell(cell).summary.exists()]
 
+    def _set_aside(self, cells: Sequence[Cell]) -> None:
+        """An earlier release's markets are run again, so that one table does not mix two default methods."""
+        version = read_json(self.path / _MANIFEST, SWEEP_FORMAT).get("version")
+        for cell in self._finished(cells) if version in _EARLIER else ():
+            if cell.plan.scenario.kind == "market":
+                (kept := self.path / f"cells-{version}").mkdir(exist_ok=True)
+                self.cell(cell).path.rename(kept / cell.name)
+
     @contextmanager
     def begun(self, cells: Sequence[Cell]) -> Iterator[None]:
         """Holds the folder against a second sweep, and clears what an interrupted one left half done."""
@@ -83,6 +96,7 @@ class SweepFolder:
             raise InputError(f"Another sweep is running in {self.path}.") from None
         with held:
             if len(self._finished(cells)) < len(cells):
+                self._set_aside(cells)
                 write_json(self.path / _MANIFEST, manifest)
             shutil.rmtree(self.unfinished, ignore_errors=True)
             clear_partials(self.path)

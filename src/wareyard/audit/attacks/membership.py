@@ -52,10 +52,12 @@ def anchor_densities(candidates: Candidates, anchors: Sequence[Specification], p
     return _solve(at - at.mean(axis=1, keepdims=True), products - products.mean(), _WEIGHTS_RIDGE)
 
 
-def point_labels(candidates: Candidates, points: Floats, labels: Floats, classes: int | None) -> Floats:
+def point_labels(
+    candidates: Candidates, points: Floats, labels: Floats, classes: int | None, plain: bool = False
+) -> Floats:
     """A member pulls its nearest point's label towards its own, away from that of all the candidates."""
     X, y = candidates.X, candidates.y
-    cells, neutral = squared_distances(X, points).argmin(axis=1), label_points(points, X, y, classes)
+    cells, neutral = squared_distances(X, points).argmin(axis=1), label_points(points, X, y, classes, plain)
     surprise = (y[:, None] if classes is None else np.eye(classes)[y.astype(int)]) - neutral[cells]
     squares = (surprise**2).sum(axis=1)
     variance = (np.bincount(cells, squares) + squares.mean() + 1e-30) / (np.bincount(cells) + 1)

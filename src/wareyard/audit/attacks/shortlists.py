@@ -60,14 +60,16 @@ class Shortlists:
                     self.readings[entry.lane].append(reading)
 
 
-def labels_from_errors(candidates: Candidates, reading: Reading, classes: int | None) -> Floats:
+def labels_from_errors(
+    candidates: Candidates, reading: Reading, classes: int | None, plain: bool = False
+) -> Floats:
     """A label lies √error from a model's answer. The side is taken to be that of all the candidates' label.
 
     The estimates then go to the attack on labels.
     """
-    neutral = label_points(reading.points, candidates.X, candidates.y, classes)
+    neutral = label_points(reading.points, candidates.X, candidates.y, classes, plain)
     answers = np.array([as_labels(each, classes is not None) for each in reading.scores])
     towards = neutral - answers
     towards /= np.linalg.norm(towards, axis=2, keepdims=True) + 1e-30
     labels = np.median(answers + towards * np.sqrt(reading.errors)[:, :, None], axis=0)
-    return point_labels(candidates, reading.points, labels, classes)
+    return point_labels(candidates, reading.points, labels, classes, plain)

@@ -70,6 +70,7 @@ class Observation:
 
     def __init__(self, trace: Trace, truth: Truth | None, progress: Progress) -> None:
         self.roster, self._builds_on = trace.roster, trace.builds_on
+        self.plain_labels = trace.format == 1  # see `describe_targets`
         self.ledger = Ledger(trace, truth)
         self.contents = Contents(trace, truth)
         self.overheard: defaultdict[str, defaultdict[tuple[str, int], Overheard]]

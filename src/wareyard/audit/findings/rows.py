@@ -103,7 +103,11 @@ class RowAttacks:
         widths = classes or 1, game.candidates.X.shape[1]
         for each in seen:
             if each.labels is not None and (each.labels.shape[1], each.points.shape[1]) == widths:
-                return game.judge(membership.point_labels(game.candidates, each.points, each.labels, classes))
+                return game.judge(
+                    membership.point_labels(
+                        game.candidates, each.points, each.labels, classes, self._observation.plain_labels
+                    )
+                )
         return None
 
     def _calibrated_loss(self, game: Game, seen: Seen) -> Scored | None:
@@ -153,7 +157,9 @@ class RowAttacks:
             return
         classes = self._truth.classes
         scores = {
-            owner: game.judge(labels_from_errors(game.candidates, reading, classes))
+            owner: game.judge(
+                labels_from_errors(game.candidates, reading, classes, self._observation.plain_labels)
+            )
             for owner, reading in sorted(best.items())
             if (game := self._truth.game(owner)) and reading.scores.shape[2] == (classes or 1)
         }

@@ -32,22 +32,32 @@ class Labelled(NamedTuple):
     noise: float
 
 
-def label_points(points: Floats, X: Floats, y: Floats | Ints, classes: int | None) -> Floats:
-    return describe_targets(points, X, y, classes).labels
+def label_points(
+    points: Floats, X: Floats, y: Floats | Ints, classes: int | None, plain: bool = False
+) -> Floats:
+    return describe_targets(points, X, y, classes, plain).labels
 
 
-def describe_targets(points: Floats, X: Floats, y: Floats | Ints, classes: int | None) -> Labelled:
+def describe_targets(
+    points: Floats, X: Floats, y: Floats | Ints, classes: int | None, plain: bool = False
+) -> Labelled:
     """The noise is a smooth trend's loss on each row, as if that row had been left out.
 
     A label is that trend's value at the point, corrected by the trend's mean residual in the point's cell,
     the rows to which it is nearest. The cell's mean label would do only if y were linear there and the point
     at its centre. A small cell corrects less, or models that memorised its rows would look best.
+
+    A `plain` trend has broad bumps and no softmax. Traces of format 1 hold such labels, and an audit must
+    label as their developers did.
     """
     targets = np.asarray(y, np.float64)[:, None] if classes is None else np.eye(classes)[np.asarray(y, int)]
     sample = slice(None, None, 1 + (len(X) - 1) // _TREND_ROWS)
     more = np.linspace(0, len(X) - 1, np.clip(_NARROW_BUMPS - len(points), 0, len(X) // 4)).astype(int)
     bumps = (points, _BROAD), (np.vstack([points, X[more]]), _NARROW)
-    trends = (_Trend(at, narrowness, X[sample], targets[sample], bool(classes)) for at, narrowness in bumps)
+    trends = (
+        _Trend(at, narrowness, X[sample], targets[sample], bool(classes) and not plain)
+        for at, narrowness in bumps[: 2 - plain]
+    )
     trend = min(trends, key=lambda each: each.error)
     sums, members = np.zeros((len(points), targets.shape[1])), np.zeros((len(points), 1))
     for start in range(0, len(X), _TREND_ROWS):
