@@ -6,6 +6,7 @@ import numpy as np
 
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError
+from wareyard.methods.rkme.kernel import squared_distances
 from wareyard.methods.sketch.labels import as_labels, squared_errors
 from wareyard.methods.sketch.prior import Correction
 from wareyard.models.model import Model, ModelError
@@ -21,6 +22,9 @@ _PROCESS_COST = 1e8
 _FEWEST_FOR_LEARNERS = 10
 # Cross-validation on a few labels is noisy, so it counts for only this much of its likelihood.
 _TEMPERING = 0.2
+# It speaks only for rows about as near to a label as labels are to each other. Beyond this many times that
+# distance, the answer fades back to the market's.
+_BEYOND, _MOST_NEAREST = 2.0, 2000
 
 
 def learners_for(rows: int) -> list[Learner]:
@@ -40,19 +44,28 @@ def deal(y: Floats | Ints) -> list[Ints]:
 class Adapted:
     """The market's blend, the blend corrected, and the user's own models, weighed by cross-validation.
 
-    `blend` is for the labelled rows `X`. `flops` is the work so far.
+    `blend` is for the labelled rows `X`, and `rows` are all that the user has. `flops` is the work so far, by
+    shapes alone, so that the time of a later message says nothing of the labels.
     """
 
-    def __init__(self, X: Floats, blend: Blend, y: Floats | Ints, classes: int | None, seed: int) -> None:
-        self._classifying = classes is not None
+    def __init__(
+        self, X: Floats, blend: Blend, y: Floats | Ints, classes: int | None, rows: Floats, seed: int
+    ) -> None:
+        self._classifying, self._models = classes is not None, blend.models
         targets = np.eye(classes)[y.astype(int)] if classes else y[:, None].astype(np.float64)
         most = int((_PROCESS_COST / targets.shape[1]) ** (1 / 3))
         few = stream(seed, "labels").permutation(len(y))[:most]
-        self._correction = Correction(X[few], _deviations(blend)[:, few], (targets - blend.scores)[few])
-        corrections = self._correction(X, _deviations(blend))
+        self._correction = Correction(
+            X[few], self._deviations(blend)[:, few], (targets - blend.scores)[few], rows
+        )
+        corrections = self._correction(X, self._deviations(blend))
         corrections[few] = self._correction.left_out
         said = [blend.scores, self._proper(blend.scores + corrections)]
-        self.flops = 30 * targets.shape[1] * len(few) ** 3
+        self.flops = targets.shape[1] * (30 * len(few) ** 3 + 1000 * FOLDS * X.size)
+        self._nearest = X[stream(seed, "nearest").permutation(len(y))[:_MOST_NEAREST]]
+        apart = squared_distances(self._nearest, self._nearest)
+        np.fill_diagonal(apart, np.inf)
+        self._reach = _BEYOND**2 * np.quantile(apart.min(axis=1), 0.9, method="higher") + 1e-30
         self._own: list[Model] = []
         for learner in learners_for(len(y)) if len(y) >= _FEWEST_FOR_LEARNERS else ():
             with suppress(InputError, ModelError):
@@ -63,7 +76,6 @@ class Adapted:
                     held_out[held] = as_labels(model.scores(X[held]), self._classifying)
                 self._own.append(train(learner, X, y, classes, stream(seed, "own")))
                 said.append(held_out)
-                self.flops += 3 * FOLDS * len(X) * self._own[-1].flops
         errors = squared_errors(np.array(said), targets)
         # Values are judged by absolute errors, or one outlier among the labels would decide.
         errors = (errors.mean(axis=1) if classes else np.sqrt(errors).mean(axis=1) ** 2) + 1e-200
@@ -74,16 +86,20 @@ class Adapted:
 
     def scores(self, X: Floats, blend: Blend) -> Floats:
         """For any rows, and the market's blend for them."""
-        said = [blend.scores, self._proper(blend.scores + self._correction(X, _deviations(blend)))]
+        said = [blend.scores, self._proper(blend.scores + self._correction(X, self._deviations(blend)))]
         said += [as_labels(model.scores(X), self._classifying) for model in self._own]
-        return np.tensordot(self._weights, said, 1)
+        blocks = np.array_split(X, 1 + len(X) // _MOST_NEAREST)
+        away = np.concatenate([squared_distances(each, self._nearest).min(axis=1) for each in blocks])
+        heeded = np.minimum(self._reach / (away.astype(np.float64) + 1e-30), 1)[:, None]
+        return heeded * np.tensordot(self._weights, said, 1) + (1 - heeded) * blend.scores
+
+    def _deviations(self, blend: Blend) -> Floats:
+        """A model that fails on these rows has none."""
+        answers = dict(zip(blend.models, blend.answers, strict=True))
+        return np.array([answers.get(each, blend.scores) for each in self._models]) - blend.scores
 
     def _proper(self, scores: Floats) -> Floats:
         if not self._classifying:
             return scores
         shares = np.maximum(scores, 1e-3 / scores.shape[1])
         return shares / shares.sum(axis=1, keepdims=True)
-
-
-def _deviations(blend: Blend) -> Floats:
-    return blend.answers - blend.scores

@@ -60,7 +60,9 @@ class SketchUser(AnchorUser):
         if not home.settings.known_labels:
             return blend.scores, blend.scores
         rows, y = home.known_labels(leave_out=False)
-        adapted = Adapted(home.X[rows], blend.at(rows), y, home.terms.classes, int(port.rng.integers(2**31)))
+        adapted = Adapted(
+            home.X[rows], blend.at(rows), y, home.terms.classes, home.X, int(port.rng.integers(2**31))
+        )
         port.work(adapted.flops)
         informed = adapted.scores(home.X, blend)
         informed[rows] = blend.scores[rows]

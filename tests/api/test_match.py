@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from support import regions
 from wareyard import InputError, Market, Specification
+from wareyard.models.graph import Graph
 
 
 def rmse(predicted, y):
@@ -99,7 +100,34 @@ def test_bad_labels_are_named(market, classes):
         (values, [1.0], "one label for each of the 2 rows"),
         (values, ["a", "b"], "must hold numbers"),
         (values, [1.0, np.nan], "missing or infinite"),
+        (values, [1.0, 1e200], "beyond"),
         (words, ["up", "Down"], "'Down', which is not one"),
     ):
         with pytest.raises(InputError, match=cause):
             match.with_labels(X[:2], y)
+
+
+@pytest.mark.parametrize("width", [1e-4, 0.01])
+def test_labels_of_nearly_one_row_do_not_ruin_the_others(market, width):
+    (X, y), rng = regions.region(100), np.random.default_rng(0)
+    match, close = market.search(X), X[0] + width * rng.normal(size=(30, 4))
+    learnt = match.with_labels(close, regions.rule(close) + rng.normal(0, 0.3, 30))
+    assert rmse(learnt.predictions, y) < 1.1 * rmse(match.predictions, y)
+
+
+def root_of_first_column():
+    graph = Graph(4)
+    return graph.finish(
+        graph.op("Sqrt", graph.op("Gather", graph.INPUT, graph.integers([0]), axis=1)), 1
+    ).onnx
+
+
+def test_a_model_that_fails_on_some_rows_spoils_neither_estimates_nor_the_blend():
+    market, (X, y) = regions.market(2), regions.region(1)
+    market.submit(root_of_first_column(), Specification.fit(np.abs(regions.region(0)[0])), "root", loss=0.3)
+    market.submit(regions.learnware(0)[0], Specification.fit(X - [9, 0, 0, 0]), "far", loss=0.3)
+    assert market.search(X + np.array([0, 0, 1, 0])).estimate < 100
+    match = market.search(np.abs(X))
+    assert "root" in match.names
+    learnt = match.with_labels(np.abs(X[:12]), y[:12])
+    assert np.isfinite([match.predict(-np.abs(X), combined=True), learnt.predict(-np.abs(X))]).all()

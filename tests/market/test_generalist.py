@@ -169,3 +169,22 @@ def test_one_absurd_developer_is_not_everyones_problem(size):
     market.withdraw("r0")
     market.submit(*regions.learnware(0), "r0", loss=0.3)
     assert loss(market) < 1.3 * before
+
+
+def test_the_trial_does_not_depend_on_the_targets_unit():
+    def outlook(unit):
+        market = Market()
+        for model, specification in map(regions.learnware, range(12)):
+            model.coef_, model.intercept_ = unit * model.coef_, unit * model.intercept_
+            market.submit(model, specification, loss=0.3 * unit)
+        return market.search(regions.region(100)[0])._choosing._outlook
+
+    usual, tiny = outlook(1), outlook(2.0**-30)
+    assert usual.share == tiny.share > 0 and tiny.excess == pytest.approx(
+        usual.excess * 2.0**-60, rel=0.01, abs=0
+    )
+
+
+def test_a_trial_of_two_developers_gives_a_wide_interval():
+    low, high = regions.market(2).search(regions.region(100)[0]).interval
+    assert high / low > np.exp(2 * 7 / 9)

@@ -43,7 +43,7 @@ def process(seed, rows=12, outputs=2):
     X, deviations, residuals = (
         rng.normal(size=shape) for shape in ((rows, 3), (2, rows, outputs), (rows, outputs))
     )
-    return prior.Correction(X, deviations, residuals), X, deviations, residuals
+    return prior.Correction(X, deviations, residuals, X), X, deviations, residuals
 
 
 @given(seeds)

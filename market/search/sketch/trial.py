@@ -10,6 +10,8 @@ from wareyard.base import Floats
 from wareyard.market.search.sketch.appraisal import Appraisal, Claim
 from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.market.search.sketch.lessons import teachers
+from wareyard.market.search.sketch.reranker import plausible
+from wareyard.methods.losses import NO_ANSWER
 from wareyard.methods.rkme.mixture import Mixture
 from wareyard.methods.rkme.rkhs import gram_row, inner_product
 from wareyard.methods.sketch import forecast
@@ -24,6 +26,7 @@ _TRANSFERS = 0.95
 # With so many developers held out, half of the generalist's share is believed.
 _FEW = 6
 _TINY_RATE = 0.003
+_UNTESTED_RATE, _UNTESTED_RMSE = 0.2, 1.0
 
 
 class Stranger(NamedTuple):
@@ -43,22 +46,28 @@ class Stranger(NamedTuple):
 
 
 def hold_out(claim: Claim, appraisal: Appraisal, index: SketchIndex) -> Stranger | None:
-    """None if no other developer is near."""
+    """None if no other developer is near whose models work there."""
     where = claim.where
     near = (
         each
         for place in index.around(where.weights @ where.points, _LOOKED_AT)
         for each in appraisal.claims(place)
     )
-    if not (neighbours := [each for each in near if each.developer != claim.developer][:_NEIGHBOURS]):
-        return None
-    mixture, others = Mixture(inner_product(where, where)), [each.where for each in neighbours]
-    mixture.add(others, np.array(gram_row(where, others)))
-    answers = np.zeros((len(neighbours), *claim.labels.shape))
-    for place in mixture.by_place():
-        best, weights = teachers(appraisal, neighbours[place])
-        answers[place] = np.tensordot(weights, appraisal.answers(best, where), 1)
-    return Stranger(claim, neighbours, mixture, answers)
+    others = plausible([claim, *(each for each in near if each.developer != claim.developer)])[1:]
+    while neighbours := others[:_NEIGHBOURS]:
+        mixture, anchors = Mixture(inner_product(where, where)), [each.where for each in neighbours]
+        mixture.add(anchors, np.array(gram_row(where, anchors)))
+        answers = np.zeros((len(neighbours), *claim.labels.shape))
+        for place in mixture.by_place():
+            best, weights = teachers(appraisal, neighbours[place])
+            said = appraisal.answers(best, where)
+            if not (weights := weights * (said != NO_ANSWER).all(axis=(1, 2))).any():
+                del others[place]  # A user would leave out models that fail, too.
+                break
+            answers[place] = np.tensordot(weights / weights.sum(), said, 1)
+        else:
+            return Stranger(claim, neighbours, mixture, answers)
+    return None
 
 
 def outlook(strangers: Sequence[Stranger], generalist: Mapping[Claim, Floats], classifying: bool) -> Outlook:
@@ -69,8 +78,9 @@ def outlook(strangers: Sequence[Stranger], generalist: Mapping[Claim, Floats], c
     blends = [each.blend(generalist.get(each.claim), share) for each in strangers]
     levels = [each.claim.where.weights @ each.claim.labels for each in strangers]
     constant = np.mean(levels, axis=0) if classifying else np.median(levels, axis=0)
+    rounding = (1e-6 * float(np.abs(constant).max())) ** 2 + 1e-200
     ratios = [
-        (each.error(said) + 1e-12) / (each.error(constant) + 1e-12)
+        each.error(said) / (each.error(constant) + rounding)
         for each, said in zip(strangers, blends, strict=True)
     ]
     transfers = bool(np.median(ratios) <= _TRANSFERS**2)
@@ -89,6 +99,8 @@ def outlook(strangers: Sequence[Stranger], generalist: Mapping[Claim, Floats], c
     )
     # The rank that a further stranger's miss stays below nine times in ten, as in conformal prediction.
     reach = misses[min(math.ceil(0.9 * (len(misses) + 1)), len(misses)) - 1]
+    # Fewer than nine misses cannot show that rank, so the interval is widened by what they lack.
+    reach += max(1 - len(misses) / 9, 0) * (_UNTESTED_RATE if classifying else _UNTESTED_RMSE)
     return found.rounded(min(reach, MOST_REACH))
 
 

@@ -150,7 +150,7 @@ class Market:
             {place: part.model for place, part in parts.items()},
             choosing,
             self._task,
-            None if upload else X,
+            X,
         )
 
     def encode(self, table: Any) -> "pandas.DataFrame":
@@ -226,7 +226,9 @@ class Market:
 
 
 def _stated(loss: float | None, classifying: bool) -> float | None:
-    if loss is not None and not (isinstance(loss, Real) and 0 <= loss <= (1 if classifying else MAX_NOISE)):
+    if loss is not None and not (
+        isinstance(loss, Real) and 0 <= float(loss) <= (1 if classifying else MAX_NOISE)
+    ):
         meaning = "an error rate, from 0 to 1" if classifying else "an RMSE, of 0 or more"
         raise InputError(f"loss must be {meaning}, and not {loss!r}.")
     return loss

@@ -1,6 +1,7 @@
 """What a search of `wareyard.Market` found, and what its user can do with it at home."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from wareyard.base import Floats
 from wareyard.errors import InputError
 from wareyard.methods.losses import decisions
 from wareyard.methods.sketch.labels import as_labels
-from wareyard.models.model import Model
+from wareyard.models.model import Model, ModelError
 from wareyard.parties.user.adapting import Adapted
 from wareyard.parties.user.choosing import Blend, Choosing
 from wareyard.runtime.threads import single_threaded
@@ -38,7 +39,7 @@ class Match:
     _models: Mapping[int, Model] = field(repr=False)
     _choosing: Choosing | None = field(repr=False)
     _task: Task = field(repr=False)
-    _searched: Floats | None = field(repr=False)
+    _searched: Floats = field(repr=False)
     _adapted: Adapted | None = field(default=None, repr=False)
 
     @property
@@ -69,10 +70,15 @@ class Match:
         task, rows = self._task, self._task.rows(X)
         with single_threaded():
             adapted = Adapted(
-                rows, self._blend(rows), task.targets(y, len(rows)), task.classes, task.heading.seed
+                rows,
+                self._blend(rows),
+                task.targets(y, len(rows)),
+                task.classes,
+                self._searched,
+                task.heading.seed,
             )
         learnt = replace(self, estimate=None, interval=None, _adapted=adapted)
-        if self._searched is None:
+        if self.predictions is None:
             return learnt
         scores = learnt._scores(self._searched, True)
         predictions = task.labels(decisions(scores, task.classifying))
@@ -86,7 +92,13 @@ class Match:
             return self._adapted.scores(rows, blend) if self._adapted else blend.scores
 
     def _blend(self, rows: Floats) -> Blend:
-        scores = {place: model.scores(rows) for place, model in self._models.items()}
+        """As in a search, a model that fails on any of the rows is left out."""
+        scores = {}
+        for place, model in self._models.items():
+            with suppress(ModelError):
+                scores[place] = model.scores(rows)
+        if not scores:
+            raise InputError("Every delivered model fails on these rows.")
         if self._choosing is None:
             return Blend.evenly(scores, self._task.classifying)
         return self._choosing.blend(scores, self._choosing.ties_of(rows))

@@ -11,6 +11,8 @@ from wareyard.errors import InputError
 from wareyard.market.storage.database import Heading
 from wareyard.methods.rkme.specification import Specification
 
+_LARGEST = 1e30
+
 
 @dataclass(frozen=True)
 class Task:
@@ -67,6 +69,8 @@ class Task:
             raise InputError("This market predicts values, so y must hold numbers.") from None
         if not np.isfinite(values).all():
             raise InputError("y has a missing or infinite value. Leave that row out.")
+        if np.abs(values).max() > _LARGEST:
+            raise InputError(f"y has a value beyond ±{_LARGEST:g}, which no model can give.")
         return values - self.heading.offset
 
 

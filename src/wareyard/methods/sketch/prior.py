@@ -17,14 +17,15 @@ class Correction:
 
     The covariance is a sum: of the models' deviations, of two RBF kernels, of a linear one, and of a
     constant. Their scales are those of the greatest evidence. `left_out` has the correction at each labelled
-    row, had its label been unknown.
+    row, had its label been unknown. Distances are measured by the spread of all the user's `rows`.
     """
 
-    def __init__(self, X: Floats, deviations: Floats, residuals: Floats) -> None:
+    def __init__(self, X: Floats, deviations: Floats, residuals: Floats, rows: Floats) -> None:
         from scipy.optimize import minimize
 
-        self._origin = X.mean(axis=0, dtype=np.float64)
-        self._unit = float(np.sqrt(X.var(axis=0, dtype=np.float64).sum())) or 1.0
+        rows = np.vstack([rows, X])
+        self._origin = rows.mean(axis=0, dtype=np.float64)
+        self._unit = float(np.sqrt(rows.var(axis=0, dtype=np.float64).sum())) or 1.0
         self._X, self._deviations = (X - self._origin) / self._unit, deviations
         self._size = float((deviations**2).sum(axis=0).mean()) or 1.0
         kernels = self._kernels(X, deviations)
