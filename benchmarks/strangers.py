@@ -64,7 +64,9 @@ def source(name: str, seed: int, data: Path, folder: Path) -> tuple[Any, str | N
 
 def ours(scenario: Any, data: str | None, seed: int, step: str) -> dict[str, Any]:
     settings, rivals, baselines = STEPS[step]
-    plan = make_plan(scenario, data=data, seed=seed, settings=NO_ORACLE | settings)
+    plan = make_plan(
+        scenario, data=data, seed=seed, settings=NO_ORACLE | {"market.method": "default"} | settings
+    )
     study = make_study(plan, plan.load_data(), compare=True, baselines=baselines)
     study.lanes = [lane for lane in study.lanes if lane.name in (SETUP, "default", *rivals)]
     summary, details = play_directly(study, seed)
