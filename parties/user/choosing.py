@@ -16,7 +16,8 @@ from wareyard.protocol.messages.sketch import GENERALIST, Choice, Outlook, Short
 # A finalist is dropped if the rows' ties give it less than this share of its weight.
 _CONFIRMED = 1 / 3
 # Errors at a finalist's points flatter its own models. Every error is raised by a share of the noise and, for
-# a stranger, by a multiple of the generalist's error there, which was measured as a stranger's.
+# a stranger, by a multiple of the generalist's error there, which was measured as a stranger's. Without a
+# generalist, the trial's excess stands in for it.
 _OF_NOISE, _OF_GENERALIST = 0.05, 1.5
 # One developer's models err alike, so among them the better deserves more than inverse variance gives it.
 _AMONG_KIN = 3.0
@@ -125,7 +126,9 @@ class Choosing:
 
     def _floor(self, weights: Floats) -> float:
         map_ = self._published
-        foreign = map_.errors(map_.prior[None], [GENERALIST]).item() if self._offered else 0.0
+        foreign = (
+            map_.errors(map_.prior[None], [GENERALIST]).item() if self._offered else self._outlook.excess
+        )
         return _OF_NOISE * float(weights @ self._noise) + _OF_GENERALIST * self._hedge * foreign
 
 

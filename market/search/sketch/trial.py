@@ -24,7 +24,7 @@ _STEEPNESS = np.geomspace(0.5, 8, 13)
 # Models carry over if a typical stranger's error is at most this share of the best constant's.
 _TRANSFERS = 0.95
 # With so many developers held out, half of the generalist's share is believed.
-_FEW = 6
+_FEW = 4
 _TINY_RATE = 0.003
 _UNTESTED_RATE, _UNTESTED_RMSE = 0.2, 1.0
 
