@@ -22,6 +22,8 @@ _PROCESS_COST = 1e8
 _FEWEST_FOR_LEARNERS = 10
 # Cross-validation on a few labels is noisy, so it counts for only this much of its likelihood.
 _TEMPERING = 0.2
+# With fewer labels than this, luck alone often beats the market, so the odds on it rise in proportion.
+_TELLING = 50
 # It speaks only for rows about as near to a label as labels are to each other. Beyond this many times that
 # distance, the answer fades back to the market's.
 _BEYOND, _MOST_NEAREST = 2.0, 2000
@@ -82,6 +84,7 @@ class Adapted:
         likelihoods = (errors.min() / errors) ** (_TEMPERING * len(y) / 2)
         # The own learners share one chance, however many they are.
         likelihoods[2:] /= max(len(self._own), 1)
+        likelihoods[0] *= max(_TELLING / len(y), 1)
         self._weights = likelihoods / likelihoods.sum()
 
     def scores(self, X: Floats, blend: Blend) -> Floats:
