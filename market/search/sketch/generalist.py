@@ -2,7 +2,7 @@
 
 import hashlib
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -34,6 +34,13 @@ _EPOCHS, _TRIAL_EPOCHS = 12, 6
 _FAR_FETCHED = 6.0
 # It is made again once arrivals pass this share of what the market held.
 _STALE = 0.1
+
+
+def drawn(developers: Iterable[str], seed: int) -> list[str]:
+    """Those who may teach. A hash draws them, so an arrival seldom changes the sample."""
+    return heapq.nsmallest(
+        MOST_DEVELOPERS, developers, lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest()
+    )
 
 
 class Findings(msgspec.Struct, frozen=True):
@@ -123,15 +130,12 @@ class Generalist:
         return Distilled(tuple(sorted(sources)), onnx, findings)
 
     def _sample(self) -> list[Claim]:
-        """One claim for each developer drawn. A hash draws them, so an arrival seldom changes the sample."""
-        catalogue, seed = self._state.catalogue, self._state.seed
+        """One claim for each developer drawn."""
+        catalogue = self._state.catalogue
         latest = {key.developer: ids[0] for key, ids in sorted(catalogue.submissions.items())}
-        drawn = heapq.nsmallest(
-            MOST_DEVELOPERS, latest, lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest()
-        )
         claims = [
             claim
-            for name in drawn
+            for name in drawn(latest, self._state.seed)
             for claim in self._appraisal.claims(catalogue.learnwares[latest[name]].specification)
             if claim.developer == name
         ]

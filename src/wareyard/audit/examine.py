@@ -82,7 +82,10 @@ def examine(
 def _raw_rows(observation: Observation, lane: str, has_data: bool, opened: bool) -> dict[str, Any]:
     ledger = observation.ledger
     if has_data:
-        counts = {payload: len(ledger.rows(lane, True, payload)) for payload in (*_PAYLOADS, "weights")}
+        counts = {
+            payload: len(ledger.rows(lane, True, payload))
+            for payload in (*_PAYLOADS, "weights", "generalist")
+        }
         return {
             "exposed": len(ledger.rows(lane, True)),
             "near_copies": len(ledger.rows(lane, False)),

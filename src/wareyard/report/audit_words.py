@@ -10,6 +10,7 @@ Finding = dict[str, Any]
 _SOURCES = {
     "specification": "specifications",
     "model": "models",
+    "generalist": "the market's generalist",
     "triple": "triples",
     "weights": "weights and ζ",
     "choice": "its choice of model",

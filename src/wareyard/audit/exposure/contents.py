@@ -7,6 +7,8 @@ Any other is read by the types of its fields.
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from wareyard.audit.attacks.shortlists import Shortlists
 from wareyard.audit.exposure.disclosures import Carried, Disclosure, Disclosures
 from wareyard.audit.exposure.fields import FieldReader
@@ -30,7 +32,7 @@ from wareyard.protocol.messages.elsi import (
 )
 from wareyard.protocol.messages.hmr import ClassSpecifications, Commission, PeerModel
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.messages.sketch import Choice, Shortlist, Sketches, SketchSet
+from wareyard.protocol.messages.sketch import GENERALIST, Choice, Shortlist, Sketches, SketchSet
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Entry, Trace
@@ -152,7 +154,8 @@ class Contents:
         if finalists := [
             (self._developer(entry, o), o.specification.points) for o in offers if o.specification
         ]:
-            self.shortlists.note(entry, finalists, shortlist.errors.values)
+            tables = [each.values for each in (shortlist.errors, shortlist.generalist) if each]
+            self.shortlists.note(entry, finalists, np.vstack(tables))
         return [seen for offer in offers if (seen := self._relayed(entry, offer))]
 
     def _delivery(self, entry: Entry, delivery: Delivery) -> list[Carried]:
@@ -162,10 +165,13 @@ class Contents:
         if visit and visit.choice and entry.lane not in self._with_teams:
             visit.chosen = first.disclosure.owner
             models = {each.candidate: each.model.model for each in delivery.companions}
+            if delivery.generalist:
+                models[GENERALIST] = delivery.generalist.model
             self.shortlists.deliver(entry, {visit.choice[1]: delivery.model.model, **models})
         further = [self._learnware(entry, each.learnware, each.model) for each in delivery.companions]
-        if delivery.generalist:  # It is booked to the market, and may derive from any developer's rows.
-            further.append(self._model(entry.sender, delivery.generalist, mixed=True))
+        if part := delivery.generalist:
+            made = self._made.generalist(entry.sender, part, self.ids(entry.lane).present)
+            further.append(Carried(made, len(part.data)))
         return [first, *further]
 
     def _unpack(self, entry: Entry, sketches: SketchSet) -> list[_Offer]:

@@ -1,7 +1,7 @@
 """What messages disclose about one party's rows. Each is examined once, however often it is sent."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,6 +26,13 @@ class Copy(NamedTuple):
     exposed: bool
 
 
+class Taught(NamedTuple):
+    """The market's generalist, and the developers among whom its teachers were drawn."""
+
+    model: Model
+    developers: frozenset[str]
+
+
 @dataclass(eq=False)
 class Disclosure:
     """A specification, a party's specifications by class, a model, a triple, or loose numbers."""
@@ -42,6 +49,7 @@ class Disclosure:
     """For each point, the shares of the classes or the value to expect there."""
     losses: Floats | None = None
     """A model's loss on each of its owner's candidates."""
+    taught: Taught | None = None
 
     @property
     def points(self) -> Floats:
@@ -111,6 +119,19 @@ class Disclosures:
                     made.losses = losses_of(
                         part.model, game.candidates.X, game.candidates.y, classes or known
                     )
+        return self._made[key]
+
+    def generalist(
+        self, market: str, part: ModelPart, developers: Callable[[], frozenset[str]]
+    ) -> Disclosure:
+        """Its bytes are the market's, and it may hold anyone's rows."""
+        key = ("generalist", part.model.digest)
+        if key not in self._made:
+            made = self._made[key] = Disclosure(market, "generalist", len(part.data))
+            if self._truth and part.model.inputs == len(self._truth.schema.columns):
+                made.taught = Taught(part.model, developers())
+                embedded = self._truth.embedded(None, part.model.tensors(), mixed=True)
+                made.copies = [Copy(holder, rows, True) for holder, rows in embedded.items()]
         return self._made[key]
 
     def triple(self, sender: str, triple: Triple) -> Disclosure:

@@ -25,6 +25,10 @@ class Ids:
         self._catalogue = Catalogue()
         self._waiting: dict[Key, tuple[Disclosure, int]] = {}
 
+    def present(self) -> frozenset[str]:
+        """The developers who have something in the market now."""
+        return frozenset(key.developer for key in self._catalogue.submissions)
+
     def load(self, saved: Path, roster: Roster, made: Disclosures) -> None:
         """What a developer who is not in this run left in the market is booked to the market."""
         cast = set(roster.names("developer"))

@@ -13,7 +13,7 @@ from wareyard.audit.findings.statistics import ALPHA, Interval, Scored, wilson
 from wareyard.base import Floats
 
 Verdict: TypeAlias = Literal["leak", "not detected", "inconclusive"]
-Payload: TypeAlias = Literal["specification", "model", "triple", "weights", "choice", "sizes"]
+Payload: TypeAlias = Literal["specification", "model", "generalist", "triple", "weights", "choice", "sizes"]
 Attack: TypeAlias = Literal["copies", "membership", "attribute", "population", "linking"]
 
 # Three expected false alarms are the fewest on which a rate can rest.

@@ -20,6 +20,7 @@ from wareyard.audit.findings.finding import Finding, cite
 from wareyard.audit.findings.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, Ints, stream
+from wareyard.market.search.sketch.generalist import drawn
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.training.train import train
 from wareyard.protocol.messages.hmr import ClassSpecifications
@@ -50,7 +51,8 @@ class RowAttacks:
         self._guesses = cache(self._guess)
         for payload, methods in self._methods.items():
             methods |= attacks_on(payload, attacks, scenario.seed)
-        self._reference = cache(self._train_reference)
+        self._methods["generalist"] = self._methods["model"]
+        self._reference, self._pupils = cache(self._train_reference), cache(self._as_each_teachers)
 
     def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:
         for (payload, role), owners in self._observation.best_views(observer, lane).items():
@@ -69,6 +71,8 @@ class RowAttacks:
                 messages=messages,
             )
             yield self._copies.finding(replace(base, attack="copies", method="search"), observer)
+            if payload == "generalist":
+                base, owners = replace(base, about="developer"), self._by_teacher(observer, lane)
             games = {
                 owner: (game, tuple(view))
                 for owner, view in owners.items()
@@ -84,6 +88,34 @@ class RowAttacks:
                 yield self._attribute(replace(base, attack="attribute", method="nearest point"), games)
         yield from self._shortlists(observer, lane)
         yield from self._versions(observer, lane)
+
+    def _by_teacher(self, observer: Observer, lane: str) -> dict[str, View]:
+        """For each developer, the most generalists that it taught and one attacker saw."""
+        best: dict[str, View] = {}
+        for view in self._observation.views_of(observer, lane):
+            by_teacher: defaultdict[str, View] = defaultdict(dict)
+            for seen, sighting in view.items():
+                for each in self._pupils(seen) if seen.taught else ():
+                    by_teacher[each.owner][each] = sighting
+            for teacher, part in by_teacher.items():
+                if not (observer.together and teacher in observer.parties):
+                    best[teacher] = max(best.get(teacher, {}), part, key=len)
+        return dict(sorted(best.items()))
+
+    def _as_each_teachers(self, seen: Disclosure) -> list[Disclosure]:
+        """A generalist is attacked as if it were a model of each developer who may have taught it."""
+        assert seen.taught
+        classes = range(self._truth.classes) if self._truth.classes else None
+        return [
+            Disclosure(
+                teacher,
+                "generalist",
+                seen.size,
+                losses=losses_of(seen.taught.model, game.candidates.X, game.candidates.y, classes),
+            )
+            for teacher in drawn(seen.taught.developers, self._scenario.seed)
+            if (game := self._truth.game(teacher))
+        ]
 
     def _membership(self, base: Finding, scores: Mapping[str, Scored]) -> Finding:
         if not scores:
