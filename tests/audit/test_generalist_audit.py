@@ -5,6 +5,7 @@ import pytest
 
 from support import regions
 from support.audits import one, run_market, select
+from support.regions import STRANGERS
 from wareyard.audit.exposure.observation import Observation
 from wareyard.market.search.sketch import generalist
 from wareyard.models.training.learners import Neighbours
@@ -12,11 +13,6 @@ from wareyard.models.training.train import train
 from wareyard.progress import SILENT
 from wareyard.protocol.trace.reader import Trace
 
-STRANGERS = {
-    "data.users.unseen": 0.25,
-    "specification.gamma": 0.3,
-    "developers.learners": [{"kind": "linear", "penalty": 10}],
-}
 ON_IT = {"payload": "generalist", "observer": "user", "lane": "default"}
 
 

@@ -8,15 +8,10 @@ import pytest
 
 from support import regions
 from support.markets import play_market, sites
+from support.regions import STRANGERS
 from wareyard import Market
 from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.models.graph import dense_model
-
-STRANGERS = {
-    "data.users.unseen": 0.25,
-    "specification.gamma": 0.3,
-    "developers.learners": [{"kind": "linear", "penalty": 10}],
-}
 
 
 def play(**settings):

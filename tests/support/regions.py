@@ -5,6 +5,12 @@ from sklearn.linear_model import LinearRegression
 
 from wareyard import Market, Specification
 
+STRANGERS = {
+    "data.users.unseen": 0.25,
+    "specification.gamma": 0.3,
+    "developers.learners": [{"kind": "linear", "penalty": 10}],
+}
+
 
 def rule(X):
     return np.abs(X[:, 0]) + X[:, 1] + 2 * X[:, 2] - X[:, 3]

@@ -52,7 +52,8 @@ class RowAttacks:
         for payload, methods in self._methods.items():
             methods |= attacks_on(payload, attacks, scenario.seed)
         self._methods["generalist"] = self._methods["model"]
-        self._reference, self._pupils = cache(self._train_reference), cache(self._as_each_teachers)
+        self._reference = cache(self._train_reference)
+        self._teacher_losses = cache(self._score_for_teachers)
 
     def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:
         for (payload, role), owners in self._observation.best_views(observer, lane).items():
@@ -95,14 +96,14 @@ class RowAttacks:
         for view in self._observation.views_of(observer, lane):
             by_teacher: defaultdict[str, View] = defaultdict(dict)
             for seen, sighting in view.items():
-                for each in self._pupils(seen) if seen.taught else ():
+                for each in self._teacher_losses(seen) if seen.taught else ():
                     by_teacher[each.owner][each] = sighting
             for teacher, part in by_teacher.items():
                 if not (observer.together and teacher in observer.parties):
                     best[teacher] = max(best.get(teacher, {}), part, key=len)
         return dict(sorted(best.items()))
 
-    def _as_each_teachers(self, seen: Disclosure) -> list[Disclosure]:
+    def _score_for_teachers(self, seen: Disclosure) -> list[Disclosure]:
         """A generalist is attacked as if it were a model of each developer who may have taught it."""
         assert seen.taught
         classes = range(self._truth.classes) if self._truth.classes else None
