@@ -1,7 +1,6 @@
 """Decides, file by file, whether 1,234 and 1.234 have a decimal mark or a thousands mark."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +34,8 @@ class DecimalMarks:
             notes,
         )
         self._ends = np.cumsum([0, *map(len, tables)])
-        self._shown = cache(self._show)
+        # A cached bound method would be a cycle, which keeps every table alive after the reading.
+        self._proved: dict[int, set[str]] = {}
 
     def points(self, name: str) -> bool:
         """Whether a column that shows decimal points can have nothing else."""
@@ -85,6 +85,11 @@ class DecimalMarks:
         cells, table = self._columns.get(name, {}).get(place), self._tables[place]
         typed = cells is not None and (pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type))
         return typed or any(cells is table.columns[each] for each in table.exact)
+
+    def _shown(self, place: int) -> set[str]:
+        if place not in self._proved:
+            self._proved[place] = self._show(place)
+        return self._proved[place]
 
     def _show(self, place: int) -> set[str]:
         """The marks that a table's columns of numbers prove: in its first rows, or else anywhere."""

@@ -1,5 +1,6 @@
 """Bombs, oversized tables and damaged files end in one InputError."""
 
+import gc
 import gzip
 import io
 import struct
@@ -125,3 +126,18 @@ def test_damaged_files_load_or_are_refused(name, tmp_path):
         path.write_bytes(damaged.tobytes())
         with suppress(InputError):
             assert all(np.isfinite(part.train.X).all() for part in loaded(tmp_path, path=name, **KEYS).parts)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx"])
+def test_the_cells_are_freed_as_soon_as_they_are_read(name, tmp_path):
+    table, path = patients(400), tmp_path / name
+    {".parquet": table.to_parquet, ".xlsx": table.to_excel}.get(path.suffix, table.to_csv)(path)
+    loaded(tmp_path, path=name, **KEYS)  # Modules make their constants now.
+    gc.collect()
+    gc.disable()
+    try:
+        before = pa.total_allocated_bytes()
+        assert loaded(tmp_path, path=name, **KEYS).rows_read == 400
+        assert pa.total_allocated_bytes() - before < len(table)  # under a byte a row
+    finally:
+        gc.enable()
