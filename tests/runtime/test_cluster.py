@@ -89,7 +89,7 @@ class TestTwoNodes:
         run = start_run(cluster, tmp_path)
         while run.poll() is None and cluster.actors(1) == before:
             time.sleep(0.02)
-        assert cluster.actors(1) > before, "no host was placed on the second node"
+        assert cluster.actors(1) > before, f"no host was placed on the second node: {run.communicate()[1]}"
         if node_dies:
             cluster.kill(1)
         said = run.communicate(timeout=240)[1]

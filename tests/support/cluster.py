@@ -85,7 +85,8 @@ class Cluster:
 
     def actors(self, node):
         """How many of our actors have ever started on the node, by their logs."""
-        logs = (self.folder / str(node)).glob("session_latest/logs/worker-*.out")
+        # Not through session_latest: each worker that starts removes that link and makes it again.
+        logs = (self.folder / str(node)).glob("session_[0-9]*/logs/worker-*.out")
         return sum(":actor_name:_Worker" in log.read_text() for log in logs)
 
     def _start(self, node, *head):
