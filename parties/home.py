@@ -1,6 +1,7 @@
 """What every party that holds rows has at home."""
 
 import copy
+from collections.abc import Mapping
 from typing import Self
 
 from wareyard.base import Floats
@@ -34,10 +35,13 @@ class HolderHome(Home):
         return self.terms.pack(self.published(port))
 
     def published(self, port: Port) -> Specification:
-        """Fitted once: a private one spends the whole budget."""
+        """Fitted once: a second private one would have to be paid for again."""
         if self._published is None:
             self._published = self.description.publish(self.defences, port)
         return self._published
+
+    def spending(self) -> Mapping[str, float]:
+        return self.defences.spending
 
     def fork(self, with_setup: bool) -> Self:
         forked = copy.copy(self)

@@ -12,8 +12,8 @@ from wareyard.cache import remembered
 from wareyard.methods.digest import digest_of
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
 from wareyard.models.model import Model
-from wareyard.models.training.learners import Learner
-from wareyard.models.training.train import train
+from wareyard.models.training.learners import DeveloperLearner
+from wareyard.models.training.train import Allowance, train
 from wareyard.parties.defences import Defences
 from wareyard.protocol.port import Port
 
@@ -26,15 +26,16 @@ _FITTING_PASSES = 40
 class ModelRecipe:
     """All that a trained model depends on. `classes` is None for regression."""
 
-    learner: Learner
+    learner: DeveloperLearner
     X: Floats
     y: Floats | Ints
     classes: int | None
     seed: int
+    allowance: Allowance | None = None
 
     @cached_property
     def key(self) -> bytes:
-        return digest_of(self.learner, self.X, self.y, self.classes, self.seed)
+        return digest_of(self.learner, self.X, self.y, self.classes, self.seed, self.allowance)
 
     def model(self, stored: bytes | None = None) -> Model:
         """`stored` is this recipe's model from an earlier process, and saves training it again."""
@@ -45,7 +46,9 @@ class ModelRecipe:
         )
 
     def train(self) -> Model:
-        return train(self.learner, self.X, self.y, self.classes, stream(self.seed, "training"))
+        return train(
+            self.learner, self.X, self.y, self.classes, stream(self.seed, "training"), self.allowance
+        )
 
     def flops(self, model: Model) -> int:
         """What training is charged in virtual time."""
@@ -62,7 +65,7 @@ class SpecificationRecipe:
     seed: int
 
     def publish(self, defences: Defences, port: Port) -> Specification:
-        """The specification to send. A private one spends the whole budget, so keep what this returns."""
+        """The specification to send. A private one is paid for, so keep what this returns."""
         size, min_rows = self.settings.size, self.settings.min_rows_per_point
         port.work(_FITTING_PASSES * 2 * self.X.size * size)
         if defences.private_specifications:

@@ -38,6 +38,10 @@ class Home:
     def restore(self, page: Any) -> None:
         """Take in a page of an earlier store. All pages come before the set-up begins."""
 
+    def spending(self) -> Mapping[str, float]:
+        """The privacy that it has spent so far: μ², by what it was spent on."""
+        return {}
+
     def fork(self, with_setup: bool) -> Self:
         """A copy that shares nothing that changes. `with_setup`: does it keep what others sent it?"""
         return copy.copy(self)

@@ -13,9 +13,11 @@ from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.trace.reader import Trace
+from wareyard.runtime.simulation import Played
 from wareyard.runtime.store import StateStore
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.guarantee import guarantee, spent_figures
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.protocol import OwnProtocol
 
@@ -58,6 +60,31 @@ class Study(ABC):
     def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
         """What the scorer knows that is itself data goes to the private part of `folder`, if there is one."""
 
+    def earlier_spending(self) -> dict[str, float]:
+        """The μ² that parties spent on a saved market, in earlier runs."""
+        return {}
+
+    def spent(self, outcomes: Outcomes, lane: str) -> dict[str, float]:
+        """Each party's μ² by the end of a lane, with what it spent in earlier runs."""
+        earlier, spending = self.earlier_spending(), spending_in(outcomes, lane)
+        totals = {
+            h.name: earlier.get(h.name, 0.0) + sum(spending.get(h.name, {}).values()) for h in self.homes
+        }
+        return {name: total for name, total in totals.items() if total}
+
+    def privacy(self, outcomes: Outcomes) -> dict[str, Any]:
+        """For the summary of a run that states an ε."""
+        if not self.scenario.privacy.budgets:
+            return {}
+        own, roles = self.lanes[1].name, {home.name: home.role for home in self.homes}
+        foreign = [lane.name for lane in self.lanes if isinstance(lane.protocol, OwnProtocol)]
+        return {
+            "privacy": guarantee(self.scenario, self.dataset.schema, foreign)
+            | spent_figures(
+                self.spent(outcomes, own), spending_in(outcomes, own), roles, self.scenario.privacy.delta
+            )
+        }
+
     def add_protocol(self, protocol: OwnProtocol, place: int) -> None:
         """A lane for a protocol from a file. Its further servers join last, so no other lane notices them."""
         cast, kind = {home.role for home in self.homes}, self.scenario.kind
@@ -81,7 +108,7 @@ class Study(ABC):
         if kind == "hmr" and any(rule.carries_row for rule in protocol.rules):
             self.notes.append(f"hmr.budget does not limit the lane {protocol.name}: use budget.run.examples.")
         privacy = self.scenario.privacy
-        if privacy != type(privacy)(delta=privacy.delta):
+        if privacy != type(privacy)(delta=privacy.delta) and not (privacy.epsilon and kind == "hmr"):
             self.notes.append(
                 f"In the lane {protocol.name}, [privacy] covers only what comes from home.specification and "
                 "home.models, or from a built-in party."
@@ -89,3 +116,7 @@ class Study(ABC):
 
     def server(self, name: str, role: str) -> Home:
         return Home(name, role, self.terms)
+
+
+def spending_in(outcomes: Outcomes, lane: str) -> dict[str, dict[str, float]]:
+    return outcomes.spending.get(lane, {}) if isinstance(outcomes, Played) else {}

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from wareyard.errors import InputError
-from wareyard.market.registry.changes import Change, Distilled, Measured
+from wareyard.market.registry.changes import Admitted, Change, Distilled, Measured
 from wareyard.market.storage import tables as store_tables
 
 STORE_FORMAT = 2
@@ -24,7 +24,8 @@ class Heading(msgspec.Struct, frozen=True):
     """What a market's learnwares agree on. `classes` is None for regression.
 
     A run also notes how it encoded the table's columns, as in `[data.schema]`, its data's fingerprint, and
-    the `[privacy]` settings under which its developers submitted.
+    the `[privacy]` settings under which its developers submitted. `spent` is the share of its budget that
+    each has used. A developer who has submitted and is not there has used it all.
     """
 
     columns: tuple[str, ...]
@@ -36,6 +37,7 @@ class Heading(msgspec.Struct, frozen=True):
     fingerprint: str | None = None
     defences: dict[str, float | bool] = {}
     offset: float = 0.0  # to be added to every prediction: see `data.offset`
+    spent: dict[str, float] = {}
 
 
 class Store:
@@ -97,6 +99,14 @@ class Store:
         with self._errors():
             rows = self._db.execute(f"SELECT developer FROM {'withdrawn' if withdrawn else 'submissions'}")
             return {developer for (developer,) in rows}
+
+    def specification(self, developer: str) -> bytes | None:
+        """That of its latest submission, as it was sent."""
+        query = "SELECT id FROM submissions WHERE developer = ? ORDER BY id DESC"
+        with self._errors():
+            found = self._db.execute(query, (developer,)).fetchone()
+            admitted = next(store_tables.read_submission(self._db, found[0])) if found else None
+        return admitted.specification if isinstance(admitted, Admitted) else None
 
     def paging(self) -> list[list[int]]:
         """The submissions in the order of their ids, cut into pages. The last page, the index, has none."""

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from wareyard.base import Settings
 from wareyard.errors import InputError
-from wareyard.models.training.learners import Learner, Name
+from wareyard.models.training.learners import DeveloperLearner, Learner, Name, Private, PrivateName, resolve
 from wareyard.parties.developer.home import DeveloperHome
 from wareyard.protocol.messages.elsi import MAX_MODELS, Submit, Withdraw
 from wareyard.protocol.messages.parts import SpecPart
@@ -22,7 +22,9 @@ class DeveloperSettings(Settings, frozen=True):
     are shares of the developers too, drawn independently of each other.
     """
 
-    learners: Annotated[tuple[Name | Learner, ...], Meta(min_length=1, max_length=MAX_MODELS)] = (
+    learners: Annotated[
+        tuple[Name | PrivateName | DeveloperLearner, ...], Meta(min_length=1, max_length=MAX_MODELS)
+    ] = (
         "linear",
         "lightgbm",
         "network",
@@ -39,6 +41,12 @@ class DeveloperSettings(Settings, frozen=True):
                 f"developers.shares has {len(self.shares)} numbers, and there are {len(self.learners)} "
                 "learners. Give one for each, or an empty list."
             )
+
+    @property
+    def plain_learners(self) -> list[Learner]:
+        """For whoever trains at home and publishes nothing: the usual ones in place of private ones."""
+        plain = [each for each in map(resolve, self.learners) if not isinstance(each, Private)]
+        return plain or DeveloperSettings().plain_learners
 
 
 class DeveloperParty(Party):
@@ -66,12 +74,10 @@ class DeveloperParty(Party):
 
     def _submit(self, port: Port, early: bool = False) -> None:
         home, terms = self.home, self.home.terms
-        if not (models := home.models(port, early)):
+        if not home.can_submit() or not (models := home.models(port, early)):
             return
-        specification, labels, noise = home.published(port), None, None
-        # Labels come from the rows, so they would void a private specification's guarantee.
-        if home.labeller and not home.defences.private_specifications:
-            labels, noise = home.labeller.label(specification, [each.model for each in models], port)
+        specification = home.published(port)
+        labels, noise = home.labels(specification, [each.model for each in models], port)
         # Always float32: coarser rounding could undo the rules that the points were fitted to.
         part = SpecPart.pack(
             specification, "float32", terms.compress, columns=terms.columns, labels=labels, noise=noise

@@ -1,12 +1,17 @@
 """What a developer has at home: its labelled rows, and the recipes of its models."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 from wareyard.base import Floats, Ints
+from wareyard.methods.rkme.specification import Specification
+from wareyard.models.model import Model
+from wareyard.models.training.train import TooFewRows
 from wareyard.parties.defences import Defences
-from wareyard.parties.developer.labelling import Labeller
+from wareyard.parties.developer.labelling import FromRows, Labeller
+from wareyard.parties.developer.private import Instalment, private_labels
 from wareyard.parties.home import HolderHome
 from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe
 from wareyard.protocol.messages.parts import ModelPart
@@ -27,7 +32,11 @@ class Move(NamedTuple):
 
 
 class DeveloperHome(HolderHome):
-    """`ids` numbers its rows in the whole data. It is `listed` if the market starts with its submission."""
+    """`ids` numbers its rows in the whole data. It is `listed` if the market starts with its submission.
+
+    Under `privacy.epsilon` each submission costs an `instalment`. A private specification that it `published`
+    in an earlier run is sent again as it was.
+    """
 
     def __init__(
         self,
@@ -40,26 +49,56 @@ class DeveloperHome(HolderHome):
         labeller: Labeller | None = None,
         move: Move | None = None,
         listed: bool = False,
+        instalment: Instalment | None = None,
+        published: Specification | None = None,
     ) -> None:
         X, self.y, self.ids = rows
         super().__init__(name, "developer", terms, X, description, defences)
         self.recipes, self.labeller, self.move, self.listed = recipes, labeller, move, listed
         self.trained: dict[bytes, ModelRecipe] = {}  # by the digest of each model that it has let out
+        self._instalment, self._published = instalment, published
+        self._bought: dict[bool, list[ModelRecipe]] = {}  # by whether they are the early ones
 
     def models(self, port: Port, early: bool = False) -> list[ModelPart]:
         """A model for each of its learners, ready to send, but for any that its defences hold back."""
         parts = []
-        for whole in self.recipes:
-            half = -(-len(whole.X) // 2)
-            recipe = replace(whole, X=whole.X[:half], y=whole.y[:half]) if early else whole
-            model = recipe.model()
-            port.work(recipe.flops(model))
-            if self.defences.may_send(model, recipe.X):
-                parts.append(ModelPart.pack(model, self.terms.compress))
-                self.trained.setdefault(model.digest, recipe)
+        for recipe in self._recipes(early):
+            with suppress(TooFewRows):
+                model = recipe.model()
+                port.work(recipe.flops(model))
+                if self.defences.may_send(model, recipe.X):
+                    parts.append(ModelPart.pack(model, self.terms.compress))
+                    self.trained.setdefault(model.digest, recipe)
         return parts
+
+    def can_submit(self) -> bool:
+        """Whether its budget, if it has one, pays for all of one more submission."""
+        share = self._instalment.share if self._instalment else 0.0
+        return self.defences.affords(share, specification=self._published is None)
+
+    def labels(
+        self, specification: Specification, models: Sequence[Model], port: Port
+    ) -> tuple[Floats | None, float | None]:
+        """With the loss to expect. Labels that nothing pays for would void a private specification."""
+        if self._instalment and isinstance(self.labeller, FromRows):
+            curator = self.defences.curator(self._instalment.for_labels, "labels", self.description.seed)
+            recipes = [self.trained[model.digest] for model in models]
+            return private_labels(specification, models, recipes, (self.X, self.y), curator, port)
+        if self.labeller and (self._instalment or not self.defences.private_specifications):
+            return self.labeller.label(specification, models, port)
+        return None, None
 
     def fork(self, with_setup: bool) -> Self:
         forked = super().fork(with_setup)
-        forked.trained = self.trained.copy()
+        forked.trained, forked._bought = self.trained.copy(), self._bought.copy()
         return forked
+
+    def _recipes(self, early: bool) -> Sequence[ModelRecipe]:
+        """Private ones are paid for once, and give the same models when they are asked for again."""
+        half = -(-len(self.X) // 2)
+        recipes = [replace(r, X=r.X[:half], y=r.y[:half]) if early else r for r in self.recipes]
+        if self._instalment is None:
+            return recipes
+        if early not in self._bought and self.defences.affords(self._instalment.share, specification=False):
+            self._bought[early] = self._instalment.buy(recipes, self.defences)
+        return self._bought.get(early, [])

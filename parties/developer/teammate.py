@@ -5,6 +5,7 @@ from itertools import chain
 from typing import cast
 
 from wareyard.base import Ints
+from wareyard.models.training.learners import Learner
 from wareyard.parties.developer.developer import DeveloperParty
 from wareyard.parties.peer.local_model import LocalModel
 from wareyard.parties.peer.session import Session
@@ -64,7 +65,8 @@ class Teammate(Party):
         for recipe in chain(home.trained.values(), home.recipes):
             if model_tag((model := recipe.model()).digest) == tag:
                 y, ids = cast(Ints, recipe.y), home.ids[: len(recipe.X)]
-                local = LocalModel(recipe.X, y, ids, recipe.learner, self._terms, home.defences)
+                learner = cast(Learner, recipe.learner)  # A scenario with teams has no private one.
+                local = LocalModel(recipe.X, y, ids, learner, self._terms, home.defences)
                 local.start_from(model, port.rng)
                 return local
         return None

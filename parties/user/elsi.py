@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wareyard.methods.privacy.gaussian import BudgetSpent
-from wareyard.methods.privacy.weights import GaussianVisitNoise, VisitNoise
+from wareyard.methods.privacy.weights import PrivateEmbedding
 from wareyard.methods.rkme.mixture import FEW_POINTS, Mixture
 from wareyard.methods.rkme.rkhs import empirical, inner_product, inner_products, product_flops
 from wareyard.methods.rkme.specification import Specification
@@ -74,8 +74,8 @@ class AnchorUser(UserParty):
             return None
         if self._weighing is None:
             with suppress(BudgetSpent):
-                noise = home.defences.visit(len(home.X), home.terms.gamma, port.rng)
-                self._weighing = Weighing(self._rows, noise)
+                private = home.defences.visit(home.X, home.terms.gamma, port.rng)
+                self._weighing = Weighing(self._rows, private)
         if self._weighing is None or not (allowed := home.defences.allow_anchors(len(anchors))):
             return None
         weighing = self._weighing.afresh() if afresh else self._weighing
@@ -90,19 +90,19 @@ class AnchorUser(UserParty):
 
 
 class Weighing:
-    """One query's mixture. The rows reach it only through inner products, with the visit's noise added."""
+    """One query's mixture. The rows reach it only through inner products, which may be private."""
 
-    def __init__(self, rows: Specification, noise: VisitNoise) -> None:
-        self._rows, self._noise = rows, noise
-        self.mixture = Mixture(inner_product(rows, rows) + noise.norm_noise)
+    def __init__(self, rows: Specification, private: PrivateEmbedding | None) -> None:
+        self._rows, self._private = rows, private
+        self.mixture = Mixture(private.squared_norm if private else inner_product(rows, rows))
 
     @property
     def private(self) -> bool:
-        return isinstance(self._noise, GaussianVisitNoise)
+        return self._private is not None
 
     def afresh(self) -> "Weighing":
         """An empty mixture under the same visit's noise, so it costs no more privacy."""
-        return Weighing(self._rows, self._noise)
+        return Weighing(self._rows, self._private)
 
     def add(self, anchors: Sequence[Specification]) -> int:
         """Solve again with these anchors too. Returns the operations to charge."""
@@ -111,11 +111,13 @@ class Weighing:
         )
         if not self.mixture.anchors:
             flops += product_flops(self._rows, self._rows)
-        if anchors and max(len(anchor.points) for anchor in anchors) <= FEW_POINTS:
+        if self._private:
+            products = self._private.products(anchors)
+        elif anchors and max(len(anchor.points) for anchor in anchors) <= FEW_POINTS:
             products = inner_products([self._rows], anchors)[0]
         else:
             products = np.array([inner_product(self._rows, anchor) for anchor in anchors])
-        self.mixture.add(anchors, products + self._noise.noise(anchors))
+        self.mixture.add(anchors, products)
         return flops
 
     def reply(self, terms: Terms, frugal: bool, dense: bool) -> Weights:

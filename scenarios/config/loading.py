@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import msgspec
 
 from wareyard.errors import InputError
 from wareyard.folders import RunFolder, read_json, write_json
+from wareyard.models.training.learners import PrivateName
 from wareyard.scenarios.config.files import BUNDLED, find_scenario, read_toml
 from wareyard.scenarios.config.metric import FROM_PYTHON
 from wareyard.scenarios.config.parsing import convert, override
@@ -129,7 +130,15 @@ def make_plan(
     metric = table["metric"] if callable(table.get("metric")) else None
     if metric is not None:
         table = table | {"metric": FROM_PYTHON + getattr(metric, "__name__", type(metric).__name__)}
-    scenario = convert(table, Scenario)
+    scenario = convert(_with_private_learners(table), Scenario)
     scenario.check_code()
     plan = Plan(name, scenario, (home,), metric=metric).with_data(data)
     return replace(plan, scenario=with_saved_terms(scenario, plan.folders))
+
+
+def _with_private_learners(table: dict[str, Any]) -> dict[str, Any]:
+    """`privacy.epsilon` changes the default of `developers.learners`."""
+    match table.get("kind", "market"), table.get("privacy"), table.get("developers", {}):
+        case "market", {"epsilon": epsilon}, {**developers} if epsilon is not None:
+            return table | {"developers": {"learners": list(get_args(PrivateName))} | developers}
+    return table

@@ -9,6 +9,7 @@ from wareyard.cache import forget_everything
 from wareyard.errors import InputError
 from wareyard.market.settings import MarketSettings
 from wareyard.methods.rkme.specification import SpecificationSettings
+from wareyard.models.training.learners import Private, resolve
 from wareyard.parties.defences import PrivacySettings
 from wareyard.parties.developer.developer import DeveloperSettings
 from wareyard.parties.peer.settings import HmrSettings
@@ -53,6 +54,25 @@ class Scenario(Settings, frozen=True):
             given = getattr(self, table)
             if self.kind == "hmr" and given != type(given)():
                 raise InputError(f'The [{table}] table has no effect when kind = "hmr". Remove it.')
+        if self.kind == "market":
+            self._check_private_learners()
+
+    def _check_private_learners(self) -> None:
+        budget = self.privacy.epsilon is not None
+        for learner in map(resolve, self.developers.learners):
+            name = getattr(learner, "path", learner.kind)
+            if budget and not isinstance(learner, Private):
+                raise InputError(
+                    f"The learner {name!r} is not private, so privacy.epsilon could not cover its models. "
+                    "Leave developers.learners out, or choose from 'private-linear' and 'private-network'."
+                )
+            if not budget and isinstance(learner, Private):
+                raise InputError(f"The learner {name!r} needs a budget. Set privacy.epsilon.")
+        if budget and self.market.method == "hmr":
+            raise InputError(
+                'With market.method = "hmr", teams exchange raw rows, which privacy.epsilon cannot cover. '
+                "Choose another method."
+            )
 
     def check_code(self) -> None:
         """Import what the learners name. This runs users' code, so reading a stored run never calls it."""

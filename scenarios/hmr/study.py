@@ -72,8 +72,14 @@ class HmrStudy(Study):
         self.lanes += [Lane(SETUP, TrainingAlone()), *(Lane(name, METHODS[name]()) for name in self._methods)]
         for place, (part, learner) in enumerate(zip(dataset.parts, cycle(self._learners))):
             X, y, ids = part.train.X, _labels(part.train.y), part.train.ids
-            local = LocalModel(X, y, ids, learner, terms, Defences(scenario.privacy))
-            seed = seed_for(scenario.seed, "specification", "peer", place)
+            defences, seed = (
+                Defences(scenario.privacy),
+                seed_for(scenario.seed, "specification", "peer", place),
+            )
+            if scenario.privacy.epsilon is not None:  # The peer is never given its real rows.
+                X, y = defences.stand_ins(X, y, self._classes, dataset.schema.gamma, seed)
+                ids = np.full(len(X), -1)
+            local = LocalModel(X, y, ids, learner, terms, defences)
             description = SpecificationRecipe(X, scenario.specification, terms.gamma, seed)
             self.homes.append(PeerHome(peer_name(part.name), self.terms, description, local))
         if "protocol" in plugins:
@@ -113,7 +119,7 @@ class HmrStudy(Study):
             "peers": self._peers(),
             "regions": self._regions(first, histories, pooled),
         }
-        return Scores(summary, {"hmr": details})
+        return Scores(summary | self.privacy(outcomes), {"hmr": details})
 
     def _at_the_end(self, results: Sequence[Sequence[ModelPart]], trace: Trace, lane: str) -> dict[str, Any]:
         """For a protocol from a file: the mean over peers, of whom one without a model is never right."""

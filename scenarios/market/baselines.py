@@ -12,7 +12,7 @@ from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError
 from wareyard.methods.sketch.labels import as_labels
 from wareyard.models.model import Model
-from wareyard.models.training.learners import SVM, Learner, Neighbours, Network, resolve
+from wareyard.models.training.learners import SVM, Learner, Neighbours, Network
 from wareyard.models.training.train import train
 from wareyard.protocol.limits import MAX_ARRAY_VALUES
 from wareyard.protocol.messages.terms import Terms
@@ -63,7 +63,7 @@ def pooled(scenario: Scenario, rows: Rows, metric: Metric) -> tuple[str, Model]:
         return judge.loss(Predicted.of(scores, classes is not None), held.y)
 
     learners: list[Learner] = [Network(hidden=(scenario.fedavg.hidden,))]
-    learners += [each for each in map(resolve, scenario.developers.learners) if each != learners[0]]
+    learners += [each for each in scenario.developers.plain_learners if each != learners[0]]
     best = min(learners, key=loss)
     return best.kind, fit(best, rows)
 

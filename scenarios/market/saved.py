@@ -1,7 +1,7 @@
 """A run's saved markets: the one that `market.load` names, and the one that the run leaves."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,8 @@ def typed_classes(classes: Sequence[str]) -> tuple[str | bool | int, ...]:
 def _defences(scenario: Scenario) -> list[str]:
     """The `[privacy]` keys that are set and shape a submission."""
     privacy = scenario.privacy
+    if privacy.epsilon is not None:
+        return ["epsilon", "delta"]
     private = ["specification_epsilon", "delta"] if privacy.specification_epsilon is not None else []
     return private + ["refuse_rows_in_models"] * privacy.refuse_rows_in_models
 
@@ -164,8 +166,13 @@ class RunStore:
 
 
 @contextmanager
-def keeping(folder: RunFolder, heading: Heading, load: str | None) -> Iterator[RunStore]:
-    """The run works from its own copy of a loaded market, so it never changes the original."""
+def keeping(
+    folder: RunFolder, heading: Heading, load: str | None, developers: Iterable[str]
+) -> Iterator[RunStore]:
+    """The run works from its own copy of a loaded market, so it never changes the original.
+
+    Until `record_spending`, its `developers` are on record as having spent all, in case it is cut off.
+    """
     folder.private.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         loaded = None
@@ -175,10 +182,17 @@ def keeping(folder: RunFolder, heading: Heading, load: str | None) -> Iterator[R
                     Store.create(folder.loaded_market, heading, original).close()
             loaded = stack.enter_context(closing(Store(folder.loaded_market)))
         resumed = folder.market.exists()
-        store = Store(folder.market) if resumed else Store.create(folder.market, heading, loaded or ())
+        reserved = replace(heading, spent=heading.spent | dict.fromkeys(developers, 1.0))
+        store = Store(folder.market) if resumed else Store.create(folder.market, reserved, loaded or ())
         keeper = RunStore(loaded, stack.enter_context(closing(store)))
         yield keeper
         keeper.commit()
+
+
+def record_spending(folder: RunFolder, spent: Mapping[str, float]) -> None:
+    """The share of its budget that each developer has used, in this run and earlier ones."""
+    with closing(Store(folder.market)) as store, store.transaction():
+        store.write((), heading=replace(store.heading, spent=store.heading.spent | dict(spent)))
 
 
 def loaded_models(folder: RunFolder) -> Iterator[bytes]:

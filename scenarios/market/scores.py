@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from wareyard.base import Floats, stream
-from wareyard.models.training.learners import resolve
 from wareyard.parties.recipes import seed_for
 from wareyard.parties.user.user import Answer
 from wareyard.protocol.roster import SETUP
@@ -176,7 +175,7 @@ class MarketScorer:
 
     def _add_own_labels(self) -> None:
         scenario, panel, guesses = self._scenario, self._panel, {}
-        learners = [resolve(each) for each in scenario.developers.learners]
+        learners = scenario.developers.plain_learners
         for place, (name, rows) in enumerate(panel.users.items()):
             kind = None
             if name in panel.unknown:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,14 +13,19 @@ from wareyard.base import stream
 from wareyard.errors import InputError, suggest
 from wareyard.folders import RunFolder
 from wareyard.market.home import MarketHome
+from wareyard.market.storage.database import Store
+from wareyard.methods.privacy.gaussian import mu_of
+from wareyard.methods.rkme.specification import Specification
 from wareyard.models.training.learners import resolve
 from wareyard.parties.defences import Defences
 from wareyard.parties.developer.developer import DeveloperParty
 from wareyard.parties.developer.home import DeveloperHome
 from wareyard.parties.developer.labelling import Forged, FromRows, Labeller
+from wareyard.parties.developer.private import Instalment
 from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
 from wareyard.parties.user.home import KnownLabels, UserHome
 from wareyard.protocol.definition import Lane, Protocol
+from wareyard.protocol.messages.parts import SpecPart
 from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
@@ -32,14 +38,21 @@ from wareyard.scenarios.market.kept import write_predictions, write_split
 from wareyard.scenarios.market.metrics import Metric
 from wareyard.scenarios.market.panel import Panel
 from wareyard.scenarios.market.protocols import Submission, WithProbes, WithTeams, searches
-from wareyard.scenarios.market.saved import RunStore, check_agreement, heading_of, keeping, open_store
+from wareyard.scenarios.market.saved import (
+    RunStore,
+    check_agreement,
+    heading_of,
+    keeping,
+    open_store,
+    record_spending,
+)
 from wareyard.scenarios.market.scores import MarketScorer
 from wareyard.scenarios.market.teams import team_figures, team_terms
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.method import CUSTOM_LANE, search_by
 from wareyard.scenarios.plugins.parties import Revised
 from wareyard.scenarios.plugins.protocol import OwnProtocol
-from wareyard.scenarios.study import Outcomes, Scores, Study
+from wareyard.scenarios.study import Outcomes, Scores, Study, spending_in
 
 
 def developer_name(part: str) -> str:
@@ -75,8 +88,9 @@ class MarketStudy(Study):
         self._panel = self._make_panel(metric)
         self._parts = taking_part(scenario, dataset)
         self._heading = heading_of(scenario, dataset)
-        self._listed = self._already_listed(Path(market.load)) if market.load else set()
         self._moves = scenario.evolution.moves(len(dataset.parts), scenario.seed)
+        self._published: dict[str, Specification] = {}
+        self._listed = self._already_listed(Path(market.load)) if market.load else set()
         kept = self._kept()
         self._poor, self._false = (
             self._drawn("poor", scenario.developers.poor),
@@ -87,6 +101,7 @@ class MarketStudy(Study):
             *(self._developer(place, part, kept[place]) for place, part in self._parts.items()),
             *(self._user(place, name, rows) for place, (name, rows) in enumerate(dataset.users)),
         ]
+        self._note_spent_budgets()
         self.lanes += [Lane(SETUP, self._revised(Submission()), stored=True), *self._searches(compare)]
         self._own_search = self.lanes[1].name
         if "protocol" in plugins:
@@ -110,7 +125,18 @@ class MarketStudy(Study):
         return MarketHome(self.terms, self.scenario.market, self.scenario.seed, name)
 
     def open_store(self, folder: RunFolder) -> AbstractContextManager[RunStore]:
-        return keeping(folder, self._heading, self.scenario.market.load)
+        spenders = [home.name for home in self.homes if home.role == "developer" and self._budget]
+        return keeping(folder, self._heading, self.scenario.market.load, spenders)
+
+    def earlier_spending(self) -> dict[str, float]:
+        return {name: share * self._budget for name, share in self._heading.spent.items()}
+
+    @property
+    def _budget(self) -> float:
+        """The μ² that a developer has for its submissions, or 0 if they are not private."""
+        privacy = self.scenario.privacy
+        epsilon = privacy.epsilon or privacy.specification_epsilon
+        return mu_of(epsilon, privacy.delta) ** 2 if epsilon else 0.0
 
     def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
         history = MarketHistory(outcomes, trace, self._own_search)
@@ -123,8 +149,14 @@ class MarketStudy(Study):
         if folder:
             write_split(folder, self.dataset, developers, self._panel)
             write_predictions(folder, self.dataset, self._panel, scorer.guesses)
+        if folder and self._budget:
+            spent = self.spent(outcomes, self._own_search)
+            record_spending(
+                folder, {name: min(spent.get(name, 0.0) / self._budget, 1.0) for name in developers}
+            )
+        self._note_silent_developers(outcomes)
         teams = team_figures(trace, self._own_search) if self.scenario.market.method == "hmr" else {}
-        return Scores(summary | teams, details)
+        return Scores(summary | teams | self.privacy(outcomes), details)
 
     def _make_panel(self, metric: Metric) -> Panel:
         scenario, users = self.scenario, {user_name(name): rows for name, rows in self.dataset.users}
@@ -193,6 +225,8 @@ class MarketStudy(Study):
         with closing(open_store(saved)) as store:
             check_agreement(store, self._heading, self.scenario)
             heading, held, gone = store.heading, store.developers(), store.developers(withdrawn=True)
+            if self._budget:
+                self._recall_spending(store, held | gone)
         ours = {developer_name(part.name) for part in self._parts.values()}
         listed = ours & (held | gone)
         self.notes.append(
@@ -207,6 +241,32 @@ class MarketStudy(Study):
                 "rows that users now hold, the losses are too low."
             )
         return listed
+
+    def _recall_spending(self, store: Store, submitters: set[str]) -> None:
+        """What each developer has spent, and the specifications that those who move have already paid for."""
+        spent = dict.fromkeys(sorted(submitters), 1.0) | store.heading.spent
+        self._heading = msgspec.structs.replace(self._heading, spent=spent)
+        for place in self._moves:
+            if data := store.specification(name := developer_name(self.dataset.parts[place].name)):
+                self._published[name] = SpecPart(data).specification
+
+    def _note_spent_budgets(self) -> None:
+        homes = (home for home in self.homes if isinstance(home, DeveloperHome))
+        submitting = (h for h in homes if not h.listed or (h.move and h.move.kind != "withdraw"))
+        if spent := [home.name for home in submitting if not home.can_submit()]:
+            self._note(
+                f"Earlier runs left {count(len(spent), 'developer')} too little privacy to submit again: "
+                f"{some(spent)}. In the first run, privacy.submissions keeps some of privacy.epsilon back."
+            )
+
+    def _note_silent_developers(self, outcomes: Outcomes) -> None:
+        spending = spending_in(outcomes, self._own_search)
+        tried = (name for name, on in spending.items() if "models" in on and name not in self._published)
+        if silent := [name for name in tried if "specification" not in spending[name]]:
+            self._note(
+                f"{count(len(silent), 'developer')} submitted nothing, having too few rows to find the "
+                f"target's scale within privacy.epsilon: {some(silent)}."
+            )
 
     def _kept(self) -> NDArray[np.bool_]:
         """The models that are trained, by part and learner.
@@ -245,7 +305,9 @@ class MarketStudy(Study):
             for nth, learner in enumerate(scenario.developers.learners)
             if kept[nth]
         ]
-        description, defences = self._description("developer", place, rows), Defences(scenario.privacy)
+        name, privacy = developer_name(part.name), scenario.privacy
+        description, spent = self._description("developer", place, rows), self._heading.spent.get(name, 0.0)
+        defences = Defences(privacy, developer=True, spent=spent)
         if not description.has_enough_rows(defences):
             raise InputError(
                 f"Part {part.name!r} has {len(rows)} training rows, and specification.min_rows_per_point is "
@@ -258,11 +320,18 @@ class MarketStudy(Study):
             described = self.dataset.parts[victim + (victim >= place)].train
             description = self._description("developer", place, described)
             labeller = Forged(self.terms.classifying)
-        name = developer_name(part.name)
         labels = labeller if scenario.developers.labels else None
         move, listed = self._moves.get(place), name in self._listed
-        own = rows.X, rows.y, rows.ids
-        return DeveloperHome(name, self.terms, own, description, defences, recipes, labels, move, listed)
+        own, instalment = (rows.X, rows.y, rows.ids), None
+        if privacy.epsilon is not None:
+            planned = privacy.submissions or 1 + bool(move and move.kind == "replace" and not listed)
+            instalment = Instalment.of(
+                planned, isinstance(labels, FromRows), self.dataset.schema.gamma, spent
+            )
+        published = self._published.get(name)
+        return DeveloperHome(
+            name, self.terms, own, description, defences, recipes, labels, move, listed, instalment, published
+        )
 
     def _user(self, place: int, name: str, rows: Rows) -> UserHome:
         scenario = self.scenario

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wareyard.errors import InputError
-from wareyard.models.calibration.calibrators import check_learner, resolve
+from wareyard.models.calibration.calibrators import check_learner
 from wareyard.parties.peer.settings import PeerTerms
 from wareyard.protocol.messages.hmr import Commission
 from wareyard.protocol.messages.triple import Triple
@@ -20,8 +20,8 @@ def team_terms(scenario: Scenario, dataset: Dataset) -> PeerTerms:
         raise InputError("hmr.additive_step is not for a market: a team's predictor joins probabilities.")
     if scenario.hmr.learners != type(scenario.hmr)().learners:
         raise InputError("hmr.learners has no effect in a market: teams calibrate developers.learners.")
-    for learner in scenario.developers.learners:
-        check_learner(resolve(learner), dataset.schema.image_shape)
+    for learner in scenario.developers.plain_learners:
+        check_learner(learner, dataset.schema.image_shape)
     return terms_of(scenario, dataset)
 
 

@@ -5,10 +5,10 @@ import pytest
 from scipy import integrate, stats
 
 from wareyard.audit.findings.statistics import Scored, epsilon_lower_bound
-from wareyard.methods.privacy.gaussian import Accountant, BudgetSpent, delta_of, mu_of
+from wareyard.methods.privacy.gaussian import Accountant, BudgetSpent, epsilon_of, mu_of
 from wareyard.methods.privacy.specification import embed, features, fit_points
-from wareyard.methods.privacy.weights import GaussianVisitNoise
-from wareyard.methods.rkme.rkhs import empirical, gram, inner_products, mmd_squared
+from wareyard.methods.privacy.weights import PrivateEmbedding
+from wareyard.methods.rkme.rkhs import empirical, gram, mmd_squared
 from wareyard.methods.rkme.specification import Specification
 
 GAMMA = 0.5
@@ -16,6 +16,12 @@ GAMMA = 0.5
 
 def point(*coordinates):
     return Specification([coordinates], [1.0], GAMMA)
+
+
+def delta_of(mu, epsilon):
+    """Balle and Wang, 2018, Theorem 8."""
+    upper = stats.norm.logcdf(mu / 2 - epsilon / mu)
+    return -math.exp(upper) * math.expm1(epsilon + stats.norm.logcdf(-mu / 2 - epsilon / mu) - upper)
 
 
 @pytest.mark.parametrize(("mu", "epsilon"), [(0.3, 1.0), (1.0, 2.0), (2.0, 0.5)])
@@ -27,6 +33,7 @@ def test_delta_is_the_hockey_stick_divergence(mu, epsilon):
     assert delta_of(mu, epsilon) == pytest.approx(
         integrate.quad(gap, kink - 1, 15, points=[kink])[0], rel=1e-6
     )
+    assert epsilon_of(mu, delta_of(mu, epsilon)) == pytest.approx(epsilon)
 
 
 @pytest.mark.parametrize("epsilon", [0.001, 1, 8, 1000])
@@ -73,8 +80,8 @@ def test_noise_over_several_rounds_has_the_anchors_gram_matrix_as_covariance():
     anchors = [point(0, 0), Specification([[1, 0], [0, 2]], [0.3, 0.7], GAMMA), point(0.5, 0), point(0, 0)]
     draws = []
     for _ in range(3000):
-        visit = GaussianVisitNoise(10, GAMMA, 1.0, rng)
-        draws.append(np.concatenate([visit.noise(anchors[:2]), visit.noise([]), visit.noise(anchors[2:])]))
+        visit = PrivateEmbedding(np.zeros((10, 2)), GAMMA, 1.0, rng)
+        draws.append(np.concatenate([visit.products(each) for each in (anchors[:2], [], anchors[2:])]))
     variance = 2 / 10**2 / 0.8
     assert np.cov(np.array(draws).T) / variance == pytest.approx(gram(anchors), abs=0.08)
     # Asking twice must not let the market average the noise away.
@@ -90,9 +97,7 @@ def embedding_statistic(X, mu, rng):
 
 def weights_statistic(X, mu, rng):
     probes = [point(0), point(9)]
-    answers = inner_products([empirical(X, GAMMA)], probes)[0] + GaussianVisitNoise(
-        len(X), GAMMA, mu, rng
-    ).noise(probes)
+    answers = PrivateEmbedding(X, GAMMA, mu, rng).products(probes)
     return answers[0] - answers[1]
 
 
@@ -105,3 +110,29 @@ def test_the_measured_epsilon_is_under_the_stated_one_unless_the_noise_is_too_sm
     scored = Scored(*(np.array([statistic(X, mu, rng) for _ in range(900)]) for X in worlds))
     assert (epsilon_lower_bound(scored, 1e-5, rng) > 1.0) == broken
     assert scored.auc()[0] > 0.52
+
+
+@pytest.mark.parametrize("far", [0, 1e12])
+def test_rounding_never_moves_a_users_products_beyond_their_sensitivity(far):
+    """Two close anchors leave so little noise on their difference that float32's rounding showed through."""
+    rng = np.random.default_rng(4)
+    X = (rng.normal(size=(4000, 6)) + np.repeat([[4], [-4]], 2000, axis=0)).astype(np.float32)
+    centre = X[0].astype(float)
+    anchors = [
+        Specification([centre + 1e-3 * rng.normal(size=6), np.full(6, far)], [0.9, 0.1], GAMMA)
+        for _ in range(12)
+    ]
+    kernel = [
+        [np.exp(-GAMMA * ((a.points[:, None] - b.points.astype(float)) ** 2).sum(axis=2)) for b in anchors]
+        for a in anchors
+    ]
+    covariance = np.array(kernel) @ [0.9, 0.1] @ [0.9, 0.1] + 1e-6 * np.eye(12)
+
+    def answers(rows):
+        return PrivateEmbedding(rows, GAMMA, 1.0, np.random.default_rng(0)).products(anchors)
+
+    for row in (centre, centre + 1, centre + 3):
+        moved = answers(np.vstack([row, X[1:]]).astype(np.float32)) - answers(
+            np.vstack([X[1:], -centre]).astype(np.float32)
+        )
+        assert 0 < math.sqrt(moved @ np.linalg.solve(covariance, moved)) <= math.sqrt(2) / len(X)

@@ -28,7 +28,7 @@ def X(rng):
 def test_by_default_nothing_is_changed_or_refused(X, rng):
     defences = Defences(PrivacySettings())
     before = rng.bit_generator.state
-    assert [defences.visit(len(X), 0.1, rng).norm_noise for _ in range(3)] == [0, 0, 0]
+    assert [defences.visit(X, 0.1, rng) for _ in range(3)] == [None] * 3
     assert rng.bit_generator.state == before
     assert defences.allow_anchors(10**6) == 10**6
     assert defences.shareable(X, np.arange(len(X))).all()
@@ -42,23 +42,23 @@ def test_specifications_are_made_once(X, rng):
         defences.specifications([X], 4, 0.1, rng)
 
 
-def test_the_budget_and_the_cap_last_across_visits_and_forks(rng):
+def test_the_budget_and_the_cap_last_across_visits_and_forks(X, rng):
     defences = Defences(PrivacySettings(weights_epsilon=1, visits=2, max_anchors=7))
-    defences.visit(50, 0.1, rng)
+    defences.visit(X[:50], 0.1, rng)
     assert defences.allow_anchors(4) == 4
     for lane in (copy.deepcopy(defences), defences):
-        lane.visit(50, 0.1, rng)
+        lane.visit(X[:50], 0.1, rng)
         assert [lane.allow_anchors(4), lane.allow_anchors(4)] == [3, 0]
         with pytest.raises(BudgetSpent):
-            lane.visit(50, 0.1, rng)
+            lane.visit(X[:50], 0.1, rng)
 
 
-def test_the_budget_is_divided_among_the_planned_visits_by_default(rng):
+def test_the_budget_is_divided_among_the_planned_visits_by_default(X, rng):
     defences = Defences(PrivacySettings(weights_epsilon=1), planned_visits=3)
     for _ in range(3):
-        defences.visit(50, 0.1, rng)
+        defences.visit(X[:50], 0.1, rng)
     with pytest.raises(BudgetSpent):
-        defences.visit(50, 0.1, rng)
+        defences.visit(X[:50], 0.1, rng)
 
 
 @pytest.mark.parametrize(

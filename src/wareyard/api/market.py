@@ -189,6 +189,11 @@ class Market:
                 f"This market's models predict the target less {heading.offset:.15g}, as its run's "
                 "data.offset said, so it takes no model from outside a run."
             )
+        if "epsilon" in heading.defences:
+            raise InputError(
+                "All that this market holds was made under its run's privacy.epsilon, so it takes no model "
+                "from outside a run."
+            )
         if heading.gamma is None:
             columns = specification.columns or numbered(specification.points.shape[1])
             heading = replace(heading, columns=columns, gamma=specification.gamma)

@@ -60,6 +60,7 @@ def _findings(summary: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    from wareyard.report.audit_words import stated_and_spent
     from wareyard.report.toolkit.text import counted
     from wareyard.report.verdicts import loss_style
 
@@ -88,6 +89,9 @@ def _facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
         facts.append(
             ("Ending", f"{method}: {calibration['ending']}, after {calibration['examples']:,} examples")
         )
+    if privacy := summary.get("privacy"):
+        facts.append(("Privacy", stated_and_spent(privacy)))
+        facts += [("Outside", each) for each in privacy["not_covered"]]
     return [*facts, ("Digest", summary["digest"])]
 
 

@@ -141,3 +141,15 @@ def _leak(finding: Finding) -> str:
         "naming a user's population" if finding["attack"] == "population" else "linking a user's two visits"
     )
     return f"{who} beats chance at {what} from {source}: right {rates}."
+
+
+def stated_and_spent(privacy: dict[str, Any]) -> str:
+    """From `privacy` in summary.json or audit.json."""
+    covers = {
+        "epsilon": "all that a party publishes",
+        "specification_epsilon": "specifications",
+        "weights_epsilon": "users' answers",
+    }
+    stated = " and ".join(f"{privacy[key]:g} for {what}" for key, what in covers.items() if key in privacy)
+    spent = f"The most that any party spent is {privacy['spent']:.3g}." if "spent" in privacy else ""
+    return f"ε is stated as {stated}, with δ = {privacy['delta']:g}. {spent}".rstrip()

@@ -108,6 +108,11 @@ class Host:
                 outcomes[seat.home.name] = self._protocol.result(seat.party)
         return outcomes
 
+    def spending(self) -> dict[str, dict[str, float]]:
+        return {
+            seat.home.name: dict(spent) for seat in self._seats.values() if (spent := seat.home.spending())
+        }
+
     def _happen(self, event: Event, data: bytes, vetted: Envelope | None = None) -> list[Output]:
         seat = self._seats[event.party]
         port = seat.port

@@ -115,10 +115,17 @@ class Hosts:
             slot.fork = lane, elapsed
 
     def outcomes(self) -> dict[str, object]:
-        merged: dict[str, object] = {}
-        for _, outcomes in self._ask("outcomes", dict.fromkeys(self._slots, ())):
-            merged |= outcomes
-        return {name: merged[name] for name in self._names}
+        return self._by_party("outcomes")
+
+    def spending(self) -> dict[str, dict[str, float]]:
+        """Of the parties that have spent any privacy."""
+        return self._by_party("spending")
+
+    def _by_party(self, method: str) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for _, answers in self._ask(method, dict.fromkeys(self._slots, ())):
+            merged |= answers
+        return {name: merged[name] for name in self._names if name in merged}
 
     def give(self, events: Iterable[Event]) -> bool:
         """Start on these events, after all earlier ones. False if no event is left to `take`."""

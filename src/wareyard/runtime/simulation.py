@@ -26,6 +26,13 @@ from wareyard.runtime.spool import Spool
 from wareyard.runtime.store import StateStore
 
 
+class Played(dict[str, dict[str, object]]):
+    """Each party's result, by lane and name. `spending` has the privacy spent when each lane ended."""
+
+    def __init__(self) -> None:
+        self.spending: dict[str, dict[str, dict[str, float]]] = {}
+
+
 def check_cast(homes: Sequence[Home], network: NetworkSettings, isolation: Isolation) -> None:
     """Raise `InputError` for what `simulate` cannot run."""
     names = [home.name for home in homes]
@@ -50,7 +57,7 @@ def simulate(
     backend: Backend | None = None,
     progress: Progress = SILENT,
     store: StateStore | None = None,
-) -> dict[str, dict[str, object]]:
+) -> Played:
     """Write the folder's keys and trace, and return each party's result by lane and name.
 
     The first lane is the set-up.
@@ -72,7 +79,7 @@ def simulate(
         Opening(members, tuple(lane.name for lane in lanes), recorder_identity.signing_key, definitions)
     )
 
-    outcomes = {}
+    outcomes = Played()
     with (
         Recorder(folder.trace, roster, recorder_identity) as recorder,
         closing(Spool(folder.private, recorder.envelope)) as spool,
@@ -85,6 +92,7 @@ def simulate(
             )
             _run_lane(lane.name, router, hosts, progress)
             outcomes[lane.name] = hosts.outcomes()
+            outcomes.spending[lane.name] = hosts.spending()
             return router.elapsed
 
         guests = [Guest(number, home, secrets.parties[number]) for number, home in enumerate(homes)]

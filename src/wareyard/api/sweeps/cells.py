@@ -34,6 +34,8 @@ _LATER_KEYS = (
     "market.loss_ceiling",
     "market.loss_step",
     "metric",
+    "privacy.epsilon",
+    "privacy.submissions",
 )
 
 

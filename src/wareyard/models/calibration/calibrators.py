@@ -31,7 +31,7 @@ class Custom:
     kind = "custom"
 
 
-def resolve(learner: str | PeerLearner) -> PeerLearner:
+def resolve(learner: PeerLearnerName | PeerLearner) -> PeerLearner:
     if isinstance(learner, CNN | Torch):
         return learner
     return CNN() if learner == "cnn" else learners.resolve(learner)

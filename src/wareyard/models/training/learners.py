@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, overload
 
 from msgspec import Meta
 
@@ -116,12 +116,46 @@ class Estimator(Kind, frozen=True):
         return estimator
 
 
+class Private(Kind, frozen=True):
+    """Trained by noisy gradient descent. A developer divides its budget for models by `weight`."""
+
+    steps: Annotated[int, Meta(ge=1, le=10_000)] = 80
+    weight: Positive = 1.0
+
+
+class PrivateLinear(Private, frozen=True, tag="private-linear"):
+    """Logistic or linear regression."""
+
+    steps: Annotated[int, Meta(ge=1, le=10_000)] = 60
+
+
+class PrivateNetwork(Private, frozen=True, tag="private-network"):
+    """A linear model, and one layer of ReLU units beside it."""
+
+    hidden: Annotated[int, Meta(ge=2, le=2048)] = 16
+    weight: Positive = 4.0
+
+
 Learner: TypeAlias = Linear | LightGBM | Network | SVM | Neighbours | Estimator
+DeveloperLearner: TypeAlias = Learner | PrivateLinear | PrivateNetwork
+PrivateName: TypeAlias = Literal["private-linear", "private-network"]
 Name: TypeAlias = Literal["linear", "lightgbm", "network", "svm", "neighbours"]
-_NAMED: tuple[Learner, ...] = (Linear(), LightGBM(), Network(), SVM(), Neighbours())
+_NAMED: tuple[DeveloperLearner, ...] = (
+    Linear(),
+    LightGBM(),
+    Network(),
+    SVM(),
+    Neighbours(),
+    PrivateLinear(),
+    PrivateNetwork(),
+)
 
 
-def resolve(learner: str | Learner) -> Learner:
+@overload
+def resolve(learner: Name | Learner) -> Learner: ...
+@overload
+def resolve(learner: str | DeveloperLearner) -> DeveloperLearner: ...
+def resolve(learner: str | DeveloperLearner) -> DeveloperLearner:
     """A bare name stands for that learner's default settings."""
     if not isinstance(learner, str):
         return learner
