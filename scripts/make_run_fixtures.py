@@ -52,6 +52,8 @@ def main(out: Path) -> None:
         stored.write_text(json.dumps(json.loads(stored.read_text()) | {"folders": []}))
     (out / "feedback.py").unlink()  # Its run must open without it.
     redact(Trace(out / "market"), out / "redacted")
+    wareyard.audit_run(out / "redacted", report=False)  # Its seal is not signed.
+    wareyard.audit_run(out / "hmr", out=out / "audited", report=False)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from wareyard.folders import RunFolder
+from wareyard.folders import RunFolder, within_reach
 from wareyard.protocol.errors import Reason, TraceError, Violation
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.port import Cause
@@ -104,13 +104,26 @@ class Trace:
         except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise first.damage(f"its protocols are malformed ({error})") from None
         beside = RunFolder(self.folder.resolve().parent).keys
-        self._keys = keys or (beside if beside.exists() else None)
+        self._keys = keys or (beside if within_reach(beside) else None)
         self._identities: dict[int, Identity] = {}
+
+    @property
+    def home(self) -> RunFolder:
+        """The folder whose results and audit belong to this trace."""
+        parent = RunFolder(self.folder.parent)
+        return parent if parent.trace == self.folder else RunFolder(self.folder)
 
     @property
     def can_open(self) -> bool:
         """Whether there are payloads, and keys to try on them."""
         return not self.redacted and self._keys is not None
+
+    def recorder(self) -> Identity:
+        """Who closed the trace, and signs its seals. It takes the keys."""
+        identity = Identity(self._secrets.recorder)
+        if identity.signing_key != self.roster.opening.recorder_key:
+            raise self._wrong_keys()
+        return identity
 
     def builds_on(self, lane: str) -> tuple[str, ...]:
         """The lanes whose messages belong to this lane's world: the set-up, if it uses that, and itself."""
@@ -198,9 +211,12 @@ class Trace:
             secrets = self._secrets.parties
             identity = Identity(secrets[number]) if len(secrets) == len(self.roster.members) else None
             if identity is None or identity.sealing_key != self.roster.members[number].sealing_key:
-                raise TraceError(f"The keys in {self._keys} are not this trace's keys.")
+                raise self._wrong_keys()
             self._identities[number] = identity
         return self._identities[number]
+
+    def _wrong_keys(self) -> TraceError:
+        return TraceError(f"The keys in {self._keys} are not this trace's keys.")
 
     @cached_property
     def _secrets(self) -> Secrets:

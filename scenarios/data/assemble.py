@@ -14,7 +14,7 @@ from wareyard.scenarios.data.features.encode import Features, encode_table
 from wareyard.scenarios.data.features.pixels import encode_images
 from wareyard.scenarios.data.features.schema import FeatureSchema, default_gamma
 from wareyard.scenarios.data.features.target import offset_of, read_target
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, count, quote, some
 from wareyard.scenarios.data.partition.parties import make_parts, times_of, usable_rows
 from wareyard.scenarios.data.partition.split import (
     Split,
@@ -29,7 +29,7 @@ from wareyard.scenarios.data.settings import DataSettings, Images, listed
 from wareyard.scenarios.data.source import Source
 
 
-def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes: list[str]) -> Dataset:
+def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes: list[Note]) -> Dataset:
     if kind == "hmr" and not settings.users.usual:
         raise InputError("data.users describes a market's users, and HMR has none.")
     source = _with_derived(source, settings)
@@ -40,7 +40,7 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
     target = read_target(name, column, settings, kind, notes)
     candidates = _candidates(source, name, settings)
 
-    def encode(rows: Ints, train: Ints, notes: list[str]) -> Features:
+    def encode(rows: Ints, train: Ints, notes: list[Note]) -> Features:
         if source.pixels is None:
             return encode_table(candidates, settings, rows, train, notes)
         return encode_images(source.pixels, source.white, settings.images, rows, train)
@@ -52,7 +52,7 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         raise InputError("Every row is marked as a test row, so there is nothing to train on.")
     parts = make_parts(source, target, rows, settings, seed, lambda rows: encode(rows, rows, []).X)
     if unheld := len(rows) - sum(map(len, parts.values())):
-        notes.append(f"Dropped {count(unheld, 'row')} of classes that no party holds.")
+        notes.append(Note(f"Dropped {count(unheld, 'row')} of classes that no party holds."))
     share = 0 if len(published) else settings.test_share
     small = {name for name, rows in parts.items() if len(rows) < settings.min_rows}
     parts = large_enough(parts, settings, notes)
@@ -66,7 +66,7 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
 
     unseen = {name: splits.pop(name) for name in choose_unseen(list(splits), small, settings.users, seed)}
     if unseen:
-        notes.append(f"The users come from parts that no developer holds: {some(unseen)}.")
+        notes.append(Note(f"The users come from parts that no developer holds: {some(unseen)}."))
     tests = {name: part.test for name, part in (unseen or splits).items()}
     users = tests if settings.users.usual else draw_users(tests, settings.users, seed)
     train = np.concatenate([part.train for part in splits.values()])
@@ -140,24 +140,27 @@ def _candidates(source: Source, target: str, settings: DataSettings) -> dict[str
 
 
 def _split_all(
-    parts: dict[str, Ints], share: float, times: Floats | None, settings: DataSettings, notes: list[str]
+    parts: dict[str, Ints], share: float, times: Floats | None, settings: DataSettings, notes: list[Note]
 ) -> dict[str, Split]:
     splits = {name: split(name, rows, share, settings.max_rows, times) for name, rows in parts.items()}
     if cut := sum(len(parts[name]) - len(part.train) - len(part.test) for name, part in splits.items()):
         notes.append(
-            f"Left out {count(cut, 'row')} at random, to keep parts to {settings.max_rows:,} (data.max_rows)."
+            Note(
+                f"Left out {count(cut, 'row')} at random, "
+                f"to keep parts to {settings.max_rows:,} (data.max_rows)."
+            )
         )
     return splits
 
 
-def _of_known_classes(published: Ints, target: Column, train: Ints, notes: list[str]) -> Ints:
+def _of_known_classes(published: Ints, target: Column, train: Ints, notes: list[Note]) -> Ints:
     test = published[np.isin(target.values[published], target.values[train])]
     if not len(test):
         raise InputError("The data's own test set has no row of a class that a party holds.")
-    notes.append(f"The test set is the data's own: {count(len(test), 'row')}.")
+    notes.append(Note(f"The test set is the data's own: {count(len(test), 'row')}."))
     if len(test) < len(published):
         notes.append(
-            f"Dropped {count(len(published) - len(test), 'test row')} of classes that no party holds."
+            Note(f"Dropped {count(len(published) - len(test), 'test row')} of classes that no party holds.")
         )
     return test
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.data.features.schema import FeatureSchema
+from wareyard.scenarios.data.notes import Note
 from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
 from wareyard.scenarios.data.settings import DataSettings
 
@@ -26,7 +27,7 @@ def load(
     from wareyard.scenarios.data.assemble import assemble
     from wareyard.scenarios.data.io.read import read_source
 
-    notes: list[str] = []
+    notes: list[Note] = []
     source = read_source(settings, [folder] if isinstance(folder, Path) else folder, seed, table, notes)
     pyarrow.default_memory_pool().release_unused()  # the cells as text, which outweigh the arrays
     # Sums come out differently with more threads, and a run's digest must not.

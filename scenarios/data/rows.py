@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from wareyard.base import Floats, Ints
 from wareyard.scenarios.data.cells.column import Column
 from wareyard.scenarios.data.features.schema import FeatureSchema
+from wareyard.scenarios.data.notes import Note
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Dataset:
     test: Rows  # the data's own test set in HMR if it has one, or else all the held-out rows
     rows_read: int
     rows_used: int
-    notes: list[str]  # what was inferred or dropped, and why
+    notes: list[Note]  # what was inferred or dropped, and why
     fingerprint: str
     unseen: dict[str, Ints] = field(default_factory=dict)  # the test rows' ids, of parts without a developer
     tables: Column | None = None  # the file or data frame of each row that was read, if there are several

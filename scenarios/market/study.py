@@ -25,7 +25,7 @@ from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
-from wareyard.scenarios.data.notes import count, some
+from wareyard.scenarios.data.notes import Note, count, some
 from wareyard.scenarios.market.baselines import fedavg
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.kept import write_predictions, write_split
@@ -144,7 +144,7 @@ class MarketStudy(Study):
 
     def _note(self, note: str) -> None:
         """A note that bears on the figures, and so goes into the summary too."""
-        self.dataset = replace(self.dataset, notes=[*self.dataset.notes, note])
+        self.dataset = replace(self.dataset, notes=[*self.dataset.notes, Note(note)])
         self.notes.append(note)
 
     def _check_known_labels(self) -> None:

@@ -34,6 +34,20 @@ class RunFolder:
         return self.path / "audit.json"
 
     @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.csv"
+
+    @property
+    def results_seal(self) -> Path:
+        """Ties the summary and the details to the trace."""
+        return self.path / "results.seal"
+
+    @property
+    def audit_seal(self) -> Path:
+        """Ties the audit and the ledger to the trace."""
+        return self.path / "audit.seal"
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 
@@ -74,6 +88,13 @@ class RunFolder:
     def scenario(self) -> Path:
         """The scenario with every setting resolved, and where its data was found."""
         return self.private / "scenario.json"
+
+
+def within_reach(path: Path) -> bool:
+    """Whether it exists. What lies in a folder that only another user may enter counts as missing."""
+    with suppress(PermissionError):
+        return path.exists()
+    return False
 
 
 def partial_of(path: Path) -> Path:
@@ -119,9 +140,13 @@ def sync(path: Path) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Write strict JSON: a number that is not finite becomes null."""
+    write_whole(path, json_bytes(value))
+
+
+def json_bytes(value: Any) -> bytes:
+    """Strict JSON: a number that is not finite becomes null."""
     encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
-    write_whole(path, escaped_json(msgspec.json.format(encoded, indent=1)) + b"\n")
+    return escaped_json(msgspec.json.format(encoded, indent=1)) + b"\n"
 
 
 def read_json(path: Path, newest: int) -> dict[str, Any]:
@@ -130,7 +155,7 @@ def read_json(path: Path, newest: int) -> dict[str, Any]:
         content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}.") from None
     if content.get("format") not in range(1, newest + 1):
         raise InputError(

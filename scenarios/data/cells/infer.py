@@ -18,7 +18,7 @@ from wareyard.scenarios.data.cells.dates import read_dates
 from wareyard.scenarios.data.cells.marks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from wareyard.scenarios.data.cells.numbers import Numbers, plain_numbers, read_numbers
 from wareyard.scenarios.data.cells.sentinels import sentinel_notes
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, Private, count, quote, some
 from wareyard.scenarios.data.settings import DataSettings
 
 Role = Literal["feature", "target", "party", "numeric", "categorical"]
@@ -39,7 +39,7 @@ class Context:
     """What a column's cells cannot say themselves."""
 
     settings: DataSettings
-    notes: list[str]
+    notes: list[Note]
     where: Callable[[int], str]  # a row's place, for messages
     resolve: Callable[["Distinct", Numbers, Mask], Floats]  # each row's number, by its file's decimal mark
     points: bool  # whether 1.234 may be taken as it stands, in a column that shows decimal points
@@ -102,12 +102,18 @@ def _typed(name: str, cells: Cells, role: Role, context: Context, given: Floats)
     read = _best_reading(column, numbers, filled) if loosely else numbers
     if _is_numeric(column, read, filled, role, context):
         if read.unit:
-            context.notes.append(f"Column {quote(name)} was read as numbers in {quote(read.unit)}.")
+            context.notes.append(
+                Note(
+                    f"Column {quote(name)} was read as numbers in ",
+                    Private(quote(read.unit), "one unit"),
+                    ".",
+                )
+            )
         return _measured("number", column, context.resolve(column, read, filled), filled, context)
     if column.share(np.asarray(pc.match_substring_regex(texts, r"\d\d")), filled) > 0.5:
         days = read_dates(name, texts, reading.dates, loosely and role != "target")
         if column.share(~np.isnan(days), filled) >= (1 if role == "party" else NEARLY_ALL):
-            context.notes.append(f"Column {quote(name)} was read as dates or times, in days.")
+            context.notes.append(Note(f"Column {quote(name)} was read as dates or times, in days."))
             return _measured("date", column, days[index], filled, context)
     if role == "numeric":
         raise InputError(
@@ -135,8 +141,13 @@ def _names_among_gaps(column: Distinct, context: Context) -> Mask:
             "NA",
         )
     if names.any():
-        said = f"{column.example(names, context)} was read as a name. data.read.missing overrides this."
-        context.notes.append(f"In column {quote(column.name)}, {said}")
+        context.notes.append(
+            Note(
+                f"In column {quote(column.name)}, ",
+                Private(column.example(names, context), "a word that may mean no value"),
+                " was read as a name. data.read.missing overrides this.",
+            )
+        )
     return names
 
 
@@ -161,8 +172,11 @@ def _report_doubt(column: Distinct, filled: Mask, context: Context) -> None:
         example = column.example(np.isin(np.arange(len(filled)), first[doubtful]), context)
         advice = "List it in data.numeric" if numberlike.any() else "Write them plainly"
         context.notes.append(
-            f"Column {quote(column.name)} was read as categories, though it has values such as {example}. "
-            f"{advice} if they are measurements."
+            Note(
+                f"Column {quote(column.name)} was read as categories, though it has values ",
+                Private(f"such as {example}", "like numbers or dates"),
+                f". {advice} if they are measurements.",
+            )
         )
 
 
@@ -190,9 +204,11 @@ def _is_numeric(column: Distinct, numbers: Numbers, filled: Mask, role: Role, co
     if numeric or share == 1 or column.share(numbers.numberlike, filled) < 0.5:
         return bool(numeric)
     example = column.example(filled & ~read, context)
-    mixture = f"Column {quote(column.name)} mixes numbers with text such as {example}"
+    mixture = Note(f"Column {quote(column.name)} mixes numbers with text", Private(f" such as {example}"))
     if few or role == "party":
-        context.notes.append(f"{mixture}, so it was read as categories. data.numeric overrides this.")
+        context.notes.append(
+            Note(*mixture.parts, ", so it was read as categories. data.numeric overrides this.")
+        )
         return False
     raise AmbiguousError(
         f"{mixture}. List it in data.numeric to read text as missing, or in data.categorical or data.drop.",
@@ -207,9 +223,13 @@ def _measured(
     """`values` has one for each row."""
     if (slips := filled[column.index] & ~np.isfinite(values)).any():
         example = column.example(np.arange(len(filled)) == column.index[slips.argmax()], context)
+        cells = count(int(slips.sum()), "cell")
         context.notes.append(
-            f"Column {quote(column.name)}: read {count(int(slips.sum()), 'cell')} with no {kind} as missing, "
-            f"such as {example}."
+            Note(
+                f"Column {quote(column.name)}: read {cells} with no {kind} as missing",
+                Private(f", such as {example}"),
+                ".",
+            )
         )
     return Column(kind, np.where(filled[column.index], values, np.nan))
 
@@ -231,8 +251,11 @@ def _categories(column: Distinct, numbers: Numbers, context: Context, merge_case
     merged = [written[p] for p, label in labels.items() if label not in (written[p], "true", "false")]
     if merged:
         context.notes.append(
-            f"Column {quote(column.name)}: merged {some(merged, 3)} with other spellings of the same words. "
-            "data.categorical keeps them apart."
+            Note(
+                f"Column {quote(column.name)}: merged ",
+                Private(some(merged, 3), count(len(merged), "label")),
+                " with other spellings of the same words. data.categorical keeps them apart.",
+            )
         )
     values = np.nan_to_num(numbers.values("."), nan=np.inf).tolist()  # numbers sort by value, ahead of words
     value = {label: values[place] for place, label in labels.items()}

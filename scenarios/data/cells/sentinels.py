@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from wareyard.base import Floats
-from wareyard.scenarios.data.notes import count, quote
+from wareyard.scenarios.data.notes import Note, Private, count, quote
 
 USUAL = re.compile(r"-[19]|-\d0{2,}|-?(9{2,}[0-8]?(\.9+)?|7{3,}|8{3,}|3276[78]|65535|214748364[78])")
 
 
-def sentinel_notes(name: str, values: Floats) -> Iterator[str]:
+def sentinel_notes(name: str, values: Floats) -> Iterator[Note]:
     """An extreme of a usual form, which is the only negative value or lies far from all the others."""
     values = values[~np.isnan(values)]
     for extreme in (np.min, np.max):
@@ -22,8 +22,12 @@ def sentinel_notes(name: str, values: Floats) -> Iterator[str]:
             far = np.abs(rest - value).min() > (1 if value < 0 else 3) * np.ptp(rest) and abs(value) > 1
             if not (far or (value < 0 <= rest.min() and (value < -1 or len(np.unique(rest)) > 20))):
                 break
-            yield (
-                f"Column {quote(name)} has {text} in {count(len(values) - len(rest), 'row')}, apart from its "
-                f"other values. If that means no value, set data.read.missing = [{text}]."
+            yield Note(
+                f"Column {quote(name)} has ",
+                Private(text, "one number"),
+                f" in {count(len(values) - len(rest), 'row')}, apart from its other values. "
+                "If that means no value, set data.read.missing",
+                Private(f" = [{text}]"),
+                ".",
             )
             values = rest

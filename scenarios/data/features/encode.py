@@ -10,7 +10,7 @@ from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import MISSING, Column, find, match
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, Private, count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
 
 # A wild test value must not overflow float32, or float16 on the wire.
@@ -33,7 +33,7 @@ class Features:
 
 
 def encode_table(
-    columns: dict[str, Column], settings: DataSettings, rows: Ints, train: Ints, notes: list[str]
+    columns: dict[str, Column], settings: DataSettings, rows: Ints, train: Ints, notes: list[Note]
 ) -> Features:
     """Encodes `rows`, with statistics of the training rows alone. `columns` are the candidates."""
     supplied = {find(name, columns, "data.schema"): given for name, given in settings.schema.items()}
@@ -60,7 +60,7 @@ def encode_table(
         name: int((~columns[name].present[rows]).sum()) for name, e in encodings.items() if not e.categories
     }
     if filled := [f"{quote(name)} ({number:,})" for name, number in gaps.items() if number]:
-        notes.append(f"Filled missing values with the mean in {', '.join(filled)}.")
+        notes.append(Note(f"Filled missing values with the mean in {', '.join(filled)}."))
     variance = sum(1 - 1 / len(e.categories) if e.categories else 1 for e in encodings.values())
     fitted = {name: encoding for name, encoding in encodings.items() if name not in supplied}
     return Features(X, groups, encodings, variance, tuple(_pooled(fitted)))
@@ -80,7 +80,7 @@ def allocate(rows: int, width: int, advice: str) -> Floats:
 
 
 def _useful(
-    columns: dict[str, Column], settings: DataSettings, train: Ints, notes: list[str]
+    columns: dict[str, Column], settings: DataSettings, train: Ints, notes: list[Note]
 ) -> Iterator[str]:
     asked = (
         *listed(settings.features),
@@ -94,10 +94,10 @@ def _useful(
         if name in supplied:
             yield name
         elif reason := uninformative(column.take(train)):
-            notes.append(f"Dropped column {quote(name)}: it is {reason} in the training rows.")
+            notes.append(Note(f"Dropped column {quote(name)}: it is {reason} in the training rows."))
         elif name not in wanted and is_identifier(name, column):
             notes.append(
-                f"Dropped column {quote(name)}: it looks like an identifier. data.features keeps it."
+                Note(f"Dropped column {quote(name)}: it looks like an identifier. data.features keeps it.")
             )
         else:
             yield name
@@ -128,9 +128,11 @@ def is_identifier(name: str, column: Column) -> bool:
     return bool(counts_rows or (distinct > 50 and IDENTIFIER.fullmatch(name)))
 
 
-def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
+def _fit(name: str, column: Column, most: int, notes: list[Note]) -> Encoding:
     if _is_tick(column):
-        notes.append(f"Column {quote(name)} holds one number or nothing, so it was read as two categories.")
+        notes.append(
+            Note(f"Column {quote(name)} holds one number or nothing, so it was read as two categories.")
+        )
         column = column.as_category()
     if column.kind != "category":
         values = column.values[column.present]
@@ -142,8 +144,11 @@ def _fit(name: str, column: Column, most: int, notes: list[str]) -> Encoding:
     kept = np.sort(seen[np.argsort(-counts[seen], kind="stable")[:most]])
     if len(seen) > most:
         notes.append(
-            f"Column {quote(name)} has {len(seen):,} categories. The {most} commonest (data.max_categories) "
-            f"cover {counts[kept].sum() / counts.sum():.0%} of the training rows; the rest become zeros."
+            Note(
+                f"Column {quote(name)} has {len(seen):,} categories. The {most} commonest "
+                f"(data.max_categories) cover {counts[kept].sum() / counts.sum():.0%} of the training rows; "
+                "the rest become zeros."
+            )
         )
     return Encoding(categories=tuple(labels[code] for code in kept))
 
@@ -160,13 +165,16 @@ def _places(column: Column, encoding: Encoding) -> Ints:
     return places[column.values + 1]
 
 
-def _report_unlisted(name: str, column: Column, encoding: Encoding, notes: list[str]) -> None:
+def _report_unlisted(name: str, column: Column, encoding: Encoding, notes: list[Note]) -> None:
     codes = column.values[_places(column, encoding) < 0]
     if len(codes):
         unlisted = some(column.labels[code] if code >= 0 else MISSING for code in np.unique(codes))
         notes.append(
-            f"Column {quote(name)}: data.schema does not list {unlisted}, "
-            f"encoded as zeros in {count(len(codes), 'row')}."
+            Note(
+                f"Column {quote(name)}: data.schema does not list ",
+                Private(unlisted, "some categories"),
+                f", encoded as zeros in {count(len(codes), 'row')}.",
+            )
         )
 
 

@@ -8,7 +8,7 @@ from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import Column, match
 from wareyard.scenarios.data.limits import MAX_CLASSES
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, Private, count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Task
 
 # A numeric target with at most this many whole values is taken for class numbers.
@@ -27,14 +27,16 @@ def infer_task(column: Column) -> Task:
     return "classification" if few_and_whole else "regression"
 
 
-def read_target(name: str, column: Column, settings: DataSettings, kind: str, notes: list[str]) -> Column:
+def read_target(name: str, column: Column, settings: DataSettings, kind: str, notes: list[Note]) -> Column:
     """The target as categories for classification, or as numbers for regression."""
     if not column.present.any():
         raise InputError(f"data.target: the column {quote(name)} is empty.")
     task = settings.task or ("classification" if settings.classes else infer_task(column))
     if settings.task is None and column.kind != "category":
         distinct = count(len(np.unique(column.values[column.present])), "distinct number")
-        notes.append(f"Inferred {task}: the target {quote(name)} has {distinct}. data.task overrides this.")
+        notes.append(
+            Note(f"Inferred {task}: the target {quote(name)} has {distinct}. data.task overrides this.")
+        )
     if task == "classification":
         return _classes(name, column.as_category(), settings)
     if kind == "hmr" or settings.classes:
@@ -53,7 +55,7 @@ def read_target(name: str, column: Column, settings: DataSettings, kind: str, no
     return column
 
 
-def offset_of(name: str, y: Floats | Ints, settings: DataSettings, notes: list[str]) -> float:
+def offset_of(name: str, y: Floats | Ints, settings: DataSettings, notes: list[Note]) -> float:
     """What is taken off a numeric target, since float32 would spend all its digits on a large mean."""
     if settings.offset is not None:
         return settings.offset
@@ -62,8 +64,11 @@ def offset_of(name: str, y: Floats | Ints, settings: DataSettings, notes: list[s
         return 0.0
     offset = round(mean, -math.floor(math.log10(spread)))
     notes.append(
-        f"The target {quote(name)} lies near {offset:.15g}, so models learn its distance from that. "
-        "data.offset overrides this."
+        Note(
+            f"The target {quote(name)} lies near ",
+            Private(f"{offset:.15g}", "one large value"),
+            ", so models learn its distance from that. data.offset overrides this.",
+        )
     )
     return offset
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from wareyard.errors import InputError, suggest
 from wareyard.scenarios.data.io.locate import locate
 from wareyard.scenarios.data.io.unpack import Allowance, InputFile, entries
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, ignored_files, quote, some
 
 TABLE = re.compile(r"\.(csv|tsv|tab|psv|parquet|pq|xlsx|xlsm|xls|npz|npy)")
 TEXT = re.compile(r"\.(txt|dat|data)")
@@ -61,7 +61,7 @@ def once(found: list[InputFile]) -> list[InputFile]:
     return list({(entry.origin, entry.bare): entry for entry in found}.values())
 
 
-def tables_among(found: list[InputFile], notes: list[str]) -> list[InputFile]:
+def tables_among(found: list[InputFile], notes: list[Note]) -> list[InputFile]:
     """A single file, whatever it is. Of several, those with a table's ending, and any that begin alike."""
     if len(found) == 1:
         return found
@@ -81,7 +81,7 @@ def tables_among(found: list[InputFile], notes: list[str]) -> list[InputFile]:
             e for e in others if (e.origin, e.bare.with_suffix("")) not in stems and _first_line(e) == header
         }
     if ignored := [entry.name for entry in found if entry not in taken]:
-        notes.append(f"Ignored {count(len(ignored), 'file')} of other kinds: {some(ignored)}.")
+        notes.append(ignored_files(ignored, "of other kinds"))
     return [entry for entry in found if entry in taken]
 
 

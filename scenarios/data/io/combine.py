@@ -13,13 +13,13 @@ from wareyard.scenarios.data.cells.texts import as_texts
 from wareyard.scenarios.data.io.decimals import DecimalMarks
 from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.limits import check_table
-from wareyard.scenarios.data.notes import quote
+from wareyard.scenarios.data.notes import Note, quote
 from wareyard.scenarios.data.settings import DataSettings, listed
 
 ROW_NUMBERS = re.compile(r"unnamed1|__index_level_0__")  # as pandas saves its index
 
 
-def combine(tables: list[RawTable], settings: DataSettings, notes: list[str]) -> dict[str, Column]:
+def combine(tables: list[RawTable], settings: DataSettings, notes: list[Note]) -> dict[str, Column]:
     """Types the columns that the scenario uses. The others stay empty, so their flaws stop no run."""
     pieces = _align(tables)
     ends = np.cumsum([len(table) for table in tables])
@@ -36,7 +36,9 @@ def combine(tables: list[RawTable], settings: DataSettings, notes: list[str]) ->
     columns = dict.fromkeys(pieces, Column("number", np.broadcast_to(np.nan, ends[-1])))
     for name in filter(ROW_NUMBERS.fullmatch, pieces):
         if roles.get(name) == "feature" and len(pieces[name]) < len(tables):
-            notes.append(f"Dropped column {quote(name)}: it has no name, and only some of the files have it.")
+            notes.append(
+                Note(f"Dropped column {quote(name)}: it has no name, and only some of the files have it.")
+            )
             del roles[name], columns[name]
     for name in roles:
         if lacking := [table.name for place, table in enumerate(tables) if place not in pieces[name]]:

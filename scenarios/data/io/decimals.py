@@ -12,7 +12,7 @@ from wareyard.scenarios.data.cells.infer import PROBE, Distinct, Mask
 from wareyard.scenarios.data.cells.numbers import Numbers, read_numbers
 from wareyard.scenarios.data.cells.texts import as_texts
 from wareyard.scenarios.data.io.table import RawTable
-from wareyard.scenarios.data.notes import quote
+from wareyard.scenarios.data.notes import Note, quote
 
 
 class DecimalMarks:
@@ -24,7 +24,7 @@ class DecimalMarks:
         columns: dict[str, dict[int, Cells]],
         given: str | None,
         where: Callable[[int], str],
-        notes: list[str],
+        notes: list[Note],
     ) -> None:
         self._tables, self._columns, self._given, self._where, self._notes = (
             tables,
@@ -65,7 +65,7 @@ class DecimalMarks:
             if marks == {","}:
                 values[rows], with_commas = commas[index], True
         if with_commas and not self._given:
-            self._notes.append(f"Column {quote(column.name)} was read with decimal commas.")
+            self._notes.append(Note(f"Column {quote(column.name)} was read with decimal commas."))
         return values
 
     def _marks(self, place: int, own: Numbers) -> set[str]:

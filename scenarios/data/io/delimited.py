@@ -21,7 +21,7 @@ from wareyard.scenarios.data.io.grid import HEAD_ROWS, read_grid
 from wareyard.scenarios.data.io.header import Row
 from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.limits import MAX_COLUMNS, check_table
-from wareyard.scenarios.data.notes import quote
+from wareyard.scenarios.data.notes import Note, about_file, quote
 from wareyard.scenarios.data.settings import ReadSettings
 from wareyard.text import encoding_of
 
@@ -33,7 +33,7 @@ WHOLE_LINE = (
 )
 
 
-def read_delimited(name: str, data: bytes, reading: ReadSettings, notes: list[str]) -> RawTable:
+def read_delimited(name: str, data: bytes, reading: ReadSettings, notes: list[Note]) -> RawTable:
     data = _as_utf8(name, data, reading.encoding, notes).removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
     if b"\0" in data:
         if b"\0" in (data := re.sub(PADDING, b"", data)) or re.search(rb"[\x01-\x08]", data):
@@ -41,16 +41,16 @@ def read_delimited(name: str, data: bytes, reading: ReadSettings, notes: list[st
                 f"{quote(name)} is not a table that wareyard reads: it holds binary data. "
                 "Save it as CSV, Parquet, xlsx or npz, or set data.read.encoding."
             )
-        notes.append(f"{quote(name)} has values that end in NUL characters, which were removed.")
+        notes.append(about_file(name, " has values that end in NUL characters, which were removed."))
     if hint := re.match(rb'"?sep=([ -~\t])"?[\r\n]', data):  # Excel's
         data = data[hint.end() - 1 :]
     first = [line for line in data[:MAX_LINE].splitlines()[:HEAD_ROWS] if line]
     if first and all(re.fullmatch(WHOLE_LINE, line) and re.search(rb"[,;\t|]", line) for line in first):
-        notes.append(f"{quote(name)} has each whole line in quotes, which were removed.")
+        notes.append(about_file(name, " has each whole line in quotes, which were removed."))
         data = re.sub(WHOLE_LINE, lambda line: line[1].replace(b'""', b'"'), data)
     separator = reading.separator or (hint[1].decode() if hint else _separator(name, data))
     if separator != "," and not reading.separator:
-        notes.append(f"{quote(name)} is separated by {separator!r}.")
+        notes.append(about_file(name, f" is separated by {separator!r}."))
     # An estimate that takes no parsing, so that a table far past the limits is refused at once.
     lines = max(data.count(b"\n"), data.count(b"\r")) + 1
     check_table(quote(name), lines - HEAD_ROWS, min(data.count(separator.encode()) // lines + 1, MAX_COLUMNS))
@@ -59,7 +59,7 @@ def read_delimited(name: str, data: bytes, reading: ReadSettings, notes: list[st
     return replace(table, semicolons=separator == ";")
 
 
-def _as_utf8(name: str, data: bytes, chosen: str | None, notes: list[str]) -> bytes:
+def _as_utf8(name: str, data: bytes, chosen: str | None, notes: list[Note]) -> bytes:
     if chosen is None and data.isascii() and b"\0" not in data:
         return data
     encoding = chosen or encoding_of(data)
@@ -76,7 +76,7 @@ def _as_utf8(name: str, data: bytes, chosen: str | None, notes: list[str]) -> by
             "data.read.encoding."
         ) from None
     if not chosen and not data.endswith(converted):
-        notes.append(f"{quote(name)} was read as {encoding}. data.read.encoding overrides this.")
+        notes.append(about_file(name, f" was read as {encoding}. data.read.encoding overrides this."))
     return converted
 
 

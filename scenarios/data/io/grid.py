@@ -13,7 +13,7 @@ from wareyard.scenarios.data.io.header import Row, extent, find_header
 from wareyard.scenarios.data.io.table import RawTable, column_names
 from wareyard.scenarios.data.io.totals import FOOTNOTE, count_footers, find_totals
 from wareyard.scenarios.data.limits import check_table
-from wareyard.scenarios.data.notes import count, first_few, quote
+from wareyard.scenarios.data.notes import Note, about_file, count, first_few, quote
 from wareyard.scenarios.data.settings import ReadSettings
 
 Remarks = dict[str, list[int]]  # what was done, and to which lines
@@ -30,7 +30,7 @@ def read_grid(
     name: str,
     rows: Iterator[Row],
     reading: ReadSettings,
-    notes: list[str],
+    notes: list[Note],
     mend: Mender | None = None,
     bulk: Bulk | None = None,
 ) -> RawTable:
@@ -59,7 +59,7 @@ def read_grid(
         lines = lines[:end][~totals]
         remarks[_PADDED] = np.intersect1d(remarks[_PADDED], lines).astype(int).tolist()
     notes += [
-        f"{quote(name)}: {w.format(count(len(at), 'line'))} ({first_few(at)})."
+        about_file(name, f": {w.format(count(len(at), 'line'))} ({first_few(at)}).")
         for w, at in remarks.items()
         if at
     ]

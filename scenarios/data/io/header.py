@@ -7,7 +7,7 @@ import numpy as np
 
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.marks import GAPS
-from wareyard.scenarios.data.notes import count, quote
+from wareyard.scenarios.data.notes import Note, about_file, count, quote
 
 Row = tuple[int, list[str]]  # a line number and the cells on it
 
@@ -16,7 +16,7 @@ NUMBER_OR_DATE = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*[)%€
 RULE = re.compile(r":?[-=_]{2,}:?")  # under the header, as databases and Markdown print it
 
 
-def find_header(name: str, head: list[Row], header: int | None, notes: list[str]) -> tuple[list[str], int]:
+def find_header(name: str, head: list[Row], header: int | None, notes: list[Note]) -> tuple[list[str], int]:
     """The column names, and the place in `head` where the data begins."""
     rows = [[cell.strip() for cell in cells] for _, cells in head]
     lines = [line for line, _ in head]
@@ -25,10 +25,10 @@ def find_header(name: str, head: list[Row], header: int | None, notes: list[str]
     _uncomment_header(rows)
     top = _top(rows, lines) if header is None else lines.index(header) if header else 0
     if top:
-        notes.append(f"{quote(name)}: skipped {count(top, 'title line')} above line {lines[top]}.")
+        notes.append(about_file(name, f": skipped {count(top, 'title line')} above line {lines[top]}."))
     if header == 0 or (header is None and not _is_header(rows[top], rows[top + 1 :])):
         width = max(map(extent, rows[top:]))
-        notes.append(f"{quote(name)} has no header, so its columns are column1 to column{width}.")
+        notes.append(about_file(name, f" has no header, so its columns are column1 to column{width}."))
         return [f"column{place + 1}" for place in range(width)], top
     names, start = rows[top][: extent(rows[top])], top + 1
     if top and header is None and lines[top - 1] == lines[top] - 1 and _filled(rows[top - 1]) > 1:
@@ -39,13 +39,17 @@ def find_header(name: str, head: list[Row], header: int | None, notes: list[str]
     ):
         if start == top + 1 and not _is_rule(rows[start]) and (both := _joined(names, rows[start])) != names:
             names = both
-            notes.append(f"{quote(name)}: the column names are on lines {lines[top]} and {lines[start]}.")
+            notes.append(
+                about_file(name, f": the column names are on lines {lines[top]} and {lines[start]}.")
+            )
         else:
-            notes.append(f"{quote(name)}: skipped line {lines[start]}, which holds units or a second header.")
+            notes.append(
+                about_file(name, f": skipped line {lines[start]}, which holds units or a second header.")
+            )
         start += 1
     body = rows[start:]
     if _has_row_names(rows[top], body):
-        notes.append(f"{quote(name)}: the header is one name short, so the first column is row names.")
+        notes.append(about_file(name, ": the header is one name short, so the first column is row names."))
         return ["", *names], start
     # An empty cell at the header's end is a trailing separator, unless there are values below it.
     width = min(len(rows[top]), max(map(extent, body), default=0))

@@ -18,7 +18,7 @@ from wareyard.scenarios.data.features.pixels import resampling_filter
 from wareyard.scenarios.data.io.typed import Arrays
 from wareyard.scenarios.data.io.unpack import InputFile, readable
 from wareyard.scenarios.data.limits import MAX_CELLS, MAX_COLUMNS, MAX_IMAGE_PIXELS
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, Private, count, ignored_files, quote, some
 
 # Named, because Pillow would hand some other formats to outside programs.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -69,7 +69,7 @@ def _idx(entry: InputFile, dimensions: int) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
 
 
-def pictures_among(files: list[InputFile], notes: list[str]) -> list[InputFile]:
+def pictures_among(files: list[InputFile], notes: list[Note]) -> list[InputFile]:
     """The images, if most files are images. An annotation that is named after its image does not count."""
     pictures = [entry for entry in files if entry.bare.suffix.lower() in IMAGE_SUFFIXES]
     others = [entry for entry in files if entry.bare.suffix.lower() not in IMAGE_SUFFIXES]
@@ -78,7 +78,7 @@ def pictures_among(files: list[InputFile], notes: list[str]) -> list[InputFile]:
     if len(pictures) <= len(strangers) or not (len(pictures) > len(others) or _in_folders(pictures)):
         return []
     if others:
-        notes.append(f"Ignored {count(len(others), 'file')} of other kinds: {some(e.name for e in others)}.")
+        notes.append(ignored_files([entry.name for entry in others], "of other kinds"))
     return pictures
 
 
@@ -87,7 +87,7 @@ def _in_folders(pictures: list[InputFile]) -> bool:
 
 
 def read_image_files(
-    files: list[InputFile], size: int | None, notes: list[str]
+    files: list[InputFile], size: int | None, notes: list[Note]
 ) -> tuple[Arrays, list[InputFile]]:
     """The images with the columns that their folders give, and the files that they came from."""
     seen: set[tuple[PurePosixPath, bytes]] = set()
@@ -105,7 +105,7 @@ def read_image_files(
             images.append(image)
     if len(kept) < len(files):
         notes.append(
-            f"Dropped {count(len(files) - len(kept), 'image')} that had the path and pixels of another."
+            Note(f"Dropped {count(len(files) - len(kept), 'image')} that had the path and pixels of another.")
         )
     pixels = np.stack(_in_bytes(images, notes))
     grey = (pixels == pixels[..., :1]).all()
@@ -116,7 +116,7 @@ def read_image_files(
     return {"images": pixels[..., 0] if grey else pixels, **columns}, kept
 
 
-def _in_bytes(images: list[NDArray[Any]], notes: list[str]) -> list[NDArray[np.uint8]]:
+def _in_bytes(images: list[NDArray[Any]], notes: list[Note]) -> list[NDArray[np.uint8]]:
     """Deep images seldom fill their type's range, so together they get the narrowest usual one that fits."""
     deep = [image for image in images if image.ndim == 2]
     if not deep:
@@ -124,7 +124,8 @@ def _in_bytes(images: list[NDArray[Any]], notes: list[str]) -> list[NDArray[np.u
     low, high = min(0.0, *(float(i.min()) for i in deep)), max(float(i.max()) for i in deep)
     # With some room, because resizing may round a value up.
     span = next((usual for usual in DEEP_RANGES if high - low <= 1.001 * usual), high - low)
-    notes.append(f"Reduced {count(len(deep), 'image')} to 8 bits, from the range {low:g} to {low + span:g}.")
+    extremes = Private(f", from the range {low:g} to {low + span:g}")
+    notes.append(Note(f"Reduced {count(len(deep), 'image')} to 8 bits", extremes, "."))
 
     def reduced(image: NDArray[Any]) -> NDArray[np.uint8]:
         levels = np.minimum((image - low) * (256 / span), 255).astype(np.uint8)
@@ -161,7 +162,7 @@ def _decode(entry: InputFile, size: int | None) -> NDArray[Any]:
         return np.asarray(image if image.mode == "F" else image.convert("RGB"))
 
 
-def _folder_columns(folders: list[tuple[str, ...]], notes: list[str]) -> Arrays:
+def _folder_columns(folders: list[tuple[str, ...]], notes: list[Note]) -> Arrays:
     common = 0
     while all(len(path) > common + 1 and path[common] == folders[0][common] for path in folders):
         common += 1
@@ -172,7 +173,7 @@ def _folder_columns(folders: list[tuple[str, ...]], notes: list[str]) -> Arrays:
         tests = VALIDATION_FOLDERS if tops.isdisjoint(TEST_FOLDERS) else TEST_FOLDERS
         if validation := sorted(tops.intersection(VALIDATION_FOLDERS)):
             use = "test" if tests == VALIDATION_FOLDERS else "training"
-            notes.append(f"The images in {some(validation)} count as {use} rows.")
+            notes.append(Note(f"The images in {some(validation)} count as {use} rows."))
         columns["is_test"] = [path[0].lower() in tests for path in folders]
         folders = [path[1:] for path in folders]
     if not any(folders):
@@ -181,10 +182,10 @@ def _folder_columns(folders: list[tuple[str, ...]], notes: list[str]) -> Arrays:
     if any(len(path) > 1 for path in folders):
         columns["group"] = ["/".join(path[:-1]) for path in folders]
         columns["folder"] = ["".join(path[-1:]) for path in folders]
-        notes.append(
-            f"The images' folders give the columns label ({some(columns['label'][:1])}), "
-            f"group ({some(columns['group'][:1])}) and folder ({some(columns['folder'][:1])})."
+        label, group, folder = (
+            Private(f"{n} ({quote(columns[n][0])})", n) for n in ("label", "group", "folder")
         )
+        notes.append(Note("The images' folders give the columns ", label, ", ", group, " and ", folder, "."))
     return {name: np.array(values) for name, values in columns.items()}
 
 

@@ -21,7 +21,7 @@ from wareyard.scenarios.data.io.delimited import read_delimited
 from wareyard.scenarios.data.io.table import RawTable, column_names
 from wareyard.scenarios.data.io.unpack import ZIP, Allowance, InputFile, entries
 from wareyard.scenarios.data.io.workbook import read_workbook
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, Private, ignored_files, quote, some
 from wareyard.scenarios.data.settings import DataSettings, ReadSettings, listed
 from wareyard.scenarios.data.source import Source
 
@@ -45,7 +45,7 @@ class Piece:
 
 
 def read_source(
-    settings: DataSettings, folders: Sequence[Path], seed: int, table: Any, notes: list[str]
+    settings: DataSettings, folders: Sequence[Path], seed: int, table: Any, notes: list[Note]
 ) -> Source:
     if table is not None:
         return _from_memory(table, settings, notes)
@@ -58,11 +58,12 @@ def read_source(
     choices = [choose(pattern, folders) for pattern in listed(settings.path)]
     paths = list(dict.fromkeys(path for choice in choices for path in choice.paths))
     # With its folder, since it may have been found some way below where the user pointed.
-    notes.append(f"Read {some(('/'.join(path.resolve().parts[-2:]) for path in paths), 2)}.")
+    places = some(("/".join(path.resolve().parts[-2:]) for path in paths), 2)
+    notes.append(Note("Read ", Private(places, "what data.path names"), "."))
     return _from_paths(choices, settings, notes)
 
 
-def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source:
+def _from_memory(table: Any, settings: DataSettings, notes: list[Note]) -> Source:
     if hasattr(table, "columns"):
         return _join([Piece(typed.from_frame("the table", table))], None, settings, notes)
     if not isinstance(table, Mapping) or not table:
@@ -76,7 +77,7 @@ def _from_memory(table: Any, settings: DataSettings, notes: list[str]) -> Source
     return _join([_from_arrays("the table", typed.as_arrays(table), notes)], None, settings, notes)
 
 
-def _from_paths(choices: list[Choice], settings: DataSettings, notes: list[str]) -> Source:
+def _from_paths(choices: list[Choice], settings: DataSettings, notes: list[Note]) -> Source:
     allowance, paths = Allowance(), [path for choice in choices for path in choice.paths]
     groups = [choice.files(allowance) for choice in choices]
     found = list({(entry.origin, entry.path): entry for group in groups for entry in group}.values())
@@ -92,9 +93,9 @@ def _from_paths(choices: list[Choice], settings: DataSettings, notes: list[str])
     chosen = sorted(
         once([entry for group in groups for entry in tables_among(group, notes)]), key=_natural_order
     )
-    about_files: list[str] = []
+    about_files: list[Note] = []
     pieces = [_read_file(entry, settings.read, about_files) for entry in chosen]
-    notes += _condensed(about_files, [entry.name for entry in chosen])
+    notes += _condensed(about_files)
     stems = [(*entry.origin, *entry.bare.with_suffix("").parts) for entry in chosen]
     # Two formats of one name may be one table, unless each was asked for by itself.
     apart = len(set(stems)) < len(stems) and all(len(group) == 1 for group in groups)
@@ -102,7 +103,7 @@ def _from_paths(choices: list[Choice], settings: DataSettings, notes: list[str])
     return _join(pieces, names, settings, notes)
 
 
-def _from_pictures(files: list[InputFile], settings: DataSettings, notes: list[str]) -> Source:
+def _from_pictures(files: list[InputFile], settings: DataSettings, notes: list[Note]) -> Source:
     arrays, kept = images.read_image_files(files, settings.images.size, notes)
     source = _join([_from_arrays("the images", arrays, notes)], None, settings, notes)
     origins = {origin: code for code, origin in enumerate(dict.fromkeys(entry.origin for entry in kept))}
@@ -131,19 +132,19 @@ def _party_names(paths: list[tuple[str, ...]]) -> list[str]:
     )
 
 
-def _condensed(notes: list[str], names: list[str]) -> list[str]:
+def _condensed(notes: list[Note]) -> list[Note]:
     """Says once what holds for several files."""
-    quoted = set(map(quote, names))
-    said: dict[str, list[str]] = {}
+    said: dict[tuple[str | Private, ...], list[Note]] = {}
     for note in notes:
-        start = re.match(r"""('[^']*'|"[^"]*")""", note)
-        said.setdefault(note[start.end() :] if start and start[0] in quoted else note, []).append(note)
+        begins_with_file = isinstance(note.parts[0], Private)
+        said.setdefault(note.parts[1:] if begins_with_file else note.parts, []).append(note)
     return [
-        same[0] if len(set(same)) == 1 else f"Each of {len(same)} files{rest}" for rest, same in said.items()
+        same[0] if len(set(same)) == 1 else Note(f"Each of {len(same)} files", *rest)
+        for rest, same in said.items()
     ]
 
 
-def _read_file(entry: InputFile, reading: ReadSettings, notes: list[str]) -> Piece:
+def _read_file(entry: InputFile, reading: ReadSettings, notes: list[Note]) -> Piece:
     name, data = entry.name, entry.read()
     if data.startswith(b"PAR1"):
         return Piece(typed.read_parquet(name, data, entry.allowance, notes))
@@ -161,7 +162,7 @@ def _read_file(entry: InputFile, reading: ReadSettings, notes: list[str]) -> Pie
     return Piece(read_delimited(name, data, reading, notes))
 
 
-def _from_arrays(name: str, arrays: typed.Arrays, notes: list[str]) -> Piece:
+def _from_arrays(name: str, arrays: typed.Arrays, notes: list[Note]) -> Piece:
     stacks = [key for key, array in arrays.items() if array.ndim > 2]
     if len(stacks) > 1:
         raise InputError(f"{quote(name)} holds several arrays of images: {some(stacks)}. Keep one.")
@@ -175,12 +176,14 @@ def _from_arrays(name: str, arrays: typed.Arrays, notes: list[str]) -> Piece:
     return Piece(table, pixels, None if is_test is None else np.asarray(is_test, bool))
 
 
-def _join(pieces: list[Piece], parties: list[str] | None, settings: DataSettings, notes: list[str]) -> Source:
+def _join(
+    pieces: list[Piece], parties: list[str] | None, settings: DataSettings, notes: list[Note]
+) -> Source:
     sizes = [len(piece.table) for piece in pieces]
     if not any(sizes):
         raise InputError(f"{quote(pieces[0].table.name)} is empty, or has no rows below its header.")
     if empty := [piece.table.name for piece in pieces if not len(piece.table)]:
-        notes.append(f"Ignored {count(len(empty), 'file')} with no rows: {some(empty)}.")
+        notes.append(ignored_files(empty, "with no rows"))
     files = None
     if parties and len(parties) > 1:
         files = Column("category", np.repeat(np.arange(len(sizes)), sizes), tuple(column_names(parties)))

@@ -16,14 +16,14 @@ from wareyard.scenarios.data.cells.column import Cells
 from wareyard.scenarios.data.io.table import RawTable, column_names
 from wareyard.scenarios.data.io.unpack import Allowance, read_member, readable
 from wareyard.scenarios.data.limits import check_table
-from wareyard.scenarios.data.notes import quote
+from wareyard.scenarios.data.notes import Note, about_file, quote
 
 Arrays = dict[str, NDArray[Any]]
 # The two halves of an array, as in x_train and x_test, or train_images and test_images.
 TRAIN_HALF = re.compile(r"train_(.+)|(.+)_train")
 
 
-def read_parquet(name: str, data: bytes, allowance: Allowance, notes: list[str]) -> RawTable:
+def read_parquet(name: str, data: bytes, allowance: Allowance, notes: list[Note]) -> RawTable:
     import pyarrow.parquet as pq
 
     with readable(name, "Parquet"):
@@ -34,7 +34,9 @@ def read_parquet(name: str, data: bytes, allowance: Allowance, notes: list[str])
         fields = about.schema.to_arrow_schema()
         flat = [field.name for field in fields if not pa.types.is_nested(field.type)]
         notes.extend(
-            f"Dropped column {quote(n)}: it holds lists or records." for n in fields.names if n not in flat
+            Note(f"Dropped column {quote(n)}: it holds lists or records.")
+            for n in fields.names
+            if n not in flat
         )
         # As dictionaries, so that one long text repeated in every row is measured before it is expanded.
         table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat).read(flat)
@@ -73,13 +75,15 @@ def read_npz(archive: zipfile.ZipFile) -> Arrays:
     }
 
 
-def from_arrays(name: str, arrays: Arrays, notes: list[str]) -> RawTable:
+def from_arrays(name: str, arrays: Arrays, notes: list[Note]) -> RawTable:
     """Each array is a column. A matrix X gives the columns X0, X1, ..., and a record array its fields."""
     rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
     columns: list[tuple[str, Any]] = []
     for key, array in arrays.items():
         if array.ndim not in (1, 2) or (len(array) < rows / 2 and array.ndim == 1):
-            notes.append(f"{quote(name)}: ignored {quote(key)}, whose shape {array.shape} is no column's.")
+            notes.append(
+                about_file(name, f": ignored {quote(key)}, whose shape {array.shape} is no column's.")
+            )
         elif len(array) != rows:
             raise InputError(
                 f"In {quote(name)}, {quote(key)} has {len(array):,} rows and another has {rows:,}."

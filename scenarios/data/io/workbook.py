@@ -18,7 +18,7 @@ from wareyard.scenarios.data.io.header import Row, extent
 from wareyard.scenarios.data.io.table import RawTable
 from wareyard.scenarios.data.io.unpack import read_member, readable
 from wareyard.scenarios.data.limits import check_table
-from wareyard.scenarios.data.notes import quote, some
+from wareyard.scenarios.data.notes import Note, Private, about_file, quote, some
 from wareyard.scenarios.data.settings import ReadSettings
 
 EXCEL_ROWS = 2**20
@@ -28,7 +28,7 @@ NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_workbook(name: str, archive: zipfile.ZipFile, reading: ReadSettings, notes: list[str]) -> RawTable:
+def read_workbook(name: str, archive: zipfile.ZipFile, reading: ReadSettings, notes: list[Note]) -> RawTable:
     import openpyxl
 
     # Unpacked here, within the declared sizes: openpyxl would inflate a member without bound.
@@ -45,11 +45,12 @@ def read_workbook(name: str, archive: zipfile.ZipFile, reading: ReadSettings, no
             else _choose(name, sheets)
         )
         if len(sheets) > 1 and not reading.sheet:
-            notes.append(f"{quote(name)}: read the sheet {quote(title)}. data.read.sheet overrides this.")
+            sheet = Private(f"the sheet {quote(title)}", f"one of {len(sheets)} sheets")
+            notes.append(about_file(name, ": read ", sheet, ". data.read.sheet overrides this."))
         return _read_sheet(name, sheets[title], reading, notes)
 
 
-def _read_sheet(name: str, sheet: Any, reading: ReadSettings, notes: list[str]) -> RawTable:
+def _read_sheet(name: str, sheet: Any, reading: ReadSettings, notes: list[Note]) -> RawTable:
     from openpyxl.utils import column_index_from_string
 
     with sheet._get_source() as source:  # a sheet that is streamed shows its merged cells in no other way
@@ -59,7 +60,7 @@ def _read_sheet(name: str, sheet: Any, reading: ReadSettings, notes: list[str]) 
         merged.setdefault(int(first), []).append((column_index_from_string(letters.decode()) - 1, int(last)))
     if NO_RESULT.search(xml):
         notes.append(
-            f"{quote(name)} may have formulas with no saved value. Saving it in Excel computes them."
+            about_file(name, " may have formulas with no saved value. Saving it in Excel computes them.")
         )
     doubtful: dict[type, set[str]] = {float: set(), str: set()}
     table = read_grid(name, _rows(name, sheet, doubtful), reading, notes, partial(_mended, merged))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError
 from wareyard.scenarios.data.cells.column import Column, find
-from wareyard.scenarios.data.notes import count, first_few, quote, some
+from wareyard.scenarios.data.notes import Note, count, first_few, quote, some
 from wareyard.scenarios.data.partition import partitioners as partition
 from wareyard.scenarios.data.settings import DataSettings, listed
 from wareyard.scenarios.data.source import Source
@@ -17,7 +17,7 @@ from wareyard.scenarios.data.source import Source
 TARGET_BINS = 10
 
 
-def usable_rows(source: Source, target: str, settings: DataSettings, notes: list[str]) -> Ints:
+def usable_rows(source: Source, target: str, settings: DataSettings, notes: list[Note]) -> Ints:
     """The rows that `data.keep` selects and that have a target, a party and a time."""
     usable = np.ones(len(source), bool)
 
@@ -26,7 +26,7 @@ def usable_rows(source: Source, target: str, settings: DataSettings, notes: list
         usable[lost] = False
         if len(lost):
             numbers = first_few((lost[:6] + 1).tolist())
-            notes.append(f"Dropped {count(len(lost), 'row')} {otherwise} (number {numbers}).")
+            notes.append(Note(f"Dropped {count(len(lost), 'row')} {otherwise} (number {numbers})."))
         if not usable.any():
             raise InputError(f"No row is left after dropping those {otherwise}.")
 

@@ -9,7 +9,7 @@ from wareyard.base import Floats, Ints, stream
 from wareyard.errors import InputError, suggest
 from wareyard.scenarios.data.cells.column import match
 from wareyard.scenarios.data.limits import MAX_ROWS, MAX_USER_ROWS
-from wareyard.scenarios.data.notes import count, quote, some
+from wareyard.scenarios.data.notes import Note, count, quote, some
 from wareyard.scenarios.data.settings import DataSettings, Users
 
 FEWEST_ROWS = 20  # the least that is ever advised for a part
@@ -22,7 +22,7 @@ class Split:
     spare: Ints
 
 
-def large_enough(parts: dict[str, Ints], settings: DataSettings, notes: list[str]) -> dict[str, Ints]:
+def large_enough(parts: dict[str, Ints], settings: DataSettings, notes: list[Note]) -> dict[str, Ints]:
     """Leaves out the parts that are too small to protect, unless the scenario asked for each of them."""
     small = {name: len(rows) for name, rows in parts.items() if len(rows) < settings.min_rows}
     if not small:
@@ -40,8 +40,10 @@ def large_enough(parts: dict[str, Ints], settings: DataSettings, notes: list[str
         )
     sizes = ", ".join(f"{quote(name)} ({size})" for name, size in small.items())
     notes.append(
-        f"Left out {count(len(small), 'part')} with fewer than {settings.min_rows} rows (data.min_rows), "
-        f"{count(sum(small.values()), 'row')} in all: {sizes}."
+        Note(
+            f"Left out {count(len(small), 'part')} with fewer than {settings.min_rows} rows (data.min_rows), "
+            f"{count(sum(small.values()), 'row')} in all: {sizes}."
+        )
     )
     return {name: rows for name, rows in parts.items() if name not in small}
 

@@ -1,4 +1,4 @@
-"""Audits a run's folder, or a redacted export, and writes what it found beside the trace."""
+"""Audits a run's folder, or a redacted export, and writes what it found."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,19 +6,15 @@ from typing import Any
 
 import msgspec
 
+from wareyard.api.audit_files import prepare_audit, write_audit
 from wareyard.audit.attacks.plugins import read_attacks
 from wareyard.audit.examine import examine
-from wareyard.audit.exposure.ledger import COLUMNS
 from wareyard.audit.exposure.observation import observers
 from wareyard.audit.truth import Truth
 from wareyard.errors import InputError
-from wareyard.folders import AUDIT_FORMAT, RunFolder, read_json, write_json
-from wareyard.progress import shown
+from wareyard.folders import within_reach
+from wareyard.progress import Progress, shown
 from wareyard.protocol.trace.reader import Trace
-from wareyard.report import audit as audit_report
-from wareyard.report.page import write_report
-from wareyard.report.toolkit.document import write_document
-from wareyard.report.toolkit.spreadsheet import write_csv
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import StoredPlan
 from wareyard.scenarios.config.parsing import convert
@@ -30,6 +26,7 @@ _NEEDS_DATA = "rows inside specifications and models, membership, attributes and
 def audit(
     folder: str | Path,
     *,
+    out: str | Path | None = None,
     data: Any = None,
     policy: Mapping[str, Any] | None = None,
     coalitions: Sequence[Sequence[str]] = (),
@@ -42,31 +39,23 @@ def audit(
     `data` is where the run's data is now, if it has moved, or the table that the run was given. `policy` adds
     to the scenario's limits. Each coalition lists the roles and parties that pool what they saw.
     `attacks` names further ones of the caller's own, each as "file.py:Class".
+    With `out`, the files go to that folder, beside a redacted trace, and the run's folder is only read.
     """
     trace = Trace(Path(folder))
-    files = RunFolder(
-        trace.folder.parent if trace.folder.name == RunFolder(Path()).trace.name else trace.folder
-    )
     watchers = observers(trace.roster, coalitions)
     plugins = read_attacks(attacks)
-    stored = StoredPlan.read(files) if files.scenario.exists() else None
+    stored = StoredPlan.read(trace.home) if within_reach(trace.home.scenario) else None
     scenario = _with_policy(stored.plan.scenario if stored else Scenario(), policy or {})
     scenario.policy.check_roles(member.role for member in trace.roster.members)
+    destination = prepare_audit(trace, out)
     with single_threaded(), shown(progress) as shower:
         shower.stage("Reading the data")
-        truth, lacking = _find_truth(trace, stored, data)
+        truth, lacking = _find_truth(trace, stored, data, shower)
         if plugins and truth is None:
             raise InputError(f"Your attacks need the run's data and keys. Not checked: {lacking[0]}")
         content, ledger = examine(trace, scenario, truth, watchers, shower, plugins)
     content["not_checked"][:0] = lacking
-    write_csv(files.path / "ledger.csv", COLUMNS, ledger.accounts())
-    write_json(files.audit, {"format": AUDIT_FORMAT, **content})
-    written = read_json(files.audit, AUDIT_FORMAT)
-    if report and files.summary.exists() and files.details.exists():
-        write_report(files.path)
-    elif report:
-        write_document(files.path, "Privacy audit", "From the trace alone", audit_report.sections(written))
-    return written
+    return write_audit(trace, destination, content, ledger.accounts(), report)
 
 
 def _with_policy(scenario: Scenario, limits: Mapping[str, Any]) -> Scenario:
@@ -74,7 +63,9 @@ def _with_policy(scenario: Scenario, limits: Mapping[str, Any]) -> Scenario:
     return msgspec.structs.replace(scenario, policy=convert({"policy": merged}, Scenario).policy)
 
 
-def _find_truth(trace: Trace, stored: StoredPlan | None, data: Any) -> tuple[Truth | None, list[str]]:
+def _find_truth(
+    trace: Trace, stored: StoredPlan | None, data: Any, shower: Progress
+) -> tuple[Truth | None, list[str]]:
     """The data, or else what its absence leaves unchecked. Data that the caller names must be usable."""
     if not trace.can_open:
         why = "the trace is redacted" if trace.redacted else "the trace's keys are missing"
@@ -87,7 +78,9 @@ def _find_truth(trace: Trace, stored: StoredPlan | None, data: Any) -> tuple[Tru
         except InputError as error:
             if data is not None:
                 raise
-            return None, [f"{_NEEDS_DATA.capitalize()}: the run's data could not be read again. {error}"]
+            shower.note(f"  {error}")  # It may name a path or quote a cell, so no file gets it.
+            what = _NEEDS_DATA.capitalize()
+            why = "the run's data could not be read again. Give its folder with --data"
     if data is not None:
         raise InputError(f"The data cannot be used, because {why}.")
     return None, [f"{what}: {why}."]

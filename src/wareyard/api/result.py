@@ -10,8 +10,9 @@ import msgspec
 
 from wareyard.api.export import json_lines
 from wareyard.errors import InputError
-from wareyard.folders import DETAILS_FORMAT, RunFolder, read_json
+from wareyard.folders import RunFolder
 from wareyard.protocol.trace.reader import Trace
+from wareyard.report.details import read_details
 from wareyard.report.verdicts import loss_style
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Result:
 
     def queries(self) -> "pandas.DataFrame":
         """A row for each method, user and visit of a market, with that user's oracle loss."""
-        details = read_json(self._market("queries").details, DETAILS_FORMAT)
+        details = read_details(self._market("queries").details, "market")
         oracle = {user["name"]: user["oracle"] for user in details["users"]}
         return _frame(
             {"method": method, **{key: query[key] for key in _QUERY_COLUMNS}, "oracle": oracle[query["user"]]}

@@ -12,11 +12,12 @@ from wareyard.api.result import Result
 from wareyard.api.summary import summarise
 from wareyard.base import stream
 from wareyard.errors import InputError
-from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, read_json, sync, write_json
+from wareyard.folders import DETAILS_FORMAT, SUMMARY_FORMAT, RunFolder, json_bytes, read_json, sync
 from wareyard.models.training.learners import Estimator
 from wareyard.models.training.train import train
 from wareyard.progress import SILENT, Progress, shown
 from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.seals import results_in, write_sealed
 from wareyard.report.page import write_report
 from wareyard.runtime.backend import Backend, check_backend, open_backend
 from wareyard.runtime.placement import place
@@ -158,11 +159,13 @@ def score(
     outcomes: Mapping[str, Mapping[str, object]],
     folder: RunFolder,
 ) -> dict[str, Any]:
-    """Write the details and then the summary, whose presence says that the run is complete."""
+    """Write the seal, the details and then the summary, whose presence says that the run is complete."""
     trace = Trace(folder.path)
     scores = study.score(outcomes, trace, folder)
-    write_json(folder.details, {"format": DETAILS_FORMAT, **scores.details})
+    notes = [note.shareable for note in study.dataset.notes]
+    details = {"format": DETAILS_FORMAT, **scores.details, "notes": notes}
     used = {key: {"class": str(plugin), "sha256": plugin.sha256} for key, plugin in study.plugins.items()}
     figures = scores.summary | ({"plugins": used} if used else {})
-    write_json(folder.summary, summarise(plan, study.dataset, trace, figures))
+    summary = summarise(plan, study.dataset, trace, figures)
+    write_sealed(trace, results_in(folder), [json_bytes(details), json_bytes(summary)])
     return read_json(folder.summary, SUMMARY_FORMAT)

@@ -30,7 +30,7 @@ def summarise(plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any]
             "categorical": list(schema.categorical),
             "pooled": list(schema.pooled),
             "unseen": list(dataset.unseen),
-            "notes": dataset.notes,
+            "notes": list(map(str, dataset.notes)),
         },
         "parties": {
             "developers": len(roster.names("developer")),

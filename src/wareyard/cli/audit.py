@@ -16,6 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--data", metavar="DIR", type=Path, help="the folder of the run's data, if it has moved"
     )
     parser.add_argument(
+        "--out", metavar="OTHER", type=Path, help="write to this new folder, and only read the run's"
+    )
+    parser.add_argument(
         "--policy",
         metavar="KEY=VALUE",
         action="append",
@@ -47,6 +50,7 @@ def execute(args: argparse.Namespace) -> int:
     limits = {key.removeprefix("policy."): value for key, value in map(parse_assignment, args.policy)}
     content = audit(
         args.folder,
+        out=args.out,
         data=args.data,
         policy=limits,
         coalitions=args.coalition,
@@ -70,7 +74,8 @@ def execute(args: argparse.Namespace) -> int:
             _say(f"{breach['limit']}: {breach['reason']}")
     elif content["policy"]["limits"]:
         print("\nThe policy holds.")
-    print("\nWrote audit.json, ledger.csv and report.html, which list every check.")
+    where = f" to {one_line(str(args.out))}" if args.out else ""
+    print(f"\nWrote audit.json, ledger.csv and report.html{where}, which list every check.")
     return 1 if broken else 0
 
 

@@ -21,7 +21,7 @@ COMMANDS = {
     "run": "run a scenario, and write its summary, trace and report",
     "list": "list the bundled scenarios",
     "init": "draft a commented scenario for a table",
-    "verify": "check a trace's chain, signatures and protocol rules",
+    "verify": "check a trace's chain, signatures and rules, and the results beside it",
     "trace": "show, count, export or redact a trace's messages",
     "audit": "measure who learned what about whose data, and check a policy",
     "sweep": "run a scenario for many settings and seeds, and tabulate the results",

@@ -55,7 +55,7 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
         _curves("bytes", Axis("bytes sent", "bytes", log=len(methods) > 1), details["curves"], levels),
     ]
     if details["regions"]:
-        blocks.append(_regions(details["regions"]))
+        blocks.append(_regions(details["regions"], summary["data"]))
     return Section("Result", blocks, headlines)
 
 
@@ -72,11 +72,20 @@ def _curves(cost: str, axis: Axis, curves: dict[str, Any], levels: dict[str, flo
     return charts.plot(f"accuracy-{cost}", caption, series, axis, Axis("accuracy", "percent"), levels)
 
 
-def _regions(regions: dict[str, Any]) -> Figure:
-    across, up = regions["columns"]
+def _regions(regions: dict[str, Any], data: dict[str, Any]) -> Figure:
+    across, up = (_without_label(column, data) for column in regions["columns"])
+    left, right, bottom, top = regions["extent"]
+    # Its edges lie at the extremes of the rows, so only its shape is given.
+    extent = 0, 1, 0, max(round((top - bottom) / (right - left), 1), 0.1)
     panels = {f"after ({name})" if name in _STYLES else name: grid for name, grid in regions["maps"].items()}
     caption = f"Decision regions, with {across} across and {up} upwards"
-    return charts.regions("regions", caption, panels, tuple(regions["extent"]), regions["classes"])
+    return charts.regions("regions", caption, panels, extent, regions["classes"])
+
+
+def _without_label(column: str, data: dict[str, Any]) -> str:
+    """An encoded column's name may be `column=label`, and a label is a cell's value."""
+    sources = [name for name in data["categorical"] if column.startswith(f"{name}=")]
+    return f"a category of {min(sources)}" if sources and column not in data["numeric"] else column
 
 
 def _peers(peers: list[dict[str, Any]]) -> Section:

@@ -8,18 +8,18 @@ from wareyard.report.comparisons import TEST_COLUMNS, cells_of
 from wareyard.report.toolkit.blocks import Block, Cell, Section, Table
 
 Row = Mapping[str, Any]
-Settings = Mapping[tuple[Cell, ...], Mapping[int, Row]]  # the rows of each combination of values, by seed
+Settings = Mapping[tuple[Cell, ...], Mapping[int, Row]]  # the rows of each combination of values, by repeat
 
 _HOW = "seed by seed, with a 95% interval. A difference is clear if p, which is not corrected, is below 0.05."
 
 
 def sections(keys: Sequence[str], rows: Sequence[Row]) -> list[Section]:
-    """`rows` are those of results.csv that have a result, all in one metric."""
-    if len({row["seed"] for row in rows}) < 2:
+    """`rows` are those of the page that have a result, all in one metric."""
+    if len({row["repeat"] for row in rows}) < 2:
         return []
     settings: dict[tuple[Cell, ...], dict[int, Row]] = {}
     for row in rows:
-        settings.setdefault(tuple(row[key] for key in keys), {})[row["seed"]] = row
+        settings.setdefault(tuple(row[key] for key in keys), {})[row["repeat"]] = row
     metric = rows[0]["metric"]
     blocks = [*_methods(keys, settings, metric), *_settings(keys, settings, metric)]
     return [Section("Comparisons", blocks)] if blocks else []

@@ -6,19 +6,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from wareyard.folders import DETAILS_FORMAT, RunFolder, read_json
+from wareyard.folders import RunFolder
 from wareyard.report import seeds as by_seed
+from wareyard.report.details import read_details
 from wareyard.report.market import EXPOSURE, QUERY_BYTES, interval_over, last_losses, loss_axis
 from wareyard.report.toolkit.axes import Axis
 from wareyard.report.toolkit.blocks import Block, Cell, Headline, Section, Table
 from wareyard.report.toolkit.charts import Point, Series, plot
-from wareyard.report.toolkit.document import write_document
+from wareyard.report.toolkit.document import FIGURES_FOLDER, write_document
 from wareyard.report.toolkit.statistics import mean_interval, pareto_front
 from wareyard.report.toolkit.svg import COLOURS
 
 Row = Mapping[str, Any]
 
 NEAR = 0.02  # A result within this share of the best counts as matching it.
+_TABLES = ("failures", "settings", "result-by-setting", "paired", "paired-settings")
 
 
 class _Columns(NamedTuple):
@@ -70,7 +72,10 @@ class _Setting:
 def write_sweep_report(
     folder: Path, name: str, keys: Sequence[str], rows: Sequence[Row], compare: bool
 ) -> Path:
-    """`rows` are those of results.csv, and `keys` its varied columns."""
+    """`rows` are those of results.csv as they may be shared, and `keys` its varied columns.
+
+    No row's `folder` is shown: it is a hash of the scenario, against which a guess of the seed can be tried.
+    """
     scored = [row for row in rows if row.get("loss", row.get("accuracy.after")) is not None]
     if len({row["metric"] for row in scored}) == 1:
         sections = _SweepResults(folder, keys, scored, compare).sections()
@@ -82,19 +87,22 @@ def write_sweep_report(
             else "No cell has a result."
         )
         sections = [Section("Result", [reason])]
-    failed = [[row[name] for name in (*keys, "seed", "error")] for row in rows if row["status"] == "failed"]
-    if failed:
-        caption = "Cells that failed. Running the sweep again tries them again."
-        sections.append(Section("Failures", [Table("failures", caption, (*keys, "seed", "reason"), failed)]))
-    columns = (*keys, "seed", "status", "folder")
-    listed = Table(
-        "cells", "Every cell", columns, [[row[name] for name in columns] for row in rows], folded=True
-    )
+    columns = (*keys, "repeat", "status")
+    cells = [[number, *(row[name] for name in columns)] for number, row in enumerate(rows, 1)]
+    if failed := [cell[:-1] for cell in cells if cell[-1] == "failed"]:
+        caption = "Cells that failed. results.csv says why, and running the sweep again tries them again."
+        sections.append(Section("Failures", [Table("failures", caption, ("cell", *columns[:-1]), failed)]))
+    listed = Table("cells", "Every cell", ("cell", *columns), cells, folded=True)
     where = (
-        "results.csv has every figure of every cell. Each cell's folder is a whole run, with its own report."
+        "results.csv has these cells in the same order, with their figures, seeds and folders. It also has "
+        "any setting that is only numbered here, such as a path. Each folder is a whole run, with a report."
     )
     sections.append(Section("Cells", [where, listed]))
     facts = [f"{len(rows):,} cells", *([f"{len(failed):,} failed"] if failed else []), *keys]
+    # What an earlier page had and this one lacks would stay, and one of 0.2.0 may hold a seed or a path.
+    for stale in (*_TABLES, *_MARKET.costs, *_HMR.costs):
+        for kind in ("csv", "svg"):
+            (folder / FIGURES_FOLDER / f"{stale}.{kind}").unlink(missing_ok=True)
     return write_document(folder, f"A sweep: {name}", " · ".join(facts), sections)
 
 
@@ -104,7 +112,7 @@ class _SweepResults:
         self._folder, self._keys = folder, keys
         self._columns = _HMR if metric == "accuracy" else _MARKET
         self._axis = Axis(metric, "percent") if metric == "accuracy" else loss_axis(metric)
-        self._over_users = self._columns is _MARKET and len({row["seed"] for row in rows}) == 1
+        self._over_users = self._columns is _MARKET and len({row["repeat"] for row in rows}) == 1
 
         prefix, suffix = next(iter(self._columns.costs.values()))[0].split("{}")
         lanes = [name[len(prefix) :].removesuffix(suffix) for name in rows[0] if name.startswith(prefix)]
@@ -134,7 +142,7 @@ class _SweepResults:
     def _result(self, method: str, seeds: Sequence[Row]) -> tuple[float, float | None, float | None]:
         if not self._over_users:
             return mean_interval([row[self._columns.result.format(method)] for row in seeds])
-        details = read_json(RunFolder(self._folder / seeds[0]["folder"]).details, DETAILS_FORMAT)
+        details = read_details(RunFolder(self._folder / seeds[0]["folder"]).details, "market")
         return interval_over(last_losses(details["queries"][method]).values())
 
     def _label(self, setting: _Setting, without: str | None = None) -> str:

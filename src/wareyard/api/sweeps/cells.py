@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -39,12 +39,16 @@ _LATER_KEYS = (
 
 @dataclass(frozen=True)
 class Cell:
-    """`values` has each varied key, and the seed, as results.csv shows them."""
+    """`values` has each varied key, and the seed, as results.csv shows them.
+
+    `chosen` has the varied keys alone, with lists and tables as they are.
+    """
 
     plan: Plan
     compare: bool
     values: dict[str, Value]
     baselines: bool = False
+    chosen: dict[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -98,10 +102,11 @@ def make_cells(
                 "A sweep cannot tell whether a function has changed since its finished cells were scored. "
                 'Put the metric in a file, and name it as "my_file.py:my_function".'
             )
-        shown = {key: _shown(value) for key, value in chosen.items() if key != "seed"}
+        plain = {key: _plain(value) for key, value in chosen.items() if key != "seed"}
+        shown = {key: as_shown(value) for key, value in plain.items()}
         for seed in range(first.scenario.seed, first.scenario.seed + seeds):
             plan = replace(first, scenario=msgspec.structs.replace(first.scenario, seed=seed))
-            cell = Cell(plan, compare, shown | {"seed": seed}, baselines)
+            cell = Cell(plan, compare, shown | {"seed": seed}, baselines, plain)
             if (twin := cells.setdefault(cell.name, cell)) is not cell:
                 raise InputError(f"Two cells are the same run: {twin.label}, and {cell.label}.")
     return list(cells.values())
@@ -116,11 +121,14 @@ def _listed(key: str, values: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def _shown(value: Any) -> Value:
-    """A number or text as it is, and anything else as JSON."""
-    plain = msgspec.to_builtins(
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(
         value, enc_hook=lambda odd: odd.tolist() if hasattr(odd, "tolist") else str(odd)
     )
+
+
+def as_shown(plain: Any) -> Value:
+    """A number or text as it is, and anything else as JSON."""
     return plain if type(plain) in (int, float, str, type(None)) else msgspec.json.encode(plain).decode()
 
 

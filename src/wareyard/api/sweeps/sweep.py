@@ -5,16 +5,21 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wareyard.api.results_check import check_results
 from wareyard.api.run import make_study, own_learners
 from wareyard.api.sweeps.cells import Cell, make_cells
 from wareyard.api.sweeps.folder import SweepFolder
 from wareyard.api.sweeps.markets import check_markets, copy_markets
+from wareyard.api.sweeps.shareable import shareable_rows
 from wareyard.api.sweeps.table import make_table
 from wareyard.api.sweeps.workers import Worker, run_cells
 from wareyard.errors import InputError, RunError
 from wareyard.escaping import escaped
-from wareyard.folders import SUMMARY_FORMAT, read_json
+from wareyard.folders import SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.progress import Progress, shown
+from wareyard.protocol.errors import TraceError
+from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.seals import audit_in, check_seal, results_in
 from wareyard.report.sweep import write_sweep_report
 from wareyard.report.toolkit.spreadsheet import write_csv
 from wareyard.runtime.backend import check_backend, open_backend
@@ -56,6 +61,7 @@ def sweep(
     folder.check(cells)
     with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower:
         shower.stage("Reading the data")
+        _check_finished(cells, folder)
         check_markets(cells, folder)
         _check_data(cells, folder)
         try:
@@ -65,14 +71,33 @@ def sweep(
                 rows = make_table(cells, folder, failures, audit)
                 write_csv(folder.results, list(rows[0]), [list(row.values()) for row in rows])
                 shower.stage("Writing the report")
-                keys = [key for key in cells[0].values if key != "seed"]
-                write_sweep_report(folder.path, cells[0].plan.name, keys, rows, compare)
+                keys, shared = list(cells[0].chosen), shareable_rows(cells, rows)
+                write_sweep_report(folder.path, cells[0].plan.name, keys, shared, compare)
         except OSError as error:
             raise RunError(f"The sweep in {folder.path} stopped: {error}") from error
 
     import pandas
 
     return pandas.DataFrame(rows)
+
+
+def _check_finished(cells: Sequence[Cell], folder: SweepFolder) -> None:
+    """The table is made from the finished cells' files, so those must be as they were written."""
+    remedy = "Remove that cell's folder, and the sweep runs it again."
+    for run in map(folder.cell, cells):
+        if run.summary.exists():
+            try:
+                check_results(Trace(run.path), results_in(run)._replace(remedy=remedy))
+            except InputError as error:
+                raise InputError(f"{error} {remedy}") from None
+
+
+def _is_audited(run: RunFolder) -> bool:
+    """An audit whose seal is broken, as by a kill or an edit, is made again."""
+    try:
+        return run.audit.exists() and check_seal(Trace(run.path), audit_in(run)) != "absent"
+    except TraceError:
+        return False
 
 
 def _check_data(cells: Sequence[Cell], folder: SweepFolder) -> None:
@@ -123,7 +148,7 @@ def _finish(
     pending = [
         cell
         for cell in cells
-        if not (folder.cell(cell).audit if audit else folder.cell(cell).summary).exists()
+        if not folder.cell(cell).summary.exists() or (audit and not _is_audited(folder.cell(cell)))
     ]
     if len(pending) < len(cells):
         shower.note(f"{len(cells) - len(pending):,} of {len(cells):,} cells are already done.")

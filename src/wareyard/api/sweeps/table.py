@@ -38,7 +38,7 @@ def _row(cell: Cell, sweep: SweepFolder, failure: str | None, audit: bool) -> Ro
     figures = {
         name: value for name, value in _numbers(summary) if name in _KEPT or not name.startswith(_LEFT_OUT)
     }
-    if audit and folder.audit.exists():
+    if audit and failure is None:
         audited = read_json(folder.audit, AUDIT_FORMAT)
         figures["raw_rows.exposed"] = audited["raw_rows"]["exposed"]
         figures["leaks"] = sum(
