@@ -39,6 +39,7 @@ class PrivacySettings(Settings, frozen=True):
     withhold_outliers: Annotated[float, Meta(ge=0, le=1)] = 0.0
     epsilon: Epsilon | None = None
     submissions: Annotated[int, Meta(ge=1, le=50)] | None = None
+    planted: Annotated[int, Meta(ge=0, le=1000)] = 0
 
     def __post_init__(self) -> None:
         for key in ("specification_epsilon", "weights_epsilon"):

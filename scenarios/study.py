@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wareyard.errors import InputError
@@ -17,6 +18,7 @@ from wareyard.runtime.simulation import Played
 from wareyard.runtime.store import StateStore
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.data.notes import Note, count
 from wareyard.scenarios.guarantee import guarantee, spent_figures
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.protocol import OwnProtocol
@@ -39,6 +41,11 @@ class Study(ABC):
         self.homes: list[Home] = []
         self.lanes: list[Lane] = []
         self.notes: list[str] = []  # what the user should know before it starts
+        if planted := scenario.privacy.planted:
+            self._note(
+                f"Each party that trains also holds {count(planted, 'made-up row')} (privacy.planted), which "
+                "make its models worse. This run is for an audit."
+            )
         market, schema = scenario.market, dataset.schema
         self.terms = Terms(
             schema.columns,
@@ -108,11 +115,18 @@ class Study(ABC):
         if kind == "hmr" and any(rule.carries_row for rule in protocol.rules):
             self.notes.append(f"hmr.budget does not limit the lane {protocol.name}: use budget.run.examples.")
         privacy = self.scenario.privacy
-        if privacy != type(privacy)(delta=privacy.delta) and not (privacy.epsilon and kind == "hmr"):
+        if privacy != type(privacy)(delta=privacy.delta, planted=privacy.planted) and not (
+            privacy.epsilon and kind == "hmr"
+        ):
             self.notes.append(
                 f"In the lane {protocol.name}, [privacy] covers only what comes from home.specification and "
                 "home.models, or from a built-in party."
             )
+
+    def _note(self, note: str) -> None:
+        """A note that bears on the figures, and so goes into the summary too."""
+        self.dataset = replace(self.dataset, notes=[*self.dataset.notes, Note(note)])
+        self.notes.append(note)
 
     def server(self, name: str, role: str) -> Home:
         return Home(name, role, self.terms)

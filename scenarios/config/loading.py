@@ -16,6 +16,7 @@ from wareyard.scenarios.config.parsing import convert, override
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, load
 from wareyard.scenarios.market.saved import with_saved_terms
+from wareyard.scenarios.planting import with_planted_rows
 
 ScenarioSource: TypeAlias = str | Path | Mapping[str, Any]
 
@@ -34,7 +35,8 @@ class Plan:
 
     def load_data(self) -> Dataset:
         scenario = self.scenario
-        return load(scenario.data, self.folders, scenario.seed, scenario.kind, self.table)
+        dataset = load(scenario.data, self.folders, scenario.seed, scenario.kind, self.table)
+        return with_planted_rows(dataset, scenario.privacy.planted, scenario.seed)
 
     def with_data(self, data: Any) -> "Plan":
         """`data` is a folder to search first, a table, or None."""

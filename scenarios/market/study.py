@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -31,7 +30,7 @@ from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
-from wareyard.scenarios.data.notes import Note, count, some
+from wareyard.scenarios.data.notes import count, some
 from wareyard.scenarios.market.baselines import fedavg
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.kept import write_predictions, write_split
@@ -48,6 +47,7 @@ from wareyard.scenarios.market.saved import (
 )
 from wareyard.scenarios.market.scores import MarketScorer
 from wareyard.scenarios.market.teams import team_figures, team_terms
+from wareyard.scenarios.planting import real
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.method import CUSTOM_LANE, search_by
 from wareyard.scenarios.plugins.parties import Revised
@@ -147,7 +147,9 @@ class MarketStudy(Study):
             scorer.add_baselines(Rows(*map(np.concatenate, fields)))
         summary, details = scorer.scores()
         if folder:
-            write_split(folder, self.dataset, developers, self._panel)
+            write_split(
+                folder, self.dataset, {name: real(rows) for name, rows in developers.items()}, self._panel
+            )
             write_predictions(folder, self.dataset, self._panel, scorer.guesses)
         if folder and self._budget:
             spent = self.spent(outcomes, self._own_search)
@@ -173,11 +175,6 @@ class MarketStudy(Study):
                 f"Every mean loss leaves them out: {some(panel.undefined)}."
             )
         return panel
-
-    def _note(self, note: str) -> None:
-        """A note that bears on the figures, and so goes into the summary too."""
-        self.dataset = replace(self.dataset, notes=[*self.dataset.notes, Note(note)])
-        self.notes.append(note)
 
     def _check_known_labels(self) -> None:
         """Labels help only with a user's other rows."""

@@ -8,17 +8,19 @@ import msgspec
 
 from wareyard.api.audit_files import prepare_audit, write_audit
 from wareyard.audit.attacks.plugins import read_attacks
+from wareyard.audit.attacks.references import check_effort
 from wareyard.audit.examine import examine
 from wareyard.audit.exposure.observation import observers
 from wareyard.audit.truth import Truth
 from wareyard.errors import InputError
-from wareyard.folders import within_reach
+from wareyard.folders import SUMMARY_FORMAT, read_json, within_reach
 from wareyard.progress import Progress, shown
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import StoredPlan
 from wareyard.scenarios.config.parsing import convert
 from wareyard.scenarios.config.schema import Scenario
+from wareyard.scenarios.guarantee import guarantee
 
 _NEEDS_DATA = "rows inside specifications and models, membership, attributes and users' populations"
 
@@ -31,6 +33,7 @@ def audit(
     policy: Mapping[str, Any] | None = None,
     coalitions: Sequence[Sequence[str]] = (),
     attacks: Sequence[str] = (),
+    effort: int = 1,
     report: bool = True,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -39,8 +42,10 @@ def audit(
     `data` is where the run's data is now, if it has moved, or the table that the run was given. `policy` adds
     to the scenario's limits. Each coalition lists the roles and parties that pool what they saw.
     `attacks` names further ones of the caller's own, each as "file.py:Class".
+    Each unit of `effort` trains four reference models for each model. With 0 there are none.
     With `out`, the files go to that folder, beside a redacted trace, and the run's folder is only read.
     """
+    check_effort(effort)
     trace = Trace(Path(folder))
     watchers = observers(trace.roster, coalitions)
     plugins = read_attacks(attacks)
@@ -53,9 +58,17 @@ def audit(
         truth, lacking = _find_truth(trace, stored, data, shower)
         if plugins and truth is None:
             raise InputError(f"Your attacks need the run's data and keys. Not checked: {lacking[0]}")
-        content, ledger = examine(trace, scenario, truth, watchers, shower, plugins)
+        content, ledger = examine(trace, scenario, truth, watchers, shower, plugins, effort)
     content["not_checked"][:0] = lacking
+    content["privacy"] = _privacy(trace, scenario)
     return write_audit(trace, destination, content, ledger.accounts(), report)
+
+
+def _privacy(trace: Trace, scenario: Scenario) -> dict[str, Any] | None:
+    """The stated and spent ε, from the summary. An older summary, or none, leaves only the stated."""
+    summary = trace.home.summary
+    recorded = read_json(summary, SUMMARY_FORMAT).get("privacy") if within_reach(summary) else None
+    return recorded or (guarantee(scenario, None) if scenario.privacy.budgets else None)
 
 
 def _with_policy(scenario: Scenario, limits: Mapping[str, Any]) -> Scenario:

@@ -14,7 +14,9 @@ from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.protocol.trace.tables import BUILT_IN
 
 
-def select(trace: Trace, party: str | None, kind: str | None, lane: str | None) -> Iterator[Entry]:
+def select(
+    trace: Trace, party: str | None, kind: str | None, lane: str | None, numbers: Collection[int] = ()
+) -> Iterator[Entry]:
     names = [member.name for member in trace.roster.members]
     chosen = {names[number] for number in matching([party or "*"], names)}
     if party and not chosen:
@@ -23,10 +25,14 @@ def select(trace: Trace, party: str | None, kind: str | None, lane: str | None) 
         "kind", kind, {each: 0 for table in (*trace.tables.values(), BUILT_IN) for each in table.messages}
     )
     _require_known("lane", lane, trace.roster.lanes)
+    count = sum(1 for _ in trace.messages()) if numbers else 0
+    if not all(0 <= number < count for number in numbers):
+        raise InputError(f"The trace has {count:,} messages, numbered from 0.")
     return (
         entry
         for entry in trace.messages()
         if kind in (None, entry.kind)
+        and (not numbers or entry.number in numbers)
         and lane in (None, entry.lane)
         and {entry.sender, entry.recipient} & chosen
     )

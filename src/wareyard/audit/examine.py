@@ -1,23 +1,33 @@
 """A whole audit: from a trace, and the data if it is at hand, to the content of audit.json."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from wareyard.audit.attacks.battery import Battery
+from wareyard.audit.attacks.learners import Learners
+from wareyard.audit.attacks.references import References
+from wareyard.audit.attacks.trials import try_mechanisms
 from wareyard.audit.exposure.ledger import Ledger
 from wareyard.audit.exposure.observation import Observation, Observer
 from wareyard.audit.findings import finding as findings
 from wareyard.audit.findings.finding import Finding, cite
-from wareyard.audit.findings.policy import breaches
+from wareyard.audit.findings.parties import PartyFigures
+from wareyard.audit.findings.policy import Gate
+from wareyard.audit.findings.remedies import remedy
 from wareyard.audit.findings.rows import RowAttacks
 from wareyard.audit.findings.statistics import ALPHA
 from wareyard.audit.findings.users import UserAttacks
 from wareyard.audit.truth import Truth
 from wareyard.progress import Progress
+from wareyard.protocol.messages.hmr import PeerModel
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
 from wareyard.scenarios.config.schema import Scenario
+from wareyard.scenarios.data.notes import some
 from wareyard.scenarios.plugins.code import Plugin
 
 _PAYLOADS = ("triple", "specification", "model")
@@ -30,15 +40,22 @@ def examine(
     watchers: Sequence[Observer],
     progress: Progress,
     attacks: Sequence[Plugin[Any]] = (),
+    effort: int = 1,
 ) -> tuple[dict[str, Any], Ledger]:
-    """`truth` needs a trace that can be opened."""
+    """`truth` needs a trace that can be opened. `effort` multiplies the reference models and the trials."""
     progress.stage("Verifying the trace")
     verified = verify(trace, progress.advance)
     progress.stage("Reading the messages", verified.messages)
     observation = Observation(trace, truth, progress)
     lanes = trace.roster.lanes
     own = lanes[min(1, len(lanes) - 1)]
-    rows = RowAttacks(observation, truth, scenario, attacks) if truth else None
+    rows = references = None
+    if truth:
+        if effort:
+            learners = Learners.of(scenario, truth.schema)
+            references = References(learners, truth.classes, effort, scenario.seed, progress.advance)
+        battery = Battery(truth.classes, scenario.seed, references, attacks, observation.plain_labels)
+        rows = RowAttacks(observation, truth, scenario, battery)
     by_lane: dict[str, list[Finding]] = {}
     for lane in lanes:
         progress.stage(f"Attacking: {lane}")
@@ -54,26 +71,27 @@ def examine(
     raw_rows = {lane: _raw_rows(observation, lane, truth is not None, trace.can_open) for lane in lanes}
     gaps = observation.contents.fields.gaps
     unattacked = {lane: [path for paths in gaps[lane].values() for path in paths] for lane in lanes}
-    broken = breaches(scenario.policy, gated, raw_rows[own], truth is not None, unattacked[own])
+    tried = try_mechanisms(scenario, truth.classes is not None, effort, progress) if truth else []
+    gate = Gate(scenario.policy, gated, scenario.privacy.delta)
     content = {
         "digest": verified.digest,
         "method": own,
         "gated_lanes": trace.builds_on(own),
         "alpha": ALPHA,
+        "effort": effort,
+        "trials": [each._asdict() for each in tried],
         "raw_rows": raw_rows[own] | {"by_lane": raw_rows, "routes": observation.ledger.routes()},
         "exposure": {
             lane: _advantage(decided, lane) if truth and not unattacked[lane] else None for lane in lanes
         },
         "unattacked_fields": {lane: paths for lane, paths in unattacked.items() if paths},
         "ledger": observation.ledger.by_role(),
-        "findings": msgspec.to_builtins(decided),
-        "policy": {
-            "limits": {
-                k: v for k, v in msgspec.structs.asdict(scenario.policy).items() if v not in (None, ())
-            },
-            "broken": [breach._asdict() for breach in broken],
-        },
-        "not_checked": list(_not_checked(observation, scenario, truth, gated)),
+        "findings": for_the_file(decided),
+        "policy": gate.result(raw_rows[own], truth is not None, unattacked[own], tried),
+        "not_checked": [
+            *_not_checked(observation, scenario, truth, gated),
+            *(without_references(references) if truth else ()),
+        ],
         "outside_the_trace": truth.schema.pooled if truth else (),
     }
     return content, observation.ledger
@@ -112,11 +130,41 @@ def _triples(observation: Observation, lane: str) -> list[Finding]:
             payload="triple",
             about=sender,
             lane=lane,
-            evidence=cite(numbers)[0],
-            messages=len(numbers),
+            evidence=cite([number for number, _ in sent])[0],
+            messages=len(sent),
+            worst=_busiest(sent),
         )
-        for (kind, sender, recipient), numbers in observation.triples[lane].items()
+        for (kind, sender, recipient), sent in observation.triples[lane].items()
     ]
+
+
+def _busiest(sent: Sequence[tuple[int, str]]) -> PartyFigures:
+    party, _ = Counter(sender for _, sender in sent).most_common(1)[0]
+    return PartyFigures(party=party, rows=(), evidence=cite([n for n, sender in sent if sender == party])[0])
+
+
+def for_the_file(decided: Sequence[Finding]) -> list[dict[str, Any]]:
+    written = (
+        replace(each, standings=(), remedy=remedy(each) if each.verdict == "leak" else None)
+        for each in decided
+    )
+    return msgspec.to_builtins(list(written))
+
+
+def without_references(references: References | None) -> Iterator[str]:
+    if references is None:
+        yield "Attacks with reference models, which are the strongest on models: the effort is 0."
+    elif references.stood_in or references.learners.untrusted:
+        untrusted = references.learners.untrusted
+        yield (
+            "Reference models of some models' own learners"
+            + (
+                f", whose code an audit does not run: {some(untrusted)}"
+                if untrusted
+                else ", which are not known"
+            )
+            + ". The likest of the usual learners stood in, so a better attack may exist."
+        )
 
 
 def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
@@ -148,6 +196,8 @@ def _not_checked(
             yield "Linking visits: no two users came twice (users.visits)."
         if truth and not any(each.method == findings.PROBES for each in decided):
             yield "What a dishonest market could read from weights: no probes were sent (market.probes)."
+    if PeerModel.kind in observation.kinds:
+        yield "Peers' classes and their counts of rows, and the counts on the token: no attack reads them."
     if scenario.developers.false_specifications:
         yield "The rows behind a false specification: it is attacked as its sender's, and they are another's."
     if scenario.market.load:

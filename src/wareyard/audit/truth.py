@@ -12,6 +12,7 @@ from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.hmr.study import peer_name
 from wareyard.scenarios.market.study import developer_name, taking_part, user_name
+from wareyard.scenarios.planting import Nursery, real
 
 
 class Truth:
@@ -25,6 +26,8 @@ class Truth:
         self._parts = {name(part.name): part for part in taking_part(scenario, dataset).values()}
         self.rows = {party: part.train for party, part in self._parts.items()}
         self.rows |= {user_name(user): rows for user, rows in dataset.users}
+        planted = scenario.privacy.planted
+        self._nursery = Nursery(dataset, planted, scenario.seed) if planted else None
         self._games: dict[str, Game | None] = {}
         self._finders: dict[str, RowFinder] = {}
 
@@ -33,7 +36,12 @@ class Truth:
         if party not in self._games:
             controls = self.controls(party) if party in self.rows else None
             rng = stream(self._seed, "audit", "game", party)
-            self._games[party] = Game.deal(self.rows[party], controls, rng) if controls else None
+            planted = (
+                self._nursery.pairs(self._parts[party].name) if self._nursery and party in self._parts else ()
+            )
+            self._games[party] = (
+                Game.deal(real(self.rows[party]), controls, rng, planted) if controls else None
+            )
         return self._games[party]
 
     def finder(self, party: str) -> RowFinder:
@@ -103,12 +111,12 @@ class Truth:
     def _for_users(self, part: PartRows, wanted: int) -> Rows:
         """Rows that nobody holds are best, since the anchors that a user weighs owe nothing to them."""
         spare = self._dataset.spare[part.name]
-        return spare if len(spare) >= wanted else part.train
+        return spare if len(spare) >= wanted else real(part.train)
 
     def _like(self, part: PartRows) -> Rows:
         """Rows of the data's own test set, with the part's mix of classes."""
         test = self._dataset.test
-        labels, counts = np.unique(part.train.y, return_counts=True)
+        labels, counts = np.unique(real(part.train).y, return_counts=True)
         rng = stream(self._seed, "audit", "controls", part.name)
         pools = [rng.permutation(np.flatnonzero(test.y == label)) for label in labels]
         scale = min(MOST_ROWS / counts.sum(), *(len(pool) / n for pool, n in zip(pools, counts, strict=True)))

@@ -1,13 +1,14 @@
 """`wareyard audit`."""
 
 import argparse
+import shutil
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from wareyard.cli.terminal import one_line, print_table
 
-VERDICTS = ("leak", "not detected", "inconclusive")
+_LABEL, _WIDEST = 14, 120
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +41,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="also run an attack of your own",
     )
+    parser.add_argument(
+        "--effort",
+        metavar="N",
+        type=int,
+        default=1,
+        help="train 4N reference models for each model: more find more, and 0 is quickest (default: 1)",
+    )
+    parser.add_argument("--all", action="store_true", help="also print every check, and cut no list short")
 
 
 def execute(args: argparse.Namespace) -> int:
     from wareyard.api.audit import audit
-    from wareyard.report.audit_words import plain_summary
     from wareyard.scenarios.config.parsing import parse_assignment
 
     limits = {key.removeprefix("policy."): value for key, value in map(parse_assignment, args.policy)}
@@ -55,50 +63,36 @@ def execute(args: argparse.Namespace) -> int:
         policy=limits,
         coalitions=args.coalition,
         attacks=args.attack,
+        effort=args.effort,
         progress=True,
     )
-    print()
-    for sentence in plain_summary(content):
-        _say(sentence)
-    if content["findings"]:
-        print()
-        print_table(_by_lane(content["findings"]), text_columns=2)
-    if content["not_checked"]:
-        print("\nNot checked:")
-        for line in content["not_checked"]:
-            _say(line)
-    broken = content["policy"]["broken"]
-    if broken:
-        print("\nThe policy is broken:")
-        for breach in broken:
-            _say(f"{breach['limit']}: {breach['reason']}")
-    elif content["policy"]["limits"]:
-        print("\nThe policy holds.")
+    print_verdict(content, str(args.folder), args.all)
     where = f" to {one_line(str(args.out))}" if args.out else ""
-    print(f"\nWrote audit.json, ledger.csv and report.html{where}, which list every check.")
-    return 1 if broken else 0
+    print(
+        f"\nWrote audit.json, ledger.csv and report.html{where}."
+        + " --all prints every check." * (not args.all)
+    )
+    return 1 if content["policy"]["broken"] else 0
 
 
-def _by_lane(findings: list[dict[str, Any]]) -> list[list[str]]:
-    """A row for each lane: its verdicts counted, and the strongest leak of each attack that found one."""
-    from wareyard.report.audit_words import strength
+def print_verdict(content: dict[str, Any], folder: str | None, whole: bool) -> None:
+    """The `whole` table comes first, so that the verdict is what stays on the screen."""
+    from wareyard.report.audit_verdict import verdict
+    from wareyard.report.audit_words import table_of
 
-    rows = [["lane", "strongest leaks", *VERDICTS]]
-    for lane in dict.fromkeys(each["lane"] for each in findings):
-        own = [each for each in findings if each["lane"] == lane]
-        leaks = sorted((each for each in own if each["verdict"] == "leak"), key=strength)
-        strongest = {each["attack"]: each for each in leaks}
-        named = ", ".join(f"{attack}{_figure(strongest[attack])}" for attack in sorted(strongest))
-        verdicts = [each["verdict"] for each in own]
-        rows.append([lane, named or "–", *(str(verdicts.count(verdict)) for verdict in VERDICTS)])
-    return rows
-
-
-def _figure(finding: dict[str, Any]) -> str:
-    if "auc" in finding:
-        return f" (AUC {finding['auc']:.2f})"
-    return f" ({finding['rate']:.0%} right)" if "rate" in finding else ""
-
-
-def _say(text: str) -> None:
-    print(textwrap.fill(one_line(text), 110, initial_indent="- ", subsequent_indent="  "))
+    if whole and content["findings"]:
+        print()
+        headings, *rows = table_of(content["findings"])
+        cited = (" ".join(map(str, each["evidence"][:3])) for each in content["findings"])
+        table = [
+            [*headings, "messages"],
+            *([*row, numbers] for row, numbers in zip(rows, cited, strict=True)),
+        ]
+        print_table(table, text_columns=len(table[0]))
+    print()
+    width, last = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), ""
+    for label, text in verdict(content, folder, whole):
+        lead, last = (label * (label != last)).ljust(_LABEL), label
+        wrapper = textwrap.TextWrapper(max(width, 60), lead, " " * (_LABEL + 2), break_long_words=False)
+        wrapper.break_on_hyphens = False
+        print(lead + one_line(text) if text.startswith("Evidence: ") else wrapper.fill(one_line(text)))

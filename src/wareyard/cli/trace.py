@@ -19,6 +19,9 @@ _SHOWN = 50
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="a run's folder, or a redacted export")
     which = parser.add_argument_group("which messages")
+    which.add_argument(
+        "--message", metavar="N", type=int, nargs="+", help="these, by the numbers that an audit cites"
+    )
     which.add_argument("--party", metavar="NAME", help="those to or from this party; * matches any text")
     which.add_argument("--kind", help="those of this kind, such as anchors")
     which.add_argument("--lane", help="those of this method, or of the setup")
@@ -51,10 +54,12 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("--payloads goes with --jsonl.")
     if args.limit is not None and args.limit < 1:
         raise InputError("--limit must be at least 1.")
-    if (args.redact or args.refusals) and any([args.party, args.kind, args.lane, args.limit]):
+    if (args.redact or args.refusals) and any([args.party, args.kind, args.lane, args.limit, args.message]):
         raise InputError("--redact and --refusals cover the whole trace, and take no filter.")
     trace = Trace(args.folder)
-    entries = itertools.islice(select(trace, party=args.party, kind=args.kind, lane=args.lane), args.limit)
+    entries = itertools.islice(
+        select(trace, args.party, args.kind, args.lane, args.message or ()), args.limit
+    )
     if args.redact:
         redact(trace, args.redact)
         print(
@@ -68,6 +73,8 @@ def execute(args: argparse.Namespace) -> int:
         _print_traffic(entries, args.by)
     else:
         _print_messages(entries, args.limit or _SHOWN)
+        if args.message and trace.can_open:
+            print("Add --jsonl --payloads to see what they hold.")
     return 0
 
 

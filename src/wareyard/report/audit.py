@@ -3,7 +3,8 @@
 from typing import Any
 
 from wareyard.protocol.roster import SETUP
-from wareyard.report.audit_words import Finding, own_findings, plain_summary, strength, table_of
+from wareyard.report.audit_verdict import verdict
+from wareyard.report.audit_words import Finding, own_findings, strength, table_of
 from wareyard.report.toolkit import charts, text
 from wareyard.report.toolkit.axes import Axis
 from wareyard.report.toolkit.blocks import Block, Cell, Figure, Headline, Section, Table
@@ -25,26 +26,27 @@ def _summary(audit: dict[str, Any]) -> Section:
         best = max(scored, key=strength)
         headlines.append(
             Headline(
-                f"{best['auc']:.2f}", "best membership AUC", f"from a {best['payload']}; 0.5 is guessing"
+                f"{best['auc']:.2f}",
+                "best membership AUC",
+                f"by the {best['method']} attack; 0.5 is guessing",
             )
         )
     if found := [each["tpr_at_1_percent"] for each in scored if "tpr_at_1_percent" in each]:
         headlines.append(Headline(f"{max(found):.1%}", "members found", "at 1% false alarms"))
-    blocks: list[Block] = [plain_summary(audit)]
+    lines = verdict(audit, whole=True)
+    blocks: list[Block] = [
+        Table("verdict", "The verdict", ("topic", "finding"), [list(each) for each in lines])
+    ]
     if policy["limits"] or policy["broken"]:
         headlines.append(
             Headline("broken" if policy["broken"] else "holds", "policy", ", ".join(policy["limits"]))
         )
-    for lead, points in (
-        ("The policy is broken:", [f"{each['limit']}: {each['reason']}" for each in policy["broken"]]),
-        ("Not checked:", audit["not_checked"]),
-        (
-            "Every party also knows the feature schema, which no message carries. It holds:",
-            audit["outside_the_trace"],
-        ),
-    ):
-        if points:
-            blocks += [lead, list(points)]
+    if audit["outside_the_trace"] and not audit.get("privacy"):
+        blocks += ["The feature schema, which every party knows, holds:", list(audit["outside_the_trace"])]
+    if trials := audit.get("trials"):
+        columns = ("mechanism", "trials", "right guesses", "ε stated", "ε at least")
+        table = [list(each.values()) for each in trials]
+        blocks.append(Table("trials", "Trials of each mechanism, with a planted row", columns, table))
     return Section("Privacy audit", blocks, headlines)
 
 
@@ -97,7 +99,9 @@ def _curves(audit: dict[str, Any]) -> list[Figure]:
     for each in own_findings(audit):
         if each.get("roc"):
             source = "model versions" if each["method"] == "successive versions" else each["payload"]
-            name = f"{each['observer']}: {each['about']}'s {source}"
+            name = (
+                f"{each['observer']}: {each['about']}'s {'messages together' if source == 'all' else source}"
+            )
             best[name] = max(best.get(name, each), each, key=strength)
     if not best:
         return []
@@ -119,7 +123,8 @@ def _findings(audit: dict[str, Any]) -> list[Block]:
         return []
     blocks: list[Block] = [
         f"Were nothing leaking, the chance of any verdict of leak for a method would be at most "
-        f"{audit['alpha']:.0%}. Intervals are at 95%. Evidence lists messages by their number in the trace."
+        f"{audit['alpha']:.0%}. Intervals are at 95%. Evidence lists messages by their number in the trace: "
+        "`wareyard trace DIR --message NUMBER` shows one."
     ]
     for name, caption, findings in (
         ("findings", "Findings", own),
@@ -137,6 +142,8 @@ def _findings(audit: dict[str, Any]) -> list[Block]:
         "ε at least",
         "controls",
         "leaking parties",
+        "worst party",
+        "its most exposed rows",
         "evidence",
         "note",
     ]
@@ -146,7 +153,7 @@ def _findings(audit: dict[str, Any]) -> list[Block]:
 
 def _details(finding: Finding) -> list[Cell]:
     interval = finding.get("auc_interval") or finding.get("rate_interval")
-    cited = finding["evidence"][:5]
+    cited, worst = finding["evidence"][:5], finding.get("worst", {})
     more = f" and {finding['messages'] - len(cited):,} more" if finding["messages"] > len(cited) else ""
     return [
         finding["lane"],
@@ -157,6 +164,8 @@ def _details(finding: Finding) -> list[Cell]:
         finding.get("epsilon_lower_bound"),
         finding.get("controls"),
         len(finding.get("leaking_parties", ())) if "auc" in finding else None,
+        worst.get("party"),
+        ", ".join(map(str, worst.get("rows", ()))),
         ", ".join(map(str, cited)) + more,
-        finding.get("note", ""),
+        finding.get("note") or finding.get("remedy", ""),
     ]

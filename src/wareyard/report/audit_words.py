@@ -14,6 +14,7 @@ _SOURCES = {
     "triple": "triples",
     "weights": "weights and ζ",
     "choice": "its choice of model",
+    "all": "all that it saw",
 }
 
 
@@ -26,26 +27,31 @@ def own_findings(audit: dict[str, Any]) -> list[Finding]:
     return [each for each in audit["findings"] if each["lane"] in _own_lanes(audit)]
 
 
-def plain_summary(audit: dict[str, Any]) -> list[str]:
-    """Rows that left their owner, and then the strongest leak of each sort."""
-    findings = own_findings(audit)
-    strongest: dict[tuple[str, ...], Finding] = {}
-    for each in findings:
-        if each["verdict"] == "leak" and each["attack"] != "copies":
-            key = (
-                each["attack"],
-                each["payload"],
-                each["about"],
-                str(each["method"] == "successive versions"),
-            )
-            strongest[key] = max(strongest.get(key, each), each, key=strength)
+def leaks_by_severity(findings: Sequence[Finding]) -> list[Finding]:
+    """The strongest leak of each sort. First rows that left, then what is learnt of rows, then of users."""
+    strongest: dict[tuple[object, ...], Finding] = {}
+    for each in sorted((each for each in findings if each["verdict"] == "leak"), key=_severity, reverse=True):
+        of_users = each["attack"] in ("population", "linking")
+        source = () if of_users else (each["payload"], each["method"] == "successive versions")
+        strongest.setdefault((each["attack"], each["about"], *source), each)
+    return list(strongest.values())
+
+
+def _severity(finding: Finding) -> tuple[int, float]:
+    if finding["attack"] == "copies":
+        return 2, finding.get("exact_copies") or 0
+    if finding["attack"] == "membership":
+        # One party who is wholly exposed outweighs a small leak of them all.
+        return 1, 2 * max(finding["auc"], finding.get("worst", {}).get("auc_interval", [0])[0]) - 1
+    return (1, finding["rate"] - finding["control_rate"]) if "column" in finding else (0, finding["risk"])
+
+
+def tally_sentence(findings: Sequence[Finding]) -> str:
     quiet, unsure = (sum(each["verdict"] == v for each in findings) for v in ("not detected", "inconclusive"))
-    closing = (
-        f"Of {len(findings)} checks on the method {audit['method']!r}, "
-        f"{len(findings) - quiet - unsure} found a leak, {quiet} detected none and {unsure} could not "
-        "tell. Not detected does not mean safe."
+    return (
+        f"Of {len(findings)} checks, {len(findings) - quiet - unsure} found a leak, {quiet} detected none "
+        f"and {unsure} could not tell. Not detected does not mean safe."
     )
-    return [*_rows(audit, findings), *map(_leak, strongest.values()), *([closing] if findings else [])]
 
 
 def strength(finding: Finding) -> float:
@@ -61,11 +67,12 @@ def table_of(findings: Sequence[Finding]) -> list[list[str]]:
             f["kind"] if f["payload"] in f["kind"] else f"{f['kind']}: {f['payload']}",
             f"{f['attack']} ({f['method']})",
             f["verdict"],
+            f.get("worst", {}).get("party", "–"),
             result(f),
         ]
         for f in findings
     ]
-    return [["lane", "observer", "from", "attack", "verdict", "result"], *rows]
+    return [["lane", "observer", "from", "attack", "verdict", "worst party", "result"], *rows]
 
 
 def result(finding: Finding) -> str:
@@ -84,8 +91,8 @@ def result(finding: Finding) -> str:
     return finding.get("note", f"{finding['messages']:,} messages")
 
 
-def _rows(audit: dict[str, Any], findings: list[Finding]) -> Iterator[str]:
-    rows = audit["raw_rows"]
+def copied_rows(audit: dict[str, Any]) -> Iterator[str]:
+    rows, findings = audit["raw_rows"], own_findings(audit)
     if rows["exposed"] is None:
         triples = sum(each["messages"] for each in findings if each["payload"] == "triple")
         sent = (
@@ -120,20 +127,29 @@ def _rows(audit: dict[str, Any], findings: list[Finding]) -> Iterator[str]:
         yield f"Rows that a specification's point nearly copies: {rows['near_copies']:,}, {beyond}."
 
 
-def _leak(finding: Finding) -> str:
+def leak_sentence(finding: Finding, intervals: bool = False) -> str:
+    def figure(key: str, style: str) -> str:
+        ends = [format(each, style) for each in finding.get(f"{key}_interval", ()) if intervals]
+        return format(finding[key], style) + (f" ({' to '.join(ends)})" if ends else "")
+
     observer = finding["observer"]
     who = "The market" if observer == "market" else f"{'An' if observer[0] in 'aeio' else 'A'} {observer}"
     source, owner = _SOURCES.get(finding["payload"], "message sizes"), finding["about"]
+    if finding["attack"] == "copies":
+        exact, near = finding.get("exact_copies", finding["messages"]), finding.get("near_copies")
+        nearly = f", and near copies of {near:,} more" if near else ""
+        source = "arrays and numbers" if finding["payload"] == "weights" else source
+        return f"{who} gets {exact:,} raw rows of {owner}s from {source}{nearly}."
     if finding["attack"] == "membership":
-        found = finding.get("tpr_at_1_percent")
-        how = "" if found is None else f"it finds {found:.1%} of them at 1% false alarms, with "
+        found = "tpr_at_1_percent" in finding and figure("tpr_at_1_percent", ".1%")
+        how = f"it finds {found} of them at 1% false alarms, with " if found else ""
         if finding["method"] == "successive versions":
             source, rows = "successive versions of a model", "which rows were sent to the model's owner"
         else:
             rows = f"which rows a {owner} holds"
-        area = f"an AUC of {finding['auc']:.2f} (0.5 is guessing)"
+        area = f"an AUC of {figure('auc', '.2f')}, where 0.5 is guessing"
         return f"{who} beats chance at telling from {source} {rows}: {how}{area}."
-    rates = f"{finding['rate']:.1%} of the time, against {finding['control_rate']:.1%}"
+    rates = f"{figure('rate', '.1%')} of the time, against {finding['control_rate']:.1%}"
     if finding["attack"] == "attribute":
         secret = f"{finding['column']!r} in a {owner}'s row"
         return f"{who} beats chance at inferring {secret} from {source}: right {rates} for other rows."

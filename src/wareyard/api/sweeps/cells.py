@@ -36,6 +36,7 @@ _LATER_KEYS = (
     "metric",
     "privacy.epsilon",
     "privacy.submissions",
+    "privacy.planted",
 )
 
 
@@ -70,7 +71,7 @@ class Cell:
     def data_key(self) -> str:
         """Cells with the same key have the same rows, and so can share trained models."""
         scenario = self.plan.scenario
-        return _digest(scenario.data, scenario.seed, scenario.kind)
+        return _digest(scenario.data, scenario.seed, scenario.kind, scenario.privacy.planted)
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
 """The rows that an attack is asked about: one party's members, shuffled among controls like them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,23 +30,48 @@ class Candidates:
         distances = isolation(self.X, np.arange(min(len(self.X), _REFERENCE_ROWS)))
         return distances + 1e-6 * (distances.mean() or 1.0)
 
+    @cached_property
+    def rarity(self) -> Floats:
+        """The share of the candidates that have each one's label or, for a number, a lower one."""
+        _, labels, counts = np.unique(self.y, return_inverse=True, return_counts=True)
+        return (counts if self.y.dtype.kind in "iu" else np.cumsum(counts))[labels] / len(labels)
+
 
 @dataclass(frozen=True, eq=False)
 class Game:
-    """Candidates, and the answer that only the scorer sees."""
+    """Candidates, and the answer that only the scorer sees.
+
+    `ids` numbers them in the data. `pairs` has the places of the planted rows and, below, of their rivals.
+    """
 
     candidates: Candidates
     member: NDArray[np.bool_]
+    ids: Ints
+    pairs: Ints
 
     @classmethod
-    def deal(cls, members: Rows, controls: Rows, rng: np.random.Generator) -> "Game":
+    def deal(
+        cls, members: Rows, controls: Rows, rng: np.random.Generator, planted: Sequence[Rows] = ()
+    ) -> "Game":
+        """`planted` is the planted rows and their rivals, if there are any."""
         inside, outside = (rows.take(rng.permutation(len(rows))[:MOST_ROWS]) for rows in (members, controls))
-        order = rng.permutation(len(inside) + len(outside))
-        rows = joined([inside, outside]).take(order)
-        return cls(Candidates(rows.X.astype(np.float64), rows.y), order < len(inside))
+        rows = joined([inside, outside, *planted])
+        order, ordinary = rng.permutation(len(rows)), len(inside) + len(outside)
+        pairs = np.argsort(order)[ordinary:].reshape(2, -1)
+        member, rows = order < len(inside), rows.take(order)
+        member[pairs[0]] = True
+        return cls(Candidates(rows.X.astype(np.float64), rows.y), member, rows.ids, pairs)
+
+    @cached_property
+    def ordinary(self) -> NDArray[np.bool_]:
+        """The candidates that come from the data."""
+        return ~np.isin(np.arange(len(self.member)), self.pairs)
 
     def judge(self, scores: Floats) -> Scored:
-        return Scored(scores[self.member], scores[~self.member])
+        """A candidate whose score is NaN was not attacked."""
+        tried = self.ordinary & ~np.isnan(scores)
+        members, margins = tried & self.member, np.nan_to_num(scores[self.pairs[0]] - scores[self.pairs[1]])
+        return Scored(scores[members], scores[tried & ~self.member], self.ids[members], margins, scores)
 
 
 def joined(pieces: list[Rows]) -> Rows:

@@ -132,7 +132,8 @@ class Contents:
             case Triple():
                 self._receivers.add((entry.lane, entry.recipient))
                 made = self._made.triple(sender, message)
-                self.versions.note_triple(entry, message, made.owner)
+                if made.copies:  # A stand-in is nobody's row.
+                    self.versions.note_triple(entry, message, made.copies[0])
                 return [made]
         return []
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wareyard.audit.attacks.candidates import Game
+from wareyard.audit.attacks.learners import form_of
 from wareyard.audit.attacks.membership import row_losses
 from wareyard.audit.findings.finding import Payload
 from wareyard.audit.truth import Truth
@@ -49,7 +51,17 @@ class Disclosure:
     """For each point, the shares of the classes or the value to expect there."""
     losses: Floats | None = None
     """A model's loss on each of its owner's candidates."""
+    form: frozenset[str] = frozenset()
+    """A model's operators."""
+    whole_size: int = 1
+    """A model's bytes before any compression."""
     taught: Taught | None = None
+
+    def try_on(self, model: Model, game: Game, classes: Sequence[int] | None) -> "Disclosure":
+        """Notes what an attack needs of the model, which is not kept."""
+        self.losses = losses_of(model, game.candidates.X, game.candidates.y, classes)
+        self.form, self.whole_size = form_of(model), len(model.onnx)
+        return self
 
     @property
     def points(self) -> Floats:
@@ -116,9 +128,7 @@ class Disclosures:
                 made.copies = [Copy(holder, rows, True) for holder, rows in embedded.items()]
                 if game := self._truth.game(owner):
                     known = range(self._truth.classes) if self._truth.classes else None
-                    made.losses = losses_of(
-                        part.model, game.candidates.X, game.candidates.y, classes or known
-                    )
+                    made.try_on(part.model, game, classes or known)
         return self._made[key]
 
     def generalist(

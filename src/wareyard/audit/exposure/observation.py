@@ -75,30 +75,40 @@ class Observation:
         self.contents = Contents(trace, truth)
         self.overheard: defaultdict[str, defaultdict[tuple[str, int], Overheard]]
         self.overheard = defaultdict(lambda: defaultdict(Overheard))
-        # By lane, and then by the kind and the two roles, the messages that hold a triple.
-        self.triples: defaultdict[str, dict[tuple[str, str, str], list[int]]] = defaultdict(dict)
+        # By lane, and then by the kind and the two roles, the messages that hold a triple, and their senders.
+        self.triples: defaultdict[str, dict[tuple[str, str, str], list[tuple[int, str]]]] = defaultdict(dict)
         self.unreadable = 0
+        self.kinds: set[str] = set()
         self.views: defaultdict[str, defaultdict[str, View]] = defaultdict(lambda: defaultdict(dict))
         for entry in trace.messages():
             self._follow(trace, entry)
             progress.advance()
 
     def views_of(self, observer: Observer, lane: str) -> Iterator[View]:
+        return (view for _, view in self.attackers(observer, lane))
+
+    def attackers(self, observer: Observer, lane: str) -> Iterator[tuple[frozenset[str], View]]:
         """The set-up and the lane, for the coalition or for each party that learnt something in the lane."""
         if observer.together:
-            yield {
-                seen: sighting
-                for each in reversed(self._builds_on(lane))
-                for party, view in reversed(self.views[each].items())
-                if party in observer.parties
-                for seen, sighting in view.items()
-                if seen.owner not in observer.parties
-            }
+            yield (
+                observer.parties,
+                {
+                    seen: sighting
+                    for each in reversed(self._builds_on(lane))
+                    for party, view in reversed(self.views[each].items())
+                    if party in observer.parties
+                    for seen, sighting in view.items()
+                    if seen.owner not in observer.parties
+                },
+            )
             return
         for party, view in self.views[lane].items():
             if party in observer.parties:
                 whole = view | self.views[self._builds_on(lane)[0]].get(party, {})
-                yield {seen: sighting for seen, sighting in whole.items() if seen.owner != party}
+                yield (
+                    frozenset([party]),
+                    {seen: sighting for seen, sighting in whole.items() if seen.owner != party},
+                )
 
     def best_views(self, observer: Observer, lane: str) -> dict[tuple[Payload, str], dict[str, View]]:
         """By payload and owner's role, the most that one attacker saw of each owner, if any is new."""
@@ -117,6 +127,7 @@ class Observation:
         }
 
     def _follow(self, trace: Trace, entry: Entry) -> None:
+        self.kinds.add(entry.kind)
         # A message that was refused on arrival has still been seen.
         arrived = entry.fate.arrived is not None
         carried: list[Carried] = []
@@ -137,7 +148,7 @@ class Observation:
             if entry.rule and entry.rule.carries_row:
                 self.triples[entry.lane].setdefault(
                     (entry.kind, entry.sender_role, entry.recipient_role), []
-                ).append(entry.number)
+                ).append((entry.number, entry.sender))
         if entry.fate.transmissions and "user" in (entry.sender_role, entry.recipient_role):
             self._overhear(entry, carried)
 

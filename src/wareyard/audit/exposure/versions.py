@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wareyard.audit.attacks.membership import standardise
-from wareyard.audit.exposure.disclosures import Disclosure
+from wareyard.audit.exposure.disclosures import Copy, Disclosure
 from wareyard.audit.findings.statistics import Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats
@@ -61,11 +61,11 @@ class Versions:
         self.updates: defaultdict[str, list[LearntRow]] = defaultdict(list)
         self._truth = truth
         self._latest: dict[_Learner, _Version] = {}
-        self._pending: defaultdict[_Learner, list[tuple[str, Triple]]] = defaultdict(list)
+        self._pending: defaultdict[_Learner, list[tuple[Copy, Triple]]] = defaultdict(list)
 
-    def note_triple(self, entry: Entry, triple: Triple, owner: str) -> None:
+    def note_triple(self, entry: Entry, triple: Triple, row: Copy) -> None:
         if self._truth and entry.accepted:
-            self._pending[_learner(entry, entry.recipient)].append((owner, triple))
+            self._pending[_learner(entry, entry.recipient)].append((row, triple))
 
     def note_model(self, entry: Entry, classes: Sequence[int], model: Model, disclosure: Disclosure) -> None:
         key = _learner(entry, entry.sender)
@@ -73,15 +73,16 @@ class Versions:
         if before and before.disclosure is disclosure:
             return
         self._latest[key] = after
-        for owner, triple in self._pending.pop(key, []):
-            if before and (scored := self._score(before, after, owner, triple)):
-                self.updates[entry.lane].append(LearntRow(owner, before.disclosure, disclosure, scored))
+        for row, triple in self._pending.pop(key, []):
+            if before and (scored := self._score(before, after, row, triple)):
+                self.updates[entry.lane].append(LearntRow(row.owner, before.disclosure, disclosure, scored))
 
-    def _score(self, before: _Version, after: _Version, owner: str, triple: Triple) -> Scored | None:
-        game = self._truth.game(owner) if self._truth else None
+    def _score(self, before: _Version, after: _Version, row: Copy, triple: Triple) -> Scored | None:
+        assert self._truth is not None
+        game = self._truth.game(row.owner)
         if game is None or triple.x.shape != game.candidates.X.shape[1:]:
             return None
-        pool = game.candidates.X[~game.member & (game.candidates.y == triple.y)][:_POOL]
+        pool = game.candidates.X[game.ordinary & ~game.member & (game.candidates.y == triple.y)][:_POOL]
         X = np.vstack([triple.x.values, pool])
         try:
             earlier = before.error(X, triple.y)
@@ -94,4 +95,4 @@ class Versions:
             gain = standardise(earlier[matched] - after.error(X[matched], triple.y))
         except ModelError:
             return None
-        return Scored(gain[:1], gain[1:])
+        return Scored(gain[:1], gain[1:], self._truth.rows[row.owner].ids[row.rows])

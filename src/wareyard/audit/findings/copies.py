@@ -1,7 +1,7 @@
 """Findings about copies of rows. They cover all that anyone in a role saw, since one sighting is enough."""
 
-from collections import defaultdict
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from wareyard.audit.exposure.disclosures import Disclosure
 from wareyard.audit.exposure.observation import Observation, Observer
 from wareyard.audit.findings.finding import NO_CONTROLS, Finding, cite
+from wareyard.audit.findings.parties import MOST_ROWS_NAMED, PartyFigures
 from wareyard.audit.findings.statistics import Scored, closeness_test
 from wareyard.audit.truth import Truth
 from wareyard.base import stream
 from wareyard.methods.privacy.copies import NEAR, RowFinder
+from wareyard.scenarios.planting import real
 
 
 class CopyFindings:
     def __init__(self, observation: Observation, truth: Truth, seed: int) -> None:
         self._observation, self._truth, self._seed = observation, truth, seed
-        self._ratios = cache(self._measure)
+        self._measured: dict[tuple[Disclosure, ...], Scored | None] = {}
 
     def finding(self, base: Finding, observer: Observer) -> Finding:
         """A row in a triple or a model is a leak outright."""
@@ -40,7 +42,9 @@ class CopyFindings:
         )
         if exposed or near:
             evidence, messages = cite([n for seen, found in carriers.items() if seen.copies for n in found])
-            finding = replace(finding, evidence=evidence, messages=messages)
+            finding = replace(
+                finding, evidence=evidence, messages=messages, worst=self._worst(exposed or near, carriers)
+            )
         if base.payload != "specification":
             return finding
         points = sum(len(seen.points) for seen in carriers)
@@ -49,6 +53,17 @@ class CopyFindings:
             finding, near_copies=len(near - exposed), points=points, share_of_points=copied / points
         )
         return self._against_controls(finding, list(carriers)) if copied else finding
+
+    def _worst(self, copied: set[tuple[str, int]], carriers: Mapping[Disclosure, list[int]]) -> PartyFigures:
+        party, count = Counter(owner for owner, _ in sorted(copied)).most_common(1)[0]
+        ids = self._truth.rows[party].ids[[row for owner, row in copied if owner == party]]
+        carrying = (
+            numbers for seen, numbers in carriers.items() if any(c.owner == party for c in seen.copies)
+        )
+        evidence = cite([number for numbers in carrying for number in numbers])[0]
+        return PartyFigures(
+            party=party, rows=tuple(sorted(ids.tolist())[:MOST_ROWS_NAMED]), evidence=evidence, copies=count
+        )
 
     def _against_controls(self, finding: Finding, carriers: list[Disclosure]) -> Finding:
         """Points lie among the rows by design, so copies are a leak only if the controls fare better."""
@@ -69,11 +84,16 @@ class CopyFindings:
             note=f"Chance could explain it: points also copy {by_chance:,} of {len(controls):,} controls.",
         )
 
+    def _ratios(self, owner: str, seen: tuple[Disclosure, ...]) -> Scored | None:
+        if seen not in self._measured:
+            self._measured[seen] = self._measure(owner, seen)
+        return self._measured[seen]
+
     def _measure(self, owner: str, seen: tuple[Disclosure, ...]) -> Scored | None:
         """How closely each member and each control is copied, by a point to which it is nearest."""
         if self._truth.game(owner) is None or (controls := self._truth.controls(owner)) is None:
             return None
-        members = self._truth.rows[owner]
+        members = real(self._truth.rows[owner])
         tables = [specification.points for each in seen for specification in each.specifications]
         if any(table.shape[1] != members.X.shape[1] for table in tables):
             return None

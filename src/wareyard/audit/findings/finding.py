@@ -9,18 +9,25 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wareyard.audit.findings import statistics
-from wareyard.audit.findings.statistics import ALPHA, Interval, Scored, wilson
+from wareyard.audit.findings.parties import MOST_ROWS_NAMED, PartyFigures, Standing, highest_rows
+from wareyard.audit.findings.planted import one_run_bound
+from wareyard.audit.findings.statistics import ALPHA, Interval, Moments, Scored, wilson
 from wareyard.base import Floats
 
 Verdict: TypeAlias = Literal["leak", "not detected", "inconclusive"]
-Payload: TypeAlias = Literal["specification", "model", "generalist", "triple", "weights", "choice", "sizes"]
+Payload: TypeAlias = Literal[
+    "specification", "model", "generalist", "triple", "weights", "choice", "sizes", "all"
+]
 Attack: TypeAlias = Literal["copies", "membership", "attribute", "population", "linking"]
 
+Evidence: TypeAlias = Mapping[str, Sequence[int]]  # by party, the messages that an attack on it used
+
+_NO_EVIDENCE: Evidence = {}
 # Three expected false alarms are the fewest on which a rate can rest.
 CONTROLS_FOR_1_PERCENT, CONTROLS_FOR_01_PERCENT = 300, 3000
 _FEWEST_USERS = 20
 _CITED = 20
-VERSIONS, PROBES = "successive versions", "probes"
+VERSIONS, PROBES, JOINT = "successive versions", "probes", "joint"
 NO_CONTROLS = "There are no fair controls for these parties."
 ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 41), np.linspace(0.1, 1, 19)]).round(6))
 
@@ -66,6 +73,11 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     near_copies: int | None = None
     points: int | None = None
     share_of_points: float | None = None
+    planted: int | None = None
+    epsilon_from_planted: float | None = None
+    worst: PartyFigures | None = None
+    remedy: str | None = None
+    standings: tuple[Standing, ...] = ()  # for the policy, and never written
 
 
 def cite(messages: Sequence[int]) -> tuple[tuple[int, ...], int]:
@@ -75,12 +87,25 @@ def cite(messages: Sequence[int]) -> tuple[tuple[int, ...], int]:
 
 
 def membership(
-    base: Finding, by_party: Mapping[str, Scored], delta: float, rng: np.random.Generator
+    base: Finding,
+    by_party: Mapping[str, Scored],
+    delta: float,
+    rng: np.random.Generator,
+    evidence: Evidence = _NO_EVIDENCE,
 ) -> Finding:
-    """Half the test goes to all parties together, and half to the worst, which pooling could drown."""
-    parties = list(by_party.values())
-    pooled = Scored.pool(parties)
-    alone = statistics.holm([statistics.rank_test([party]) for party in parties])
+    """A third of the test goes to all ranks, a third to the highest, and a third to the worst party."""
+    standings = tuple(Standing.of(party, scored) for party, scored in by_party.items())
+    pooled = Scored.pool(list(by_party.values()))
+    alone = statistics.holm([each.p_value for each in standings])
+    together = (statistics.p_value([getattr(each, test) for each in standings]) for test in ("ranks", "top"))
+    margins = np.concatenate([[], *(each.margins for each in by_party.values() if each.margins is not None)])
+    level = ALPHA / 2 if len(margins) else ALPHA
+    bound = statistics.epsilon_lower_bound(pooled, delta, rng, level)
+    from_planted = one_run_bound(margins, delta, level, rng) if len(margins) else None
+    place = max(
+        range(len(standings)), key=lambda at: standings[at].auc_interval(ALPHA / 2 / len(standings))[0]
+    )
+    worst = standings[place]
     area, area_interval = pooled.auc()
     count = len(pooled.controls)
     at_1 = pooled.tpr(0.01) if count >= CONTROLS_FOR_1_PERCENT else (None, None)
@@ -88,8 +113,8 @@ def membership(
     rates = ROC_RATES[ROC_RATES * count >= 1]
     return replace(
         _unless_too_few(base, count, CONTROLS_FOR_1_PERCENT, "controls"),
-        parties=len(parties),
-        p_value=min(1.0, 2 * statistics.rank_test(parties), 2 * min(alone)),
+        parties=len(standings),
+        p_value=min(1.0, 3 * min(*together, *alone)),
         members=len(pooled.members),
         controls=count,
         auc=area,
@@ -98,17 +123,43 @@ def membership(
         tpr_at_1_percent_interval=at_1[1],
         tpr_at_01_percent=at_01[0],
         tpr_at_01_percent_interval=at_01[1],
-        epsilon_lower_bound=statistics.epsilon_lower_bound(pooled, delta, rng),
+        epsilon_lower_bound=max(bound, from_planted or 0.0),
+        planted=len(margins) or None,
+        epsilon_from_planted=from_planted,
+        standings=standings,
+        worst=PartyFigures(
+            party=worst.party,
+            rows=highest_rows(by_party[worst.party]),
+            evidence=cite(evidence.get(worst.party, ()))[0],
+            members=worst.members,
+            controls=worst.controls,
+            p_value=alone[place],
+            auc=worst.auc,
+            auc_interval=worst.auc_interval(ALPHA / 2 / len(standings)),
+        ),
         leaking_parties=tuple(name for name, p in zip(by_party, alone, strict=True) if p <= ALPHA),
         roc=tuple(zip(rates.tolist(), pooled.roc(rates).round(5).tolist(), strict=True)),
     )
 
 
-def attribute(base: Finding, by_column: Mapping[str, Sequence[tuple[Scored, Floats]]]) -> Finding:
+def attribute(
+    base: Finding,
+    by_column: Mapping[str, Mapping[str, tuple[Scored, Floats]]],
+    evidence: Evidence = _NO_EVIDENCE,
+) -> Finding:
     """The column with the most evidence. For each party: its right guesses, and its members' blind ones."""
-    tests = {name: statistics.sum_test([right for right, _ in each]) for name, each in by_column.items()}
+    moments = {
+        name: {
+            party: Moments.of(np.r_[s.members, s.controls], len(s.members)) for party, (s, _) in each.items()
+        }
+        for name, each in by_column.items()
+    }
+    tests = {name: statistics.p_value(list(each.values())) for name, each in moments.items()}
     column = min(tests, key=tests.__getitem__)
-    pooled = Scored.pool([right for right, _ in by_column[column]])
+    parties = by_column[column]
+    pooled = Scored.pool([right for right, _ in parties.values()])
+    party = min(parties, key=lambda each: statistics.p_value([moments[column][each]]))
+    worst = parties[party][0]
     rate, control = float(pooled.members.mean()), float(pooled.controls.mean())
     return replace(
         _unless_too_few(base, len(pooled.controls), CONTROLS_FOR_1_PERCENT, "controls"),
@@ -121,19 +172,33 @@ def attribute(base: Finding, by_column: Mapping[str, Sequence[tuple[Scored, Floa
         rate_interval=wilson(int(pooled.members.sum()), len(pooled.members)),
         control_rate=control,
         control_rate_interval=wilson(int(pooled.controls.sum()), len(pooled.controls)),
-        baseline_rate=float(np.concatenate([blind for _, blind in by_column[column]]).mean()),
+        baseline_rate=float(np.concatenate([blind for _, blind in parties.values()]).mean()),
         risk=statistics.risk(rate, control),
+        worst=PartyFigures(
+            party=party,
+            rows=highest_rows(worst)[: min(int(worst.members.sum()), MOST_ROWS_NAMED)],
+            evidence=cite(evidence.get(party, ()))[0],
+            members=len(worst.members),
+            controls=len(worst.controls),
+            rate=float(worst.members.mean()),
+            control_rate=float(worst.controls.mean()),
+        ),
     )
 
 
 def identification(
-    base: Finding, distances: Floats, right: NDArray[np.bool_], rng: np.random.Generator
+    base: Finding, distances: Floats, right: NDArray[np.bool_], rng: np.random.Generator, evidence: Evidence
 ) -> Finding:
-    """Each user (a row) is given its nearest answer (a column). The control deals those guesses at random."""
+    """Each user (a row) is given its nearest answer (a column). The control deals those guesses at random.
+
+    `evidence` has the users in order. The worst is the one whose right answer is furthest ahead of any other.
+    """
     order = rng.permuted(np.tile(np.arange(distances.shape[1]), (len(distances), 1)), axis=1)
     guesses = order[np.arange(len(order)), np.take_along_axis(distances, order, axis=1).argmin(axis=1)]
     users, hits = len(guesses), int(right[np.arange(len(guesses)), guesses].sum())
     control = float(right[:, guesses].mean())
+    nearest = [np.where(side, distances, np.finfo(float).max / 2).min(axis=1) for side in (~right, right)]
+    worst = list(evidence)[int((nearest[0] - nearest[1]).argmax())]
     return replace(
         _unless_too_few(base, users, _FEWEST_USERS, "users"),
         parties=users,
@@ -143,6 +208,7 @@ def identification(
         control_rate=control,
         baseline_rate=float(right.mean()),
         risk=statistics.risk(hits / users, control),
+        worst=PartyFigures(party=worst, rows=(), evidence=cite(evidence[worst])[0]),
     )
 
 

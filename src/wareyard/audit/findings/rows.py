@@ -1,94 +1,100 @@
 """Findings about rows, from the specifications, models and triples that one observer saw."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
 
-import numpy as np
 from msgspec.structs import replace
 
-from wareyard.audit.attacks import attributes, membership
-from wareyard.audit.attacks.candidates import Candidates, Game
-from wareyard.audit.attacks.plugins import attacks_on
+from wareyard.audit.attacks.battery import Battery, Cases
+from wareyard.audit.attacks.candidates import Game
+from wareyard.audit.attacks.joint import Source, join
 from wareyard.audit.attacks.shortlists import Reading, labels_from_errors
-from wareyard.audit.exposure.disclosures import Disclosure, losses_of
+from wareyard.audit.exposure.disclosures import Disclosure
 from wareyard.audit.exposure.observation import Observation, Observer, View
 from wareyard.audit.findings import finding as findings
+from wareyard.audit.findings.attributes import attribute_finding, guess_everything
 from wareyard.audit.findings.copies import CopyFindings
-from wareyard.audit.findings.finding import Finding, cite
+from wareyard.audit.findings.finding import Evidence, Finding, Payload, cite
 from wareyard.audit.findings.statistics import Scored
 from wareyard.audit.truth import Truth
-from wareyard.base import Floats, Ints, stream
+from wareyard.base import stream
 from wareyard.market.search.sketch.generalist import drawn
-from wareyard.methods.rkme.specification import Specification
-from wareyard.models.training.train import train
 from wareyard.protocol.messages.hmr import ClassSpecifications
 from wareyard.protocol.messages.sketch import Shortlist
 from wareyard.scenarios.config.schema import Scenario
-from wareyard.scenarios.plugins.code import Plugin
 
-_MOST_SECRETS = 20
-Seen = tuple[Disclosure, ...]
-SpecificationAttack = Callable[[Candidates, Ints, list[Specification]], Floats]
+_SHORTLISTS = "shortlist errors"
 
 
 class RowAttacks:
-    """Observers and lanes often see the same things, so each owner's scores are kept."""
-
-    def __init__(
-        self, observation: Observation, truth: Truth, scenario: Scenario, attacks: Sequence[Plugin[Any]] = ()
-    ) -> None:
-        self._observation, self._truth, self._scenario = observation, truth, scenario
-        self._methods: dict[str, dict[str, Callable[[Game, Seen], Scored | None]]] = {
-            "specification": {
-                "nearest point": cache(lambda game, seen: _by_class(membership.nearest_point, game, seen)),
-                "moments": cache(lambda game, seen: _by_class(membership.moments, game, seen)),
-            },
-            "model": {"loss": _loss, "calibrated loss": self._calibrated_loss},
-        }
+    def __init__(self, observation: Observation, truth: Truth, scenario: Scenario, battery: Battery) -> None:
+        self._observation, self._truth, self._scenario, self._battery = observation, truth, scenario, battery
         self._copies = CopyFindings(observation, truth, scenario.seed)
-        self._guesses = cache(self._guess)
-        for payload, methods in self._methods.items():
-            methods |= attacks_on(payload, attacks, scenario.seed)
-        self._methods["generalist"] = self._methods["model"]
-        self._reference = cache(self._train_reference)
-        self._teacher_losses = cache(self._score_for_teachers)
+        self._guesses = cache(partial(guess_everything, truth.schema, scenario.seed))
+        self._teacher_losses = cache(partial(_for_teachers, truth, scenario.seed))
+        self._read: dict[int, Scored | None] = {}
 
     def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:
+        roles: dict[str, None] = {}
         for (payload, role), owners in self._observation.best_views(observer, lane).items():
-            sightings = [sighting for view in owners.values() for sighting in view.values()]
-            evidence, messages = cite([sighting.number for sighting in sightings])
-            base = Finding(
-                observer=observer.name,
-                kind=Counter(s.kind for s in sightings if s.lane == lane).most_common(1)[0][0],
-                attack="membership",
-                verdict="inconclusive",
-                method="",
-                payload=payload,
-                about=role,
-                lane=lane,
-                evidence=evidence,
-                messages=messages,
-            )
+            base = _base(observer, lane, payload, role, owners)
             yield self._copies.finding(replace(base, attack="copies", method="search"), observer)
             if payload == "generalist":
                 base, owners = replace(base, about="developer"), self._by_teacher(observer, lane)
-            games = {
-                owner: (game, tuple(view))
-                for owner, view in owners.items()
-                if (game := self._truth.game(owner))
-            }
-            for method, attack in self._methods.get(payload, {}).items():
-                scores = {owner: scored for owner, known in games.items() if (scored := attack(*known))}
-                yield self._membership(replace(base, method=method), scores)
-            if any(seen.labels is not None for view in owners.values() for seen in view):
-                scores = {owner: scored for owner, known in games.items() if (scored := self._labels(*known))}
-                yield self._membership(replace(base, method="labels"), scores)
+            cases, evidence = self._cases(owners), _evidence(owners)
+            for method, scores in self._battery.attack(payload, cases).items():
+                roles[base.about] = None
+                yield self._membership(replace(base, method=method), scores, evidence)
             if payload == "specification":
-                yield self._attribute(replace(base, attack="attribute", method="nearest point"), games)
+                yield attribute_finding(base, cases, self._guesses, evidence)
         yield from self._shortlists(observer, lane)
         yield from self._versions(observer, lane)
+        for role in roles:
+            yield from self._joint(observer, lane, role)
+
+    def _cases(self, owners: Mapping[str, View]) -> Cases:
+        return {
+            owner: (game, tuple(view)) for owner, view in owners.items() if (game := self._truth.game(owner))
+        }
+
+    def _joint(self, observer: Observer, lane: str, role: str) -> Iterator[Finding]:
+        """For each owner, by the one attacker who saw the most kinds of thing, and then the most of them."""
+        best: dict[str, tuple[frozenset[str], View]] = {}
+        for parties, view in self._observation.attackers(observer, lane):
+            by_owner: defaultdict[str, View] = defaultdict(dict)
+            for seen, sighting in view.items():
+                for each in self._teacher_losses(seen) if seen.taught else [seen]:
+                    if self._observation.roster.role(each.owner) == role and each.owner not in parties:
+                        by_owner[each.owner][each] = sighting
+            for owner, part in by_owner.items():
+                best[owner] = max(
+                    best.get(owner, (parties, part)), (parties, part), key=lambda b: _extent(b[1])
+                )
+        owners = {owner: best[owner][1] for owner in sorted(best) if self._truth.game(owner)}
+        parts: dict[str, tuple[Game, dict[Source, Scored]]] = {
+            o: (c[0], {}) for o, c in self._cases(owners).items()
+        }
+        for payload in ("specification", "model", "generalist"):
+            views = {
+                owner: {s: at for s, at in view.items() if s.payload == payload}
+                for owner, view in owners.items()
+            }
+            cases = self._cases({owner: view for owner, view in views.items() if view})
+            for method, scores in self._battery.attack(payload, cases).items():
+                for owner, scored in scores.items():
+                    parts[owner][1][payload, method] = scored
+        for reading in self._observation.contents.shortlists.readings[lane]:
+            if (
+                reading.developer in parts
+                and reading.user in best[reading.developer][0]
+                and (read := self._errors(reading))
+            ):
+                parts[reading.developer][1]["model", _SHORTLISTS] = read
+        fresh = any(sighting.lane == lane for view in owners.values() for sighting in view.values())
+        if fresh and (parts := {owner: part for owner, part in parts.items() if part[1]}):
+            base = replace(_base(observer, lane, "all", role, owners), method=findings.JOINT)
+            yield self._membership(base, join(parts), _evidence(owners))
 
     def _by_teacher(self, observer: Observer, lane: str) -> dict[str, View]:
         """For each developer, the most generalists that it taught and one attacker saw."""
@@ -103,81 +109,31 @@ class RowAttacks:
                     best[teacher] = max(best.get(teacher, {}), part, key=len)
         return dict(sorted(best.items()))
 
-    def _score_for_teachers(self, seen: Disclosure) -> list[Disclosure]:
-        """A generalist is attacked as if it were a model of each developer who may have taught it."""
-        assert seen.taught
-        classes = range(self._truth.classes) if self._truth.classes else None
-        return [
-            Disclosure(
-                teacher,
-                "generalist",
-                seen.size,
-                losses=losses_of(seen.taught.model, game.candidates.X, game.candidates.y, classes),
-            )
-            for teacher in drawn(seen.taught.developers, self._scenario.seed)
-            if (game := self._truth.game(teacher))
-        ]
-
-    def _membership(self, base: Finding, scores: Mapping[str, Scored]) -> Finding:
+    def _membership(self, base: Finding, scores: Mapping[str, Scored], evidence: Evidence) -> Finding:
         if not scores:
             return replace(base, note=findings.NO_CONTROLS)
         privacy = self._scenario.privacy
-        stated = privacy.specification_epsilon if base.payload == "specification" else None
+        stated = privacy.epsilon or (
+            privacy.specification_epsilon if base.payload == "specification" else None
+        )
         rng = stream(self._scenario.seed, "audit", "epsilon", base.method)
-        finding = findings.membership(replace(base, epsilon_stated=stated), scores, privacy.delta, rng)
-        if stated and base.kind == ClassSpecifications.kind:
+        finding = findings.membership(
+            replace(base, epsilon_stated=stated), scores, privacy.delta, rng, evidence
+        )
+        if stated and not privacy.epsilon and base.kind == ClassSpecifications.kind:
             finding = replace(
                 finding, epsilon_covers="a row's features only: labels and class sizes are public"
             )
         return finding
 
-    def _labels(self, game: Game, seen: Seen) -> Scored | None:
-        classes = self._truth.classes
-        widths = classes or 1, game.candidates.X.shape[1]
-        for each in seen:
-            if each.labels is not None and (each.labels.shape[1], each.points.shape[1]) == widths:
-                return game.judge(
-                    membership.point_labels(
-                        game.candidates, each.points, each.labels, classes, self._observation.plain_labels
-                    )
-                )
-        return None
-
-    def _calibrated_loss(self, game: Game, seen: Seen) -> Scored | None:
-        losses = [each.losses for each in seen if each.losses is not None]
-        reference = self._reference(game) if losses else None
-        return None if reference is None else game.judge(membership.calibrated_loss(losses, reference))
-
-    def _train_reference(self, game: Game) -> Floats | None:
-        X, y, classes = game.candidates.X.astype(np.float32), game.candidates.y, None
-        if self._truth.classes:
-            labels, y = np.unique(y, return_inverse=True)
-            classes = max(2, len(labels))
-        model = train("linear", X, y, classes, stream(self._scenario.seed, "audit", "reference"))
-        return losses_of(model, X, y, range(classes) if classes else None)
-
-    def _attribute(self, base: Finding, games: Mapping[str, tuple[Game, Seen]]) -> Finding:
-        by_column: defaultdict[str, list[tuple[Scored, Floats]]] = defaultdict(list)
-        for game, seen in games.values():
-            fullest = max(seen, key=lambda each: (each.size, each.labels is not None))
-            for column, guesses in self._guesses(game, fullest).items():
-                by_column[column].append((game.judge(guesses.informed), guesses.blind[game.member]))
-        return findings.attribute(base, by_column) if by_column else replace(base, note=findings.NO_CONTROLS)
-
-    def _guess(self, game: Game, seen: Disclosure) -> dict[str, attributes.Guesses]:
-        schema, X = self._truth.schema, game.candidates.X
-        if any(each.points.shape[1] != X.shape[1] for each in seen.specifications):
-            return {}
-        rng = stream(self._scenario.seed, "audit", "attribute", seen.owner)
-        names = list(schema.groups)[:: 1 + (len(schema.groups) - 1) // _MOST_SECRETS]
-        secrets = [(schema.groups[name], name in schema.categorical) for name in names]
-        guesses = dict(zip(names, attributes.guess_columns(X, seen.points, secrets, rng), strict=True))
-        if seen.answers is not None:
-            categorical = self._truth.classes is not None
-            guesses[schema.target] = attributes.guess_label(
-                X, game.candidates.y, seen.points, seen.answers, categorical, rng
-            )
-        return guesses
+    def _errors(self, reading: Reading) -> Scored | None:
+        game, classes = self._truth.game(reading.developer), self._truth.classes
+        if game is None or reading.scores.shape[2] != (classes or 1):
+            return None
+        if id(reading) not in self._read:
+            scores = labels_from_errors(game.candidates, reading, classes, self._observation.plain_labels)
+            self._read[id(reading)] = game.judge(scores)
+        return self._read[id(reading)]
 
     def _shortlists(self, observer: Observer, lane: str) -> Iterator[Finding]:
         """For each developer, by the user who saw it in most detail."""
@@ -188,13 +144,8 @@ class RowAttacks:
                 best[reading.developer] = max(earlier, reading, key=lambda each: each.errors.shape[::-1])
         if not best:
             return
-        classes = self._truth.classes
         scores = {
-            owner: game.judge(
-                labels_from_errors(game.candidates, reading, classes, self._observation.plain_labels)
-            )
-            for owner, reading in sorted(best.items())
-            if (game := self._truth.game(owner)) and reading.scores.shape[2] == (classes or 1)
+            owner: scored for owner, reading in sorted(best.items()) if (scored := self._errors(reading))
         }
         evidence, messages = cite([number for reading in best.values() for number in reading.messages])
         base = Finding(
@@ -202,14 +153,14 @@ class RowAttacks:
             kind=Shortlist.kind,
             attack="membership",
             verdict="inconclusive",
-            method="shortlist errors",
+            method=_SHORTLISTS,
             payload="model",
             about="developer",
             lane=lane,
             evidence=evidence,
             messages=messages,
         )
-        yield self._membership(base, scores)
+        yield self._membership(base, scores, {owner: reading.messages for owner, reading in best.items()})
 
     def _versions(self, observer: Observer, lane: str) -> Iterator[Finding]:
         """By an observer who saw both versions, and to whom the row was neither its own nor sent."""
@@ -218,7 +169,7 @@ class RowAttacks:
             party: view for party, view in views.items() if party in observer.parties
         }
         scores: defaultdict[str, list[Scored]] = defaultdict(list)
-        numbers: list[int] = []
+        numbers: defaultdict[str, list[int]] = defaultdict(list)
         for update in self._observation.contents.versions.updates[lane]:
             insiders = {update.owner, update.after.owner}
             if observer.together and insiders & observer.parties:
@@ -226,11 +177,11 @@ class RowAttacks:
             for party, view in watchers.items():
                 if party not in insiders and update.before in view and update.after in view:
                     scores[update.owner].append(update.scored)
-                    numbers += [view[update.before].number, view[update.after].number]
+                    numbers[update.owner] += [view[update.before].number, view[update.after].number]
                     kind = view[update.after].kind
                     break
         if scores:
-            evidence, messages = cite(numbers)
+            evidence, messages = cite([number for each in numbers.values() for number in each])
             base = Finding(
                 observer=observer.name,
                 kind=kind,
@@ -243,25 +194,42 @@ class RowAttacks:
                 evidence=evidence,
                 messages=messages,
             )
-            yield self._membership(base, {owner: Scored.join(each) for owner, each in scores.items()})
+            yield self._membership(
+                base, {owner: Scored.join(each) for owner, each in scores.items()}, numbers
+            )
 
 
-def _by_class(attack: SpecificationAttack, game: Game, seen: Seen) -> Scored | None:
-    """Where there is a specification for each class, a candidate is tried against its own class's."""
-    groups: defaultdict[int | None, list[Specification]] = defaultdict(list)
-    for each in seen:
-        for place, specification in enumerate(each.specifications):
-            if specification.points.shape[1] == game.candidates.X.shape[1]:
-                groups[each.classes[place] if each.classes else None].append(specification)
-    scores = np.full(len(game.member), np.nan)
-    for label, specifications in groups.items():
-        rows = np.arange(len(scores)) if label is None else np.flatnonzero(game.candidates.y == label)
-        if len(rows):
-            scores[rows] = attack(game.candidates, rows, specifications)
-    members, controls = (scores[side & ~np.isnan(scores)] for side in (game.member, ~game.member))
-    return Scored(members, controls) if len(members) and len(controls) else None
+def _base(observer: Observer, lane: str, payload: Payload, role: str, owners: Mapping[str, View]) -> Finding:
+    sightings = [sighting for view in owners.values() for sighting in view.values()]
+    evidence, messages = cite([sighting.number for sighting in sightings])
+    return Finding(
+        observer=observer.name,
+        kind=Counter(s.kind for s in sightings if s.lane == lane).most_common(1)[0][0],
+        attack="membership",
+        verdict="inconclusive",
+        method="",
+        payload=payload,
+        about=role,
+        lane=lane,
+        evidence=evidence,
+        messages=messages,
+    )
 
 
-def _loss(game: Game, seen: Seen) -> Scored | None:
-    losses = [each.losses for each in seen if each.losses is not None]
-    return game.judge(membership.least_loss(losses)) if losses else None
+def _evidence(owners: Mapping[str, View]) -> Evidence:
+    return {owner: [sighting.number for sighting in view.values()] for owner, view in owners.items()}
+
+
+def _extent(view: View) -> tuple[int, int]:
+    return len({seen.payload for seen in view}), sum(seen.size for seen in view)
+
+
+def _for_teachers(truth: Truth, seed: int, seen: Disclosure) -> list[Disclosure]:
+    """A generalist is attacked as if it were a model of each developer who may have taught it."""
+    assert seen.taught
+    classes = range(truth.classes) if truth.classes else None
+    return [
+        Disclosure(teacher, "generalist", seen.size).try_on(seen.taught.model, game, classes)
+        for teacher in drawn(seen.taught.developers, seed)
+        if (game := truth.game(teacher))
+    ]

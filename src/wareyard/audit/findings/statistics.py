@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Ints
 
 ALPHA = 0.05
 """The chance of any false finding for one method, and one minus the level of every interval."""
@@ -54,14 +55,23 @@ def midranks(values: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Scored:
-    """An attack's scores for one party's members, and for controls of that party. Higher says "member"."""
+    """An attack's scores for one party's members, and for controls of that party. Higher says "member".
+
+    `rows` numbers the members in the data. `margins` has, for each planted row, its score less its rival's.
+    `everyone` has the score of each candidate, in their order.
+    """
 
     members: Floats
     controls: Floats
+    rows: Ints | None = None
+    margins: Floats | None = None
+    everyone: Floats | None = None
 
     @classmethod
     def join(cls, pieces: Sequence["Scored"]) -> "Scored":
-        return cls(np.concatenate([p.members for p in pieces]), np.concatenate([p.controls for p in pieces]))
+        members, controls = ([getattr(p, side) for p in pieces] for side in ("members", "controls"))
+        rows = [p.rows for p in pieces if p.rows is not None]
+        return cls(np.concatenate(members), np.concatenate(controls), np.concatenate(rows) if rows else None)
 
     @classmethod
     def pool(cls, parties: Sequence["Scored"]) -> "Scored":
@@ -76,17 +86,18 @@ class Scored:
 
     def auc(self) -> tuple[float, Interval]:
         """The area under the ROC curve, with DeLong's interval."""
-        m, n = len(self.members), len(self.controls)
-        ranks = midranks(np.concatenate([self.members, self.controls]))
-        beaten = (ranks[:m] - midranks(self.members)) / n
-        beating = (ranks[m:] - midranks(self.controls)) / m
-        area = float(beaten.mean())
-        if min(m, n) < 2:
-            return area, (0.0, 1.0)
-        reach = float(special.ndtri(1 - ALPHA / 2)) * math.sqrt(
-            beaten.var(ddof=1) / m + beating.var(ddof=1) / n
-        )
+        area, deviation = self.auc_and_deviation()
+        reach = float(special.ndtri(1 - ALPHA / 2)) * deviation
         return area, (max(0.0, area - reach), min(1.0, area + reach))
+
+    def auc_and_deviation(self) -> tuple[float, float]:
+        members, controls = np.sort(self.members), np.sort(self.controls)
+        beaten, losing = _shares_below(controls, members), _shares_below(members, controls)
+        if min(len(members), len(controls)) < 2:
+            return float(beaten.mean()), 1.0
+        return float(beaten.mean()), math.sqrt(
+            beaten.var(ddof=1) / len(members) + losing.var(ddof=1) / len(controls)
+        )
 
     def threshold(self, false_alarms: float) -> float:
         """The lowest score that at most this share of the controls exceed."""
@@ -111,32 +122,61 @@ class Scored:
         return np.array([(self.members > self.threshold(rate)).mean() for rate in false_alarms])
 
 
-def sum_test(strata: Sequence[Scored]) -> float:
-    """The one-sided p-value of "members' values are no higher than controls'", within each stratum.
+def _shares_below(ordered: Floats, values: Floats) -> Floats:
+    """Ties count half."""
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (
+        2 * len(ordered)
+    )
 
-    This is the permutation test of the members' sum, by its exact first three moments and a Pearson III
-    curve. The third matters for rare events, where a normal curve would raise false alarms.
+
+class Moments(NamedTuple):
+    """Of the members' sum, were the values dealt at random: its `excess` over its mean, and how it varies.
+
+    `step` is how far the sum jumps when one of many equal values gives way to the next.
     """
-    excess = variance = third = 0.0
-    for stratum in strata:
-        m, n = len(stratum.members), len(stratum.controls)
-        total = m + n
-        values = np.concatenate([stratum.members, stratum.controls]).astype(float)
-        if not m or not n or np.ptp(values) == 0:
-            continue
-        values -= values.mean()
-        excess += values[:m].sum()
-        variance += m * n / (total - 1) * np.mean(values**2)
-        if total > 2:
-            third += m * n * (n - m) / ((total - 1) * (total - 2)) * np.mean(values**3)
-    if variance == 0:
+
+    excess: float = 0.0
+    variance: float = 0.0
+    third: float = 0.0
+    step: float = 0.0
+
+    @classmethod
+    def of(cls, values: Floats, members: int) -> "Moments":
+        """The members come first."""
+        m, n, total = members, len(values) - members, len(values)
+        distinct, counts = np.unique(values, return_counts=True)
+        if not m or not n or len(distinct) == 1:
+            return cls()
+        gaps, centred = np.diff(distinct), values - values.mean()
+        squares = centred * centred
+        third = m * n * (n - m) / ((total - 1) * max(total - 2, 1)) * (squares @ centred) / total
+        step = gaps[np.maximum(counts[1:], counts[:-1]) > 1].max(initial=gaps.min())
+        return cls(
+            float(centred[:m].sum()), m * n / (total - 1) * float(squares.mean()), float(third), float(step)
+        )
+
+
+def p_value(strata: Sequence[Moments]) -> float:
+    """The one-sided permutation test of the members' sum, by its first three moments and a Pearson III curve.
+
+    With rare events a normal curve gives too small a p, for two reasons. The sum is skewed, and it moves in
+    steps, so half of one is taken off. A negative skew thins the upper tail, and is not counted on.
+    """
+    if not (variance := sum(each.variance for each in strata)):
         return 1.0
-    z, skew = excess / math.sqrt(variance), third / variance**1.5
+    z = (sum(each.excess for each in strata) - max(each.step for each in strata) / 2) / math.sqrt(variance)
+    skew = sum(max(each.third, 0.0) for each in strata) / variance**1.5
     if skew < 1e-3:
-        # With a negative skew the upper tail is thinner than the normal's, which is then the safe side.
         return float(special.ndtr(-z))
     shape = 4 / skew**2
-    return float(special.gammaincc(shape, max(0.0, shape + z * math.sqrt(shape))))
+    return float(max(special.gammaincc(shape, max(0.0, shape + z * math.sqrt(shape))), special.ndtr(-z)))
+
+
+def sum_test(strata: Sequence[Scored]) -> float:
+    """The p-value of "members' values are no higher than controls'", within each stratum."""
+    return p_value(
+        [Moments.of(np.r_[each.members, each.controls].astype(float), len(each.members)) for each in strata]
+    )
 
 
 def rank_test(parties: Sequence[Scored]) -> float:
@@ -144,8 +184,8 @@ def rank_test(parties: Sequence[Scored]) -> float:
     strata = []
     for party in parties:
         ranks = midranks(np.concatenate([party.members, party.controls]))
-        strata.append(Scored(*np.split(ranks / (len(ranks) + 1), [len(party.members)])))
-    return sum_test(strata)
+        strata.append(Moments.of(ranks / (len(ranks) + 1), len(party.members)))
+    return p_value(strata)
 
 
 def closeness_test(parties: Sequence[Scored], near: float) -> float:

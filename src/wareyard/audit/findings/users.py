@@ -1,6 +1,7 @@
 """Findings about users: their population, links between their visits, and their rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from wareyard.audit.attacks import membership
 from wareyard.audit.exposure.observation import Observation, Overheard
 from wareyard.audit.exposure.visits import Visit
 from wareyard.audit.findings import finding as findings
-from wareyard.audit.findings.finding import Attack, Finding, Payload, cite
+from wareyard.audit.findings.finding import Attack, Evidence, Finding, Payload, cite
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, stream
 from wareyard.methods.rkme.rkhs import inner_products, rkhs_distances, squared_norms
@@ -21,6 +22,7 @@ from wareyard.protocol.messages.sketch import Choice
 from wareyard.scenarios.config.schema import Scenario
 
 T = TypeVar("T")
+Visits = Mapping[str, Sequence[Visit | Overheard]]
 
 _MOST_USERS = 300
 
@@ -87,18 +89,19 @@ class UserAttacks:
         if self._truth and catalogue:
             known = [each.specifications[0] for each in catalogue]
             right = self._right(list(users), [each.owner for each in catalogue])
+            cited = _cited(users, 1)
             singles = [[(each, 1.0)] for each in known]
-            yield self._population(base, _apart([visit.mixture() for visit in firsts], singles), right)
+            yield self._population(base, _apart([visit.mixture() for visit in firsts], singles), right, cited)
             if not uploaded:
                 misfits = np.array([_misfits(visit, known) for visit in firsts])
-                yield self._population(replace(base, method="trilateration"), misfits, right)
+                yield self._population(replace(base, method="trilateration"), misfits, right, cited)
             if choices := [visit.choice[0] for visit in firsts if visit.choice and visit.chosen]:
                 evidence, messages = cite(choices)
                 chose = replace(
                     base, kind=Choice.kind, method="chosen model", evidence=evidence, messages=messages
                 )
                 unchosen = np.array([[each.owner != v.chosen for each in catalogue] for v in firsts], float)
-                yield self._population(replace(chose, payload="choice"), unchosen, right)
+                yield self._population(replace(chose, payload="choice"), unchosen, right, cited)
         pairs = [visits[:2] for visits in users.values() if len(visits) > 1]
         if len(pairs) > 1:
             earlier, later = zip(*pairs, strict=True)
@@ -108,7 +111,7 @@ class UserAttacks:
             apart = _apart([v.mixture() for v in later], [v.mixture() for v in earlier])
             base = self._base("market", base.kind, payload, "linking", "nearest mixture", [*earlier, *later])
             # Noise hides ζ far better than the weights, so it only settles near ties.
-            yield self._link(base, apart + 1e-3 * np.abs(zetas[:, 1:] - zetas[:, 0]))
+            yield self._link(base, apart + 1e-3 * np.abs(zetas[:, 1:] - zetas[:, 0]), users)
         if self._truth and not uploaded:
             yield self._membership(self._truth, users)
 
@@ -127,7 +130,11 @@ class UserAttacks:
             return replace(base, note=findings.NO_CONTROLS)
         privacy = self._scenario.privacy
         return findings.membership(
-            replace(base, epsilon_stated=privacy.weights_epsilon), scores, privacy.delta, self._rng
+            replace(base, epsilon_stated=privacy.epsilon or privacy.weights_epsilon),
+            scores,
+            privacy.delta,
+            self._rng,
+            _cited(users),
         )
 
     def _from_sizes(self, users: dict[str, list[Overheard]]) -> Iterator[Finding]:
@@ -142,7 +149,12 @@ class UserAttacks:
                 list(served.values()),
             )
             developers, gaps = self._size_gaps(list(served.values()))
-            yield self._population(base, gaps, self._right(list(served), developers))
+            yield self._population(
+                base,
+                gaps,
+                self._right(list(served), developers),
+                _cited({user: [each] for user, each in served.items()}),
+            )
         pairs = [visits[:2] for visits in users.values() if len(visits) > 1]
         if len(pairs) > 1:
             kinds = sorted({kind for pair in pairs for visit in pair for kind in visit.sizes})
@@ -151,7 +163,7 @@ class UserAttacks:
             base = self._base(
                 "eavesdropper", kind, "sizes", "linking", "sizes", [v for pair in pairs for v in pair]
             )
-            yield self._link(base, np.abs(sizes[:, None, 1] - sizes[None, :, 0]).sum(axis=2))
+            yield self._link(base, np.abs(sizes[:, None, 1] - sizes[None, :, 0]).sum(axis=2), users)
 
     def _size_gaps(self, served: list[Overheard]) -> tuple[list[str], Floats]:
         """The eavesdropper knows the size of each developer's models, as any user can learn it."""
@@ -171,14 +183,23 @@ class UserAttacks:
         origins = [self._truth.origins(user) if self._truth else {} for user in users]
         return np.array([[developer in each for developer in developers] for each in origins])
 
-    def _population(self, base: Finding, distances: Floats, right: NDArray[np.bool_]) -> Finding:
+    def _population(
+        self, base: Finding, distances: Floats, right: NDArray[np.bool_], cited: Evidence
+    ) -> Finding:
         present = right.any(axis=1)
         if not present.any():
             return replace(base, note="No user's population is that of a developer in the market.")
-        return findings.identification(base, distances[present], right[present], self._rng)
+        cited = dict(compress(cited.items(), np.ravel(present)))
+        return findings.identification(base, distances[present], right[present], self._rng, cited)
 
-    def _link(self, base: Finding, distances: Floats) -> Finding:
-        return findings.identification(base, distances, np.eye(len(distances), dtype=bool), self._rng)
+    def _link(self, base: Finding, distances: Floats, users: Visits) -> Finding:
+        cited = _cited({user: visits for user, visits in users.items() if len(visits) > 1}, 2)
+        return findings.identification(base, distances, np.eye(len(distances), dtype=bool), self._rng, cited)
+
+
+def _cited(users: Visits, visits: int | None = None) -> Evidence:
+    """Each user's messages, in so many of its first visits."""
+    return {user: [n for visit in each[:visits] for n in visit.messages] for user, each in users.items()}
 
 
 def _apart(

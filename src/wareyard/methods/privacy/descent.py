@@ -14,7 +14,7 @@ from wareyard.methods.privacy import scales
 from wareyard.methods.privacy.curator import Curator, norms
 
 # Rows are scaled to this usual length. A network cuts each column off at so many of its usual deviations.
-_LENGTH, _REACH = 2.0, 3.0
+_LENGTH, _REACH = 2.0, 6.0
 _WHITENING_SHARE, _WIDEST_WHITENED, _STEEPEST = 0.045, 512, 2.0
 # The bound moves, by this much a step, until this share of the gradients is within it.
 _BOUND_SHARE, _BOUND_RATE, _UNCLIPPED, _HIGHEST_BOUND = 0.05, 0.3, 0.6, 4.0

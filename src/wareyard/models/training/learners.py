@@ -119,7 +119,7 @@ class Estimator(Kind, frozen=True):
 class Private(Kind, frozen=True):
     """Trained by noisy gradient descent. A developer divides its budget for models by `weight`."""
 
-    steps: Annotated[int, Meta(ge=1, le=10_000)] = 80
+    steps: Annotated[int, Meta(ge=1, le=10_000)] = 160
     weight: Positive = 1.0
 
 
@@ -133,7 +133,7 @@ class PrivateNetwork(Private, frozen=True, tag="private-network"):
     """A linear model, and one layer of ReLU units beside it."""
 
     hidden: Annotated[int, Meta(ge=2, le=2048)] = 16
-    weight: Positive = 4.0
+    weight: Positive = 9.0
 
 
 Learner: TypeAlias = Linear | LightGBM | Network | SVM | Neighbours | Estimator

@@ -36,7 +36,7 @@ def train(
     the learner is private: that one needs an `allowance`, and may raise `TooFewRows`.
     """
     from wareyard.models.training.fitting import fit
-    from wareyard.models.training.private import fit_privately
+    from wareyard.models.training.private import graph_of, train_privately
 
     X = np.asarray(X, np.float32)
     if X.ndim != 2 or X.size == 0 or np.shape(y) != X.shape[:1]:
@@ -50,9 +50,8 @@ def train(
         return fit(resolved, X, np.asarray(y), classes, rng)
     if allowance is None:
         raise InputError(f"the learner {resolved.kind!r} needs privacy.epsilon")
-    model = fit_privately(
-        resolved, X, np.asarray(y), classes, allowance.radius, Curator(allowance.mu, rng), rng
-    )
-    if model is None:
+    curator = Curator(allowance.mu, rng)
+    trained = train_privately(resolved, X, np.asarray(y), classes, allowance.radius, curator, rng)
+    if trained is None:
         raise TooFewRows(f"{len(X):,} rows are too few to find the target's scale within the budget")
-    return model
+    return graph_of(trained, classes is not None)

@@ -1,0 +1,56 @@
+"""The finding on attributes: which of a row's columns a specification gives away best."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from wareyard.audit.attacks import attributes
+from wareyard.audit.attacks.attributes import Guesses
+from wareyard.audit.attacks.battery import Cases
+from wareyard.audit.attacks.candidates import Game
+from wareyard.audit.exposure.disclosures import Disclosure
+from wareyard.audit.findings import finding as findings
+from wareyard.audit.findings.finding import Evidence, Finding
+from wareyard.audit.findings.statistics import Scored
+from wareyard.base import Floats, stream
+from wareyard.scenarios.data.dataset import FeatureSchema
+
+_MOST_SECRETS = 20
+
+
+def attribute_finding(
+    base: Finding, cases: Cases, guess: Callable[[Game, Disclosure], dict[str, Guesses]], evidence: Evidence
+) -> Finding:
+    """From each owner's fullest specification."""
+    base = replace(base, attack="attribute", method="nearest point")
+    by_column: defaultdict[str, dict[str, tuple[Scored, Floats]]] = defaultdict(dict)
+    for owner, (game, seen) in cases.items():
+        fullest = max(seen, key=lambda each: (each.size, each.labels is not None))
+        for column, guesses in guess(game, fullest).items():
+            by_column[column][owner] = (
+                game.judge(guesses.informed),
+                guesses.blind[game.member & game.ordinary],
+            )
+    return (
+        findings.attribute(base, by_column, evidence)
+        if by_column
+        else replace(base, note=findings.NO_CONTROLS)
+    )
+
+
+def guess_everything(schema: FeatureSchema, seed: int, game: Game, seen: Disclosure) -> dict[str, Guesses]:
+    """By column, the target included."""
+    X = game.candidates.X
+    if any(each.points.shape[1] != X.shape[1] for each in seen.specifications):
+        return {}
+    rng = stream(seed, "audit", "attribute", seen.owner)
+    names = list(schema.groups)[:: 1 + (len(schema.groups) - 1) // _MOST_SECRETS]
+    secrets = [(schema.groups[name], name in schema.categorical) for name in names]
+    guesses = dict(zip(names, attributes.guess_columns(X, seen.points, secrets, rng), strict=True))
+    if seen.answers is not None:
+        categorical = schema.task == "classification"
+        guesses[schema.target] = attributes.guess_label(
+            X, game.candidates.y, seen.points, seen.answers, categorical, rng
+        )
+    return guesses

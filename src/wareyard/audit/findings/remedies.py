@@ -1,0 +1,34 @@
+"""What would mend each sort of leak."""
+
+from wareyard.audit.findings.finding import VERSIONS, Finding
+
+_ONE_EPSILON = "Set privacy.epsilon, which makes all that a party publishes private."
+_NO_DEFENCE = "No setting mends this."
+_COPIES = {
+    "triple": "Set hmr.budget = 0, or privacy.epsilon, under which triples hold stand-ins.",
+    "specification": "Raise specification.min_rows_per_point, or set privacy.epsilon.",
+    "model": "Use a learner that keeps no rows, or set privacy.refuse_rows_in_models or privacy.epsilon.",
+    "generalist": "Set market.generalist = false.",
+}
+_INFERENCE = {
+    "specification": f"{_ONE_EPSILON} A higher specification.min_rows_per_point only lessens the leak.",
+    "model": f"{_ONE_EPSILON} A learner that fits less closely only lessens the leak.",
+    "generalist": f"{_ONE_EPSILON} market.generalist = false removes this model.",
+    "weights": f"{_ONE_EPSILON} privacy.weights_epsilon and privacy.max_anchors act on users alone.",
+}
+
+
+def remedy(finding: Finding) -> str:
+    if finding.attack == "copies":
+        return _COPIES.get(finding.payload, "The protocol must stop putting rows in this field.")
+    if finding.payload == "sizes":
+        return f"{_NO_DEFENCE} Messages are not padded."
+    if finding.attack == "population":
+        return f"{_NO_DEFENCE} Finding a user's population is what a query is for."
+    if finding.attack == "linking":
+        return f"{_NO_DEFENCE} A user's visits describe the same population."
+    if finding.epsilon_stated is not None:
+        return "Lower the ε that is set. A private mechanism bounds this leak, and does not remove it."
+    if finding.method == VERSIONS:
+        return "Send fewer versions (hmr.batch) or no triples (hmr.budget = 0), or set privacy.epsilon."
+    return _INFERENCE.get(finding.payload, _ONE_EPSILON)

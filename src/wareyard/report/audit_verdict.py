@@ -1,0 +1,115 @@
+"""An audit's verdict in a few labelled lines: what a person needs in order to sign off, or to act."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wareyard.report.audit_words import (
+    Finding,
+    copied_rows,
+    leak_sentence,
+    leaks_by_severity,
+    own_findings,
+    stated_and_spent,
+    tally_sentence,
+)
+
+Line = tuple[str, str]
+
+_MOST_LEAKS, _MOST_BREACHES, _MOST_GAPS, _ROWS_SHOWN = 5, 3, 6, 5
+_TOPICS = {
+    "specification": "specifications",
+    "model": "models",
+    "generalist": "the generalist",
+    "all": "all messages together",
+}
+
+
+def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = False) -> list[Line]:
+    """Each line has a label, which repeats. `folder` has the trace, if there is one. `whole` cuts no list."""
+    findings = own_findings(audit)
+    leaks = leaks_by_severity(findings)
+    lines = [("Digest", audit["digest"] or "not known, since the payloads cannot be opened")]
+    lines += [("Privacy", each) for each in _epsilon(audit, findings)]
+    lines += [("Worst", each) for each in _worst(leaks, findings, folder)]
+    lines += _cut("Also", [_briefly(each) for each in leaks[1:]], _MOST_LEAKS, whole)
+    lines.append(("Rows", " ".join(copied_rows(audit))))
+    lines += _policy(audit["policy"], whole)
+    remedies = dict.fromkeys(each["remedy"] for each in leaks[:1] if "remedy" in each)
+    if any(each["limit"] == "stated_epsilon" for each in audit["policy"]["broken"]):
+        remedies = {"Something adds less noise than the stated ε needs. Do not rely on that ε.": None}
+    lines += [("Mend", each) for each in remedies]
+    lines += _cut("Not examined", audit["not_checked"], _MOST_GAPS, whole)
+    outside = (audit.get("privacy") or {}).get("not_covered", ())
+    lines += _cut("Outside ε", outside, _MOST_GAPS, whole)
+    if not outside and audit.get("outside_the_trace"):
+        lines.append(("Not examined", "The feature schema, which holds statistics of all parties' rows."))
+    return lines
+
+
+def _cut(label: str, texts: Sequence[str], most: int, whole: bool) -> list[Line]:
+    if not whole and len(texts) > most:
+        texts = [*texts[: most - 1], f"And {len(texts) - most + 1:,} more, which --all lists."]
+    return [(label, each) for each in texts]
+
+
+def _epsilon(audit: dict[str, Any], findings: Sequence[Finding]) -> Iterator[str]:
+    privacy = audit.get("privacy")
+    covered = [each for each in findings if not privacy or "epsilon_stated" in each]
+    bounds = [each["epsilon_lower_bound"] for each in covered if "epsilon_lower_bound" in each]
+    stated = stated_and_spent(privacy) if privacy else "No ε is stated, so nothing is guaranteed."
+    yield stated + (f" Attacks show that it is at least {max(bounds):.2f}." if bounds else "")
+    if trials := audit.get("trials"):
+        closest = max(trials, key=lambda each: each["epsilon_lower_bound"] / each["epsilon_stated"])
+        yield (
+            f"In trials of each mechanism with a planted row, {closest['mechanism']!r} came nearest to its ε "
+            f"of {closest['epsilon_stated']:.3g}, with at least {closest['epsilon_lower_bound']:.2f}."
+        )
+
+
+def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | None) -> Iterator[str]:
+    if not leaks:
+        yield f"No leak was detected. {tally_sentence(findings)}"
+        return
+    yield leak_sentence(leaks[0], intervals=True)
+    if worst := leaks[0].get("worst"):
+        figure = ""
+        if "auc" in worst:
+            figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
+        rows = ", ".join(map(str, worst["rows"][:_ROWS_SHOWN]))
+        yield f"The most exposed party is {worst['party']}{figure}." + (
+            rows and f" Its most exposed rows: {rows}."
+        )
+    if folder is not None and (cited := (worst or {}).get("evidence") or leaks[0]["evidence"]):
+        numbers = " ".join(map(str, cited[:3]))
+        yield f"Evidence: wareyard trace {shlex.quote(folder)} --message {numbers}"
+
+
+def _briefly(finding: Finding) -> str:
+    source = _TOPICS.get(finding["payload"], finding["payload"])
+    if "auc" in finding:
+        found = finding.get("tpr_at_1_percent")
+        figure = f"AUC {finding['auc']:.2f}" + ("" if found is None else f", {found:.1%} found")
+    elif "rate" in finding:
+        figure = f"{finding['rate']:.0%} right against {finding['control_rate']:.0%}"
+    else:
+        figure = (
+            f"{finding.get('exact_copies', 0) + finding.get('near_copies', 0) or finding['messages']:,} rows"
+        )
+    what = f"{finding['attack'].capitalize()} of {finding['about']}s"
+    return f"{what}, from {source} (seen by: {finding['observer']}): {figure}."
+
+
+def _policy(policy: dict[str, Any], whole: bool) -> list[Line]:
+    def reasons(key: str) -> list[str]:
+        """The first for each limit comes before the second for any."""
+        limits = [each["limit"] for each in policy.get(key, ())]
+        order = sorted(range(len(limits)), key=lambda at: limits[:at].count(limits[at]))
+        return [f"{limits[at]}: {policy[key][at]['reason']}" for at in order]
+
+    if policy["broken"]:
+        most = max(_MOST_BREACHES, len({each["limit"] for each in policy["broken"]}) + 1)
+        return [("Policy", "The policy is broken."), *_cut("Policy", reasons("broken"), most, whole)]
+    if not policy["limits"]:
+        return [("Policy", "None is set. Add a limit with --policy, such as max_auc=0.6.")]
+    return [("Policy", "The policy holds."), *_cut("Doubt", reasons("doubts"), _MOST_BREACHES, whole)]
