@@ -211,7 +211,8 @@ def test_an_edited_audit_is_not_drawn_when_the_page_is_written_again(home, folde
 @pytest.mark.parametrize("redacted", [True, False])
 def test_an_audit_without_keys_is_hashed_and_said_to_be_unsigned(folder, tmp_path, redacted):
     if redacted:
-        assert wareyard("trace", folder, "--redact", folder := tmp_path / "export").status == 0
+        assert wareyard("trace", folder, "--redact", tmp_path / "export").status == 0
+        folder = tmp_path / "export"
     else:
         shutil.rmtree(folder / "private")
     audit_run(folder)

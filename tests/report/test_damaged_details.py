@@ -79,6 +79,7 @@ def changed(content, place, value):
     return content
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the mean of no losses
 @pytest.mark.parametrize("name", ["teams", "hmr"])
 def test_no_missing_key_or_wrong_value_gives_a_traceback(tmp_path, name):
     run = stored(tmp_path, name)

@@ -180,8 +180,8 @@ def test_page_says_when_it_leaves_messages_out(result, monkeypatch):
 
 @pytest.mark.chromium
 def test_sweep_page(scenario, visit, tmp_path):
-    vary = {"budget.query.bytes": [500, 5000, None], "description": PARTS[:2]}
+    vary = {"budget.query.bytes": [500, 5000, None], "data.users.unseen": PARTS[:2]}
     table = sweep(scenario, out=tmp_path / "sweep", vary=vary, **QUIET)
     page = visit(tmp_path / "sweep")
     assert page.locator(".headlines strong").first.inner_text() == f"{table['loss'].min():.4g}"
-    assert all(f"description={name}" in page.locator("#loss-bytes").text_content() for name in PARTS[:2])
+    assert all(f"unseen={name}" in page.locator("#loss-bytes").text_content() for name in PARTS[:2])

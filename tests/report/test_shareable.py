@@ -137,7 +137,8 @@ def test_audits_of_moved_changed_and_missing_data_and_of_an_export(home, tmp_pat
     folder = run(data / "study.toml", out=tmp_path / "zqrun", **QUIET).folder
     data = data.rename(tmp_path / "zqmoved")
     said = wareyard("audit", folder)
-    assert "zqfirst" in said.err and "could not be read again" in said.out and leaks(folder) == []
+    assert "zqfirst" in said.err and leaks(folder) == []
+    assert "could not be read again" in release.read_json(folder / "audit.json")["not_checked"][0]
     assert audit_run(folder, data=data)["raw_rows"]["exposed"] is not None and leaks(folder) == []
 
     data = data.rename(tmp_path / "zqfirst")

@@ -18,7 +18,7 @@ class _Query(TypedDict):
     user: str
     visit: int
     loss: float | None
-    learnwares: list[int | None]
+    learnwares: list[int | str]
     estimate: float | None
     interval: NotRequired[list[float | None] | None]
     trusted: NotRequired[bool]
