@@ -73,7 +73,7 @@ def messy(rows=240):
             "x": with_one(x, "zqslip"),
             "level": with_one(rng.normal(size=rows).round(3), -99999.999),
             "length": [f"{value:.2f} zq" for value in rng.uniform(1, 9, rows)],
-            "grade": with_one(rng.integers(1, 3, rows), "zqmixed"),
+            "grade": rng.choice(["1", "2", "3", "4", "zqmixed"], rows),
             "code": [f"{number}zq{number}" for number in rng.integers(10, 35, rows)],
             "colour": with_one(rng.choice(["zqred", "zqblue"], rows), "ZQRED"),
             "shape": rng.choice(["zqround", "zqflat", "zqunlisted"], rows),
@@ -120,7 +120,7 @@ def test_the_summary_and_the_terminal_quote_what_the_page_only_describes(home, m
     said = wareyard("run", home / "study.toml", "--backend", "local", "--out", tmp_path)
     quoted = "zqslip -99999.999 'zq' zqmixed ZQRED zqunlisted 4242424242 zqdata zqfile.csv zqother.pdf"
     assert [word for word in quoted.split() if word not in notes or word not in said.err] == []
-    assert re.search(r"such as '\d+zq", notes)
+    assert re.search(r"such as '\d+zq", notes) and "mixes numbers with text such as 'zqmixed'" in notes
     assert leaks(market.folder, tmp_path) == []
     page = (market.folder / "report.html").read_text(encoding="utf-8")
     assert "read 1 cell with no number as missing." in page and "A file: skipped 1 title line" in page

@@ -100,6 +100,6 @@ def read_details(path: Path, kind: str) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: {error}.") from None
     if kind != "hmr":
         askers = {query["user"] for queries in details["queries"].values() for query in queries}
-        if not askers or askers != {user["name"] for user in details["users"]}:
+        if not askers or askers - {user["name"] for user in details["users"]}:
             raise InputError(f"{path} is damaged: its queries are not those of its users.")
     return details
