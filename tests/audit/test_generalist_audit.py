@@ -27,6 +27,7 @@ def test_it_is_attacked_for_each_developer_and_so_a_policy_can_check_it(honest):
     assert [(each["method"], each["about"], each["parties"]) for each in attacks] == [
         ("loss", "developer", 24),
         ("calibrated loss", "developer", 24),
+        ("reference models", "developer", 24),
     ]
     assert one(audited, **ON_IT, attack="copies")["exact_copies"] == 0
     # The users have no controls, and that is all that the policy cannot check.

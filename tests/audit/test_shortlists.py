@@ -49,7 +49,9 @@ def test_choices_that_ignore_the_population_raise_few_alarms():
         messages=0,
     )
     right = np.eye(30, dtype=bool)
+    cited = dict.fromkeys(map(str, range(30)), ())
     found = [
-        findings.identification(base, 1.0 - right[rng.integers(30, size=30)], right, rng) for _ in range(300)
+        findings.identification(base, 1.0 - right[rng.integers(30, size=30)], right, rng, cited)
+        for _ in range(300)
     ]
     assert np.mean([each.p_value <= 0.05 for each in found]) <= 0.05

@@ -74,7 +74,7 @@ def test_sum_test_follows_the_permutation_distribution_of_skewed_values():
 def test_rank_test_of_one_party_is_mann_whitney():
     rng = np.random.default_rng(2)
     members, controls = rng.normal(0.3, size=200), rng.normal(size=50)
-    expected = stats.mannwhitneyu(members, controls, alternative="greater", use_continuity=False).pvalue
+    expected = stats.mannwhitneyu(members, controls, alternative="greater", use_continuity=True).pvalue
     assert rank_test([Scored(members, controls)]) == pytest.approx(expected)
 
 

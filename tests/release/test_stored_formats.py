@@ -79,12 +79,19 @@ def test_an_audit_finds_what_the_release_found_and_writes_the_report(stored, nam
     printed("audit", run, "--data", stored)
     now = read_json(run / "audit.json")
 
-    figures = ("digest", "method", "alpha", "raw_rows", "exposure", "ledger", "policy")
+    figures = ("digest", "method", "alpha", "raw_rows", "ledger", "policy")
     assert differences({key: then[key] for key in figures}, now, RECOMPUTED) == []
     assert differences(read_csv(FIXTURES / name / "ledger.csv"), read_csv(run / "ledger.csv")) == []
+    # Stronger attacks can only raise it.
+    assert all(
+        now["exposure"][lane] >= was - 1e-6 for lane, was in then["exposure"].items() if was is not None
+    )
     # There may be further findings, which change the correction for their number. Notes may be reworded.
+    # The release's p was too small for rare events, and its test did not look at the highest scores.
     for finding in then["findings"]:
-        kept = {key: value for key, value in finding.items() if key not in ("note", "adjusted_p_value")}
+        kept = {
+            key: value for key, value in finding.items() if key not in ("note", "p_value", "adjusted_p_value")
+        }
         assert min((differences(kept, each, RECOMPUTED) for each in now["findings"]), key=len) == []
 
     page = (run / "report.html").read_text(encoding="utf-8")

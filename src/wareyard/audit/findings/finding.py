@@ -93,11 +93,13 @@ def membership(
     rng: np.random.Generator,
     evidence: Evidence = _NO_EVIDENCE,
 ) -> Finding:
-    """A third of the test goes to all ranks, a third to the highest, and a third to the worst party."""
+    """Half of the test goes to all the ranks, a quarter to the highest, and a quarter to the worst party."""
     standings = tuple(Standing.of(party, scored) for party, scored in by_party.items())
     pooled = Scored.pool(list(by_party.values()))
     alone = statistics.holm([each.p_value for each in standings])
-    together = (statistics.p_value([getattr(each, test) for each in standings]) for test in ("ranks", "top"))
+    ranks, top = (
+        statistics.p_value([getattr(each, test) for each in standings]) for test in ("ranks", "top")
+    )
     margins = np.concatenate([[], *(each.margins for each in by_party.values() if each.margins is not None)])
     level = ALPHA / 2 if len(margins) else ALPHA
     bound = statistics.epsilon_lower_bound(pooled, delta, rng, level)
@@ -114,7 +116,7 @@ def membership(
     return replace(
         _unless_too_few(base, count, CONTROLS_FOR_1_PERCENT, "controls"),
         parties=len(standings),
-        p_value=min(1.0, 3 * min(*together, *alone)),
+        p_value=min(1.0, 2 * ranks, 4 * top, 4 * min(alone)),
         members=len(pooled.members),
         controls=count,
         auc=area,
