@@ -124,3 +124,24 @@ def test_epsilon_bound_comes_close_to_randomised_response_and_seldom_passes_it()
     )
     assert (bounds > 2).mean() <= 0.05
     assert np.median(bounds) > 1.7
+
+
+@pytest.mark.parametrize(("members", "controls"), [(100, 100), (400, 100), (30, 2000), (5, 5), (2, 60)])
+def test_rare_events_never_get_much_too_small_a_p(members, controls):
+    total = members + controls
+    for events in range(1, min(total, 25)):
+        for held in range(max(1, events - controls), min(events, members) + 1):
+            exact = stats.hypergeom.sf(held - 1, total, events, members)
+            scored = Scored(1.0 * (np.arange(members) < held), 1.0 * (np.arange(controls) < events - held))
+            for test in (sum_test, rank_test):
+                assert test([scored]) >= min(0.8 * exact, 0.051), (events, held)
+
+
+def test_three_events_that_all_fall_to_members_are_no_finding():
+    """A fair coin does that one time in eight. The normal curve said one in 24."""
+    assert rank_test([Scored(1.0 * (np.arange(500) < 3), np.zeros(500))]) == pytest.approx(1 / 8, abs=0.005)
+
+
+def test_rare_events_across_parties_follow_their_exact_sum():
+    parties = [Scored(np.array([1.0, *[0] * 49]), np.zeros(50))] * 6
+    assert 1 / 64 <= sum_test(parties) < 1.5 / 64

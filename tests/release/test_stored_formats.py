@@ -82,16 +82,17 @@ def test_an_audit_finds_what_the_release_found_and_writes_the_report(stored, nam
     figures = ("digest", "method", "alpha", "raw_rows", "ledger", "policy")
     assert differences({key: then[key] for key in figures}, now, RECOMPUTED) == []
     assert differences(read_csv(FIXTURES / name / "ledger.csv"), read_csv(run / "ledger.csv")) == []
-    # Stronger attacks can only raise it.
-    assert all(
-        now["exposure"][lane] >= was - 1e-6 for lane, was in then["exposure"].items() if was is not None
-    )
-    # There may be further findings, which change the correction for their number. Notes may be reworded.
-    # The release's p was too small for rare events, and its test did not look at the highest scores.
+    for lane, was in then["exposure"].items():  # Stronger attacks can only raise it.
+        assert None in (was, now["exposure"][lane]) or now["exposure"][lane] >= was - 1e-6
     for finding in then["findings"]:
-        kept = {
-            key: value for key, value in finding.items() if key not in ("note", "p_value", "adjusted_p_value")
-        }
+        # Notes may be reworded. The release's p was too small for rare events, and there are more findings to
+        # correct it for. So a verdict at the edge may change, as may the likeliest column where none leaks.
+        free = {"note", "p_value", "adjusted_p_value"}
+        if 0.025 < finding.get("adjusted_p_value", 1) < 0.1:
+            free |= {"verdict", "leaking_parties"}
+        if "column" in finding and finding["verdict"] != "leak":
+            free |= {"column", "risk", *(key for key in finding if "rate" in key)}
+        kept = {key: value for key, value in finding.items() if key not in free}
         assert min((differences(kept, each, RECOMPUTED) for each in now["findings"]), key=len) == []
 
     page = (run / "report.html").read_text(encoding="utf-8")
