@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,11 @@ class Scored:
     def threshold(self, false_alarms: float) -> float:
         """The lowest score that at most this share of the controls exceed."""
         allowed = math.floor(round(false_alarms * len(self.controls), 9))
-        return float(np.sort(self.controls)[-1 - allowed]) if allowed < len(self.controls) else -math.inf
+        return float(self._ordered[-1 - allowed]) if allowed < len(self.controls) else -math.inf
+
+    @cached_property
+    def _ordered(self) -> Floats:
+        return np.sort(self.controls)
 
     def tpr(self, false_alarms: float) -> tuple[float, Interval]:
         """The share of members found at this rate of false alarms.
