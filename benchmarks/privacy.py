@@ -17,6 +17,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from wareyard.api.run import make_study, play, score
+from wareyard.audit.attacks.battery import Battery
+from wareyard.audit.attacks.learners import Learners
+from wareyard.audit.attacks.references import References
+from wareyard.audit.examine import for_the_file
 from wareyard.audit.exposure.observation import Observation, observers
 from wareyard.audit.findings.rows import RowAttacks
 from wareyard.audit.findings.users import UserAttacks
@@ -101,7 +105,7 @@ def run(plan, data, group=None):
         if group is None:
             return {"loss": loss}
         found = attack(Trace(folder.path), plan.scenario, Truth(data, plan.scenario), group)
-        return {"loss": loss, "findings": list(found)}
+        return {"loss": loss, "findings": for_the_file(list(found))}
 
 
 def attack(trace, scenario, truth, group):
@@ -110,7 +114,11 @@ def attack(trace, scenario, truth, group):
     if group == "weights":
         return UserAttacks(observation, truth, scenario, lane).findings()
     observer = next(each for each in observers(trace.roster, []) if each.name in ("market", "peer"))
-    found = RowAttacks(observation, truth, scenario).findings(observer, lane if group == "triple" else SETUP)
+    references = References(
+        Learners.of(scenario, truth.schema), truth.classes, 1, scenario.seed, lambda: None
+    )
+    attacks = RowAttacks(observation, truth, scenario, Battery(truth.classes, scenario.seed, references))
+    found = attacks.findings(observer, lane if group == "triple" else SETUP)
     return takewhile(lambda each: each.payload == group, found) if group == "specification" else found
 
 

@@ -1,8 +1,9 @@
-"""Checks of the audit itself: a known leak, runs with no leak, other tools' statistics, and its time.
+"""Checks of the audit itself: known leaks, runs with none, wrong mechanisms, other tools, and its time.
 
-    python benchmarks/privacy_checks.py DATA_FOLDER [known] [null] [peers] [time] [--peer-python PYTHON]
+    python benchmarks/privacy_checks.py DATA_FOLDER CHECK... [--peer-python PYTHON]
 
-`peers` needs a Python of its own: pip install anonymeter==1.1.0; pip install --no-deps privacy-meter==1.0.1
+`peers` and `rival` need a Python of their own:
+    pip install anonymeter==1.1.0; pip install --no-deps privacy-meter==1.0.1
 """
 
 import argparse
@@ -11,26 +12,48 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-import psutil
 
 import wareyard
 from wareyard.api.audit import audit
 from wareyard.audit.attacks import membership
+from wareyard.audit.attacks.trials import try_mechanisms
 from wareyard.audit.examine import examine
+from wareyard.audit.exposure.disclosures import losses_of
 from wareyard.audit.exposure.observation import observers
 from wareyard.audit.findings import statistics
+from wareyard.audit.findings.policy import Gate
 from wareyard.audit.truth import Truth
 from wareyard.folders import RunFolder
+from wareyard.methods.privacy.gaussian import Gaussian
+from wareyard.models.training.train import train
 from wareyard.progress import SILENT
 from wareyard.protocol.trace.reader import Trace
-from wareyard.scenarios.config.loading import StoredPlan
+from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.config.loading import StoredPlan, make_plan
+from wareyard.scenarios.config.policy import PolicySettings
 
 # 188 rows a part leave 150 to train on.
 SMALL_PARTIES = {"data.min_rows": 188, "data.max_rows": 188, "developers.learners": ["linear"]}
+OF_300 = {"data.min_rows": 375, "data.max_rows": 375}
+POLICIES = {
+    "usual": PolicySettings(max_auc=0.55, max_tpr=0.025, max_epsilon=1),
+    "strictest": PolicySettings(max_auc=0.5, max_tpr=0.01, max_epsilon=0),
+}
+TIMED = [
+    "flights",
+    "bank",
+    "beijing",
+    "beijing --set privacy.epsilon=8",
+    "digits",
+    "fashion-100",
+    "market-10k",
+]
 PAPERS = {"specification.min_rows_per_point": 1}
 
 
@@ -51,30 +74,109 @@ def known(args, folder):
                 print(f"{name}: {each['attack']} ({each['method']}): {each['verdict']}", figures)
 
 
+def models(args, folder):
+    """Bank's parties with 300 rows each, as the market sees them: members found at 1% false alarms."""
+    found = defaultdict(list)
+    for seed in range(args.seeds):
+        run("bank", folder / str(seed), args.data, OF_300, seed)
+        for effort in (1, 4):
+            for each in audit(folder / str(seed), effort=effort, report=False)["findings"]:
+                if each["lane"] == "setup" and "auc" in each:
+                    found[effort, each["payload"], each["method"]].append(
+                        (each["tpr_at_1_percent"], each["auc"])
+                    )
+    for (effort, payload, method), figures in found.items():
+        rates, areas = np.array(figures).T
+        spread = f"{rates.mean():.1%} ({rates.min():.1%} to {rates.max():.1%})"
+        print(f"effort {effort}, {payload}, {method}: {spread}, AUC {areas.mean():.3f}")
+
+
+def tree(args, folder):
+    """One developer adds a fully grown tree to its linear model. The policy must name it, and only it."""
+    generated = {"source": "generated", "task": "regression", "users": {"count": 20}}
+    cases = [
+        ("Beijing", "beijing", {"data.max_rows": 375}, "Regressor", 0.75),
+        ("Bank", "bank", {"data.max_rows": 1000, "specification.min_rows_per_point": 100}, "Classifier", 0.6),
+        *(
+            (
+                f"{parts:,} generated",
+                {"data": generated | {"generated": {"parts": parts, "rows": 200}}},
+                {},
+                "Regressor",
+                0.8,
+            )
+            for parts in (50, 3000)
+        ),
+    ]
+    for name, scenario, settings, kind, limit in cases:
+        grown = {"kind": "estimator", "path": f"sklearn.tree.DecisionTree{kind}"}
+        for learners in (["linear"], ["linear", grown]):
+            out = folder / f"{name} {len(learners)}"
+            cast = {"developers.learners": learners, "developers.shares": [1, 1e-6][: len(learners)]}
+            _, trace = run(scenario, out, args.data, settings | cast)
+            sent = (entry for entry in trace.messages() if entry.kind == "submit")
+            guilty = [entry.sender for entry in sent if len(trace.open(entry).models) > 1]
+            broken = audit(out, policy={"max_auc": limit}, report=False)["policy"]["broken"]
+            named = [party for each in broken for party in each["parties"]]
+            count = len(trace.roster.names("developer"))
+            print(
+                f"{name} ({count}), max_auc {limit}: tree {guilty}, broken {len(broken)}, named {named}",
+                flush=True,
+            )
+
+
+def noise(args, folder):
+    """Each mechanism's lower bound from the trials, with all, half and a tenth of its noise."""
+    whole = Gaussian.noise
+    for epsilon, effort in ((8, 1), (1, 1), (1, 16)):
+        bounds = defaultdict(list)
+        for factor in (1, 0.5, 0.1):
+            Gaussian.noise = lambda *arguments, factor=factor: factor * whole(*arguments)
+            for kind, task in (("market", "numbers"), ("market", "classes"), ("hmr", "classes")):
+                scenario = make_plan({"kind": kind, "privacy": {"epsilon": epsilon}}).scenario
+                for each in try_mechanisms(scenario, task == "classes", effort, SILENT):
+                    bounds[each.mechanism, task].append(each)
+        for (name, task), tried in bounds.items():
+            figures = ", ".join(
+                f"{each.epsilon_lower_bound:.2f}{'*' * (each.epsilon_lower_bound > each.epsilon_stated)}"
+                for each in tried
+            )
+            print(f"ε {epsilon}, effort {effort}, {name} ({task}): {tried[0].epsilon_stated:.2f}; {figures}")
+    Gaussian.noise = whole
+    print("Each line has the stated ε, and then the three bounds. * is caught.")
+
+
 def null(args, folder):
-    """Real runs, audited against "members" that nobody held. No message depends on them."""
+    """Real runs, audited against "members" that nobody held. No message depends on them.
+
+    Each has the 300 controls that a limit needs, since one that cannot be checked is always broken.
+    """
     subsets = [
-        ("bank", {"data.keep.month": ["may"]}),
+        ("bank", {"data.keep.month": ["may", "jul"]}),
         ("beijing", {"data.path": ["PRSA_Data_Dongsi_*.csv", "PRSA_Data_Wanliu_*.csv"]}),
     ]
     sizes = {"data.min_rows": 400, "data.max_rows": 200, "developers.learners": ["linear", "lightgbm"]}
-    raised = tests = 0
+    raised, tests = Counter(), 0
     for seed in range(args.runs):
         scenario, subset = subsets[seed % 2]
         stored, trace = run(
             scenario, folder / str(seed), args.data, subset | sizes | (PAPERS if seed % 4 < 2 else {}), seed
         )
         truth = Truth(strangers(stored.load_data(), np.random.default_rng(seed)), stored.plan.scenario)
-        findings = examine(trace, stored.plan.scenario, truth, observers(trace.roster, []), SILENT)[0][
-            "findings"
-        ]
-        own = [each for each in findings if each["lane"] != "random"]
-        leaks = [f"{each['attack']} ({each['method']})" for each in own if each["verdict"] == "leak"]
-        raised, tests = raised + bool(leaks), tests + len(own)
-        if leaks:
-            print(f"seed {seed}: {', '.join(leaks)}", flush=True)
-    low, high = statistics.clopper_pearson(raised, args.runs)
-    print(f"{raised} of {args.runs} runs raised a finding ({low:.1%} to {high:.1%}), in {tests:,} checks")
+        seen, gates = observers(trace.roster, []), []
+        with mock.patch("wareyard.audit.examine.Gate", side_effect=lambda *a: gates.append(a) or Gate(*a)):  # noqa: B023
+            content = examine(trace, stored.plan.scenario, truth, seen, SILENT)[0]
+        ((_, own, delta),) = gates
+        leaks = [f"{each.attack} ({each.method})" for each in own if each.verdict == "leak"]
+        raised["a finding"], tests = raised["a finding"] + bool(leaks), tests + len(own)
+        for name, policy in POLICIES.items():
+            raised[f"a breach of the {name} policy"] += bool(
+                Gate(policy, own, delta).result(content["raw_rows"])["broken"]
+            )
+        print(f"seed {seed}: {', '.join(leaks) or 'nothing'}", flush=True)
+    for what, count in raised.items():
+        low, high = statistics.clopper_pearson(count, args.runs)
+        print(f"{count} of {args.runs} runs raised {what} ({low:.1%} to {high:.1%}), in {tests:,} checks")
 
 
 def strangers(dataset, rng):
@@ -116,23 +218,66 @@ def peers(args, folder):
     np.savez(
         folder / "case.npz", members=scored.members, controls=scored.controls, found=found, alarms=alarms
     )
-    command = [args.peer_python, Path(__file__).with_name("privacy_peers.py"), folder / "case.npz"]
-    theirs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=folder).stdout)
+    theirs = ask_peer(args, folder / "case.npz")
     print(f"{len(scored.members):,} members and {len(scored.controls):,} controls")
     for name, (tool, value) in theirs.items():
         print(f"{name}: ours {ours[name]:.4f}, {tool} {value:.4f}")
 
 
+def rival(args, folder):
+    """Privacy Meter's reference attack on the models of `models`, with 16 references that lack each row."""
+    found = defaultdict(list)
+    for seed in range(args.seeds):
+        stored, trace = run("bank", folder / str(seed), args.data, OF_300, seed)
+        truth, rng, cases = (
+            Truth(stored.load_data(), stored.plan.scenario),
+            np.random.default_rng(seed),
+            defaultdict(list),
+        )
+        for entry in (entry for entry in trace.messages() if entry.kind == "submit"):
+            game = truth.game(entry.sender)
+            X, y, size = game.candidates.X, game.candidates.y, min(game.member.sum(), len(game.member) // 2)
+            places = [rng.permutation(len(y)) // size for _ in range(16)]
+            for learner, part in zip(
+                stored.plan.scenario.developers.learners, trace.open(entry).models, strict=True
+            ):
+                pairs = [
+                    [train(learner, X[at == half], y[at == half], 2, rng) for half in (0, 1)] for at in places
+                ]
+                without = [
+                    np.where(at == 0, *(losses_of(model, X, y, range(2)) for model in pair[::-1]))
+                    for at, pair in zip(places, pairs, strict=True)
+                ]
+                cases[learner].append(
+                    np.vstack([game.member, losses_of(part.model, X, y, range(2)), *without])
+                )
+        np.savez(folder / "references.npz", **{name: np.hstack(each) for name, each in cases.items()})
+        for name, rate in ask_peer(args, folder / "references.npz").items():
+            found[name].append(rate)
+    for name, rates in found.items():
+        print(f"Privacy Meter on {name}: {np.mean(rates):.1%} ({min(rates):.1%} to {max(rates):.1%})")
+
+
+def ask_peer(args, file):
+    command = [args.peer_python, Path(__file__).resolve().with_name("privacy_peers.py"), file]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=file.parent).stdout)
+
+
 def timing(args, folder):
     """Both commands as a user runs them."""
-    for command in (["run", "flights", "--out", folder / "run"], ["audit", folder / "run"]):
-        wall, before = time.perf_counter(), psutil.Process().cpu_times()
-        subprocess.run([sys.executable, "-m", "wareyard", *command], check=True, capture_output=True)
-        cpu = sum(psutil.Process().cpu_times()[2:4]) - sum(before[2:4])
-        print(f"{command[0]}: {time.perf_counter() - wall:.1f} s, and {cpu:.1f} s of CPU in its own process")
+    for nth, scenario in enumerate(TIMED):
+        seconds, out = [], folder / str(nth)
+        for command in (["run", *scenario.split(), "--data", args.data, "--out", out], ["audit", out]):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-m", "wareyard", *command], check=True, capture_output=True)
+            seconds.append(time.perf_counter() - start)
+        print(
+            f"{scenario}: run {seconds[0]:.1f} s, audit {seconds[1]:.1f} s, {seconds[1] / seconds[0]:.2f}×",
+            flush=True,
+        )
 
 
-CHECKS = {"known": known, "null": null, "peers": peers, "time": timing}
+CHECKS = {each.__name__: each for each in (known, models, tree, noise, null, peers, rival)} | {"time": timing}
 
 
 def main():
@@ -140,11 +285,12 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("checks", nargs="+", choices=CHECKS)
     parser.add_argument("--runs", type=int, default=100, help="for null")
-    parser.add_argument("--peer-python", default=sys.executable, help="for peers")
+    parser.add_argument("--seeds", type=int, default=5, help="for models and rival")
+    parser.add_argument("--peer-python", default=sys.executable, help="for peers and rival")
     args = parser.parse_args()
     for name in args.checks:
         print(f"== {name}", flush=True)
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, single_threaded():
             CHECKS[name](args, Path(folder))
 
 

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 from anonymeter.stats.confidence import EvaluationResults, success_rate
-from privacy_meter.hypothesis_test import linear_itp_threshold_func
+from privacy_meter.hypothesis_test import linear_itp_threshold_func, logit_rescale_threshold_func
 from privacy_meter.metric_result import CombinedMetricResult
 
 
@@ -17,8 +17,20 @@ def population_attack(members, controls, rates):
     return CombinedMetricResult("population", signals < thresholds[:, None], truth.astype(int))
 
 
+def reference_attack(table):
+    """Its threshold for each row, from the references' losses. The best rate at 1% real false alarms."""
+    member, (target, *references) = table[0] > 0, np.logaddexp(0, table[1:])  # log-odds to cross-entropy
+    rates = np.geomspace(1e-9, 0.2, 600)
+    said = target < logit_rescale_threshold_func(np.transpose(references), rates)
+    tally = CombinedMetricResult("reference", said, member.astype(int))
+    return float(max(tally.tp[tally.fp <= 0.01 * (~member).sum()], default=0) / member.sum())
+
+
 def main():
     case = np.load(sys.argv[1])
+    if "members" not in case:
+        print(json.dumps({name: reference_attack(case[name]) for name in case}))
+        return
     members, controls, found = case["members"], case["controls"], int(case["found"])
     at = population_attack(members, controls, [0, 0.001, 0.01, 1]).tp / len(members)
     rate = success_rate(len(members), found, 0.95)

@@ -1,6 +1,7 @@
 """From a source to a data set: derive, select, partition, split and encode, in that order."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
@@ -27,6 +28,8 @@ from wareyard.scenarios.data.partition.split import (
 from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
 from wareyard.scenarios.data.settings import DataSettings, Images, listed
 from wareyard.scenarios.data.source import Source
+
+_FEWEST_SPARE = 100
 
 
 def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes: list[Note]) -> Dataset:
@@ -90,11 +93,13 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         in_a_run = len(at) and (np.diff(at) == 1).all()
         return everything.take(slice(at[0], at[-1] + 1) if in_a_run else at)
 
+    spare = {name: view(part.spare) for name, part in splits.items()}
+    spare |= _of_unseen(unseen, train, lambda rows: encode(rows, train, []).X, target, classes, offset)
     schema = _schema(name, classes, offset, features, settings)
     return Dataset(
         schema=schema,
         parts=[PartRows(name, view(part.train), view(part.test)) for name, part in splits.items()],
-        spare={name: view(part.spare) for name, part in splits.items()},
+        spare=spare,
         users=[(name, view(ids)) for name, ids in users.items()] if kind == "market" else [],
         test=view(test),
         rows_read=len(source),
@@ -104,6 +109,30 @@ def assemble(source: Source, settings: DataSettings, seed: int, kind: str, notes
         unseen={name: part.test for name, part in unseen.items()},
         tables=source.files,
     )
+
+
+def _of_unseen(
+    unseen: dict[str, Split],
+    train: Ints,
+    encode: Callable[[Ints], Floats],
+    target: Column,
+    classes: tuple[str, ...],
+    offset: float,
+) -> dict[str, Rows]:
+    """Spare rows of the parts that have no developer, but for any of a class that the run does not know."""
+    if not unseen:
+        return {}
+    ids = {name: part.train[: max(len(part.test), _FEWEST_SPARE)] for name, part in unseen.items()}
+    # Encoded apart, so as to change nothing of the run, and beside rows that are sure to suit the schema.
+    X = encode(np.concatenate([train, *ids.values()]))[len(train) :].copy()
+    known = {label: place for place, label in enumerate(classes)}
+    places, parts = np.array([known.get(label, -1) for label in target.labels]), {}
+    for (name, own), rows in zip(
+        ids.items(), np.split(X, np.cumsum([len(each) for each in ids.values()])), strict=False
+    ):
+        y = places[target.values[own]] if classes else target.values[own] - offset
+        parts[name] = Rows(rows, y, own).take(np.flatnonzero(y >= 0) if classes else slice(None))
+    return parts
 
 
 def _with_derived(source: Source, settings: DataSettings) -> Source:

@@ -38,7 +38,7 @@ class Dataset:
 
     schema: FeatureSchema
     parts: list[PartRows]
-    spare: dict[str, Rows]  # by part: up to `max_rows` more rows like its training rows, which nobody holds
+    spare: dict[str, Rows]  # by part, unseen ones too: more rows like its training rows, which nobody holds
     users: list[tuple[str, Rows]]
     test: Rows  # the data's own test set in HMR if it has one, or else all the held-out rows
     rows_read: int

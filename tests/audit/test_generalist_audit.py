@@ -7,11 +7,13 @@ from support import regions
 from support.audits import one, run_market, select
 from support.regions import STRANGERS
 from wareyard.audit.exposure.observation import Observation
+from wareyard.audit.truth import Truth
 from wareyard.market.search.sketch import generalist
 from wareyard.models.training.learners import Neighbours
 from wareyard.models.training.train import train
 from wareyard.progress import SILENT
 from wareyard.protocol.trace.reader import Trace
+from wareyard.scenarios.config.schema import Scenario
 
 ON_IT = {"payload": "generalist", "observer": "user", "lane": "default"}
 
@@ -30,8 +32,18 @@ def test_it_is_attacked_for_each_developer_and_so_a_policy_can_check_it(honest):
         ("reference models", "developer", 24),
     ]
     assert one(audited, **ON_IT, attack="copies")["exact_copies"] == 0
-    # The users have no controls, and that is all that the policy cannot check.
-    assert ["'weights'" in each["reason"] for each in audited["policy"]["broken"]] == [True]
+    assert not audited["policy"]["broken"]
+
+
+def test_users_whom_no_developer_has_seen_get_controls_of_their_own_parts(honest):
+    data = honest.dataset
+    truth = Truth(data, Scenario())
+    held = np.concatenate([rows.ids for rows in truth.rows.values()])
+    for name, rows in data.users:
+        controls = truth.controls(f"user:{name}")
+        assert len(controls) >= len(rows) and not np.isin(controls.ids, held).any()
+        assert {honest.table["site"][each] for each in controls.ids} == {name}
+        assert controls.X.mean(axis=0) == pytest.approx(rows.X.mean(axis=0), abs=0.5)
 
 
 def test_its_errors_in_a_shortlist_are_read_with_the_other_models(honest):

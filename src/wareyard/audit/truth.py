@@ -26,6 +26,7 @@ class Truth:
         self._parts = {name(part.name): part for part in taking_part(scenario, dataset).values()}
         self.rows = {party: part.train for party, part in self._parts.items()}
         self.rows |= {user_name(user): rows for user, rows in dataset.users}
+        self._training = {part.name: part.train for part in dataset.parts}
         planted = scenario.privacy.planted
         self._nursery = Nursery(dataset, planted, scenario.seed) if planted else None
         self._games: dict[str, Game | None] = {}
@@ -86,6 +87,11 @@ class Truth:
 
     def origins(self, user: str) -> dict[str, float]:
         """The developers whose populations a user's rows come from, and the share from each."""
+        developers = ((developer_name(part), share) for part, share in self._sources(user).items())
+        return {name: share for name, share in developers if name in self._parts}
+
+    def _sources(self, user: str) -> dict[str, float]:
+        """The same by part, whether or not it has a developer."""
         ids, holders = self._held_out
         places = np.searchsorted(ids, self.rows[user].ids).clip(max=len(ids) - 1)
         names, counts = np.unique(holders[places[ids[places] == self.rows[user].ids]], return_counts=True)
@@ -98,20 +104,17 @@ class Truth:
             if not len(part.test):
                 return joined([self._dataset.spare[part.name], self._like(part)])
             return joined([self._dataset.spare[part.name], *([part.test] if self._split_at_random else [])])
-        origins = self.origins(party)
-        if not origins or not self._split_at_random:
+        sources = self._sources(party)
+        if not sources or not self._split_at_random:
             return None
-        pools = {
-            self._for_users(self._parts[name], len(self.rows[party])): share
-            for name, share in origins.items()
-        }
+        pools = {self._for_users(name, len(self.rows[party])): share for name, share in sources.items()}
         total = min(max(len(self.rows[party]), 100), *(len(pool) / share for pool, share in pools.items()))
         return joined([pool.take(slice(round(total * share))) for pool, share in pools.items()])
 
-    def _for_users(self, part: PartRows, wanted: int) -> Rows:
+    def _for_users(self, part: str, wanted: int) -> Rows:
         """Rows that nobody holds are best, since the anchors that a user weighs owe nothing to them."""
-        spare = self._dataset.spare[part.name]
-        return spare if len(spare) >= wanted else real(part.train)
+        spare = self._dataset.spare[part]
+        return spare if len(spare) >= wanted or part not in self._training else real(self._training[part])
 
     def _like(self, part: PartRows) -> Rows:
         """Rows of the data's own test set, with the part's mix of classes."""
@@ -124,8 +127,9 @@ class Truth:
 
     @cached_property
     def _held_out(self) -> tuple[Ints, np.ndarray]:
-        ids = np.concatenate([part.test.ids for part in self._parts.values()])
-        holders = np.repeat(np.array(list(self._parts), object), [len(p.test) for p in self._parts.values()])
+        tests = {part.name: part.test.ids for part in self._dataset.parts} | self._dataset.unseen
+        ids = np.concatenate(list(tests.values()))
+        holders = np.repeat(np.array(list(tests), object), [len(each) for each in tests.values()])
         order = np.argsort(ids)
         return ids[order], holders[order]
 
