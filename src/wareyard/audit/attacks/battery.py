@@ -16,6 +16,7 @@ from wareyard.audit.exposure.disclosures import Disclosure, losses_of
 from wareyard.audit.findings.statistics import Scored
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.sketch.labels import label_points
 from wareyard.models.training.train import train
 from wareyard.scenarios.plugins.code import Plugin
 
@@ -92,8 +93,9 @@ def _labels(classes: int | None, plain: bool, game: Game, seen: Seen) -> Scored 
     widths = classes or 1, game.candidates.X.shape[1]
     for each in seen:
         if each.labels is not None and (each.labels.shape[1], each.points.shape[1]) == widths:
+            neutral = label_points(each.points, game.candidates.X, game.candidates.y, classes, plain)
             return game.judge(
-                membership.point_labels(game.candidates, each.points, each.labels, classes, plain)
+                membership.point_labels(game.candidates, each.points, each.labels, neutral, classes)
             )
     return None
 

@@ -71,7 +71,12 @@ class Game:
         """A candidate whose score is NaN was not attacked."""
         tried = self.ordinary & ~np.isnan(scores)
         members, margins = tried & self.member, np.nan_to_num(scores[self.pairs[0]] - scores[self.pairs[1]])
-        return Scored(scores[members], scores[tried & ~self.member], self.ids[members], margins, scores)
+        ids = self._member_ids if members.sum() == len(self._member_ids) else self.ids[members]
+        return Scored(scores[members], scores[tried & ~self.member], ids, margins, scores)
+
+    @cached_property
+    def _member_ids(self) -> Ints:
+        return self.ids[self.ordinary & self.member]
 
 
 def joined(pieces: list[Rows]) -> Rows:

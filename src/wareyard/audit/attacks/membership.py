@@ -7,13 +7,13 @@ scores and the controls' are exchangeable. Scores are free of scale, so that par
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from wareyard.audit.attacks.candidates import Candidates
 from wareyard.base import Floats, Ints
 from wareyard.methods.rkme.kernel import squared_distances
 from wareyard.methods.rkme.rkhs import densities
 from wareyard.methods.rkme.specification import Specification
-from wareyard.methods.sketch.labels import label_points
 
 # Bounds the linear system of the moment attack.
 _MOMENTS = 600
@@ -43,7 +43,7 @@ def moments(candidates: Candidates, rows: Ints, specifications: Sequence[Specifi
         return np.hstack([kernel, slope.reshape(len(X), -1)])
 
     observed = fullest.weights @ value_and_slope(fullest.points)
-    return _solve(value_and_slope(candidates.X[rows]), observed, _SPECIFICATION_RIDGE)
+    return _solve(value_and_slope(candidates.X[rows]), observed, _SPECIFICATION_RIDGE, np.float32)
 
 
 def anchor_densities(candidates: Candidates, anchors: Sequence[Specification], products: Floats) -> Floats:
@@ -53,27 +53,32 @@ def anchor_densities(candidates: Candidates, anchors: Sequence[Specification], p
 
 
 def point_labels(
-    candidates: Candidates, points: Floats, labels: Floats, classes: int | None, plain: bool = False
+    candidates: Candidates, points: Floats, labels: Floats, neutral: Floats, classes: int | None
 ) -> Floats:
-    """A member pulls its nearest point's label towards its own, away from that of all the candidates."""
-    X, y = candidates.X, candidates.y
-    cells, neutral = squared_distances(X, points).argmin(axis=1), label_points(points, X, y, classes, plain)
+    """A member pulls its nearest point's label towards its own, from all the candidates' `neutral` one."""
+    cells, y = squared_distances(candidates.X, points).argmin(axis=1), candidates.y
     surprise = (y[:, None] if classes is None else np.eye(classes)[y.astype(int)]) - neutral[cells]
     squares = (surprise**2).sum(axis=1)
     variance = (np.bincount(cells, squares) + squares.mean() + 1e-30) / (np.bincount(cells) + 1)
     return standardise((surprise * (labels - neutral)[cells]).sum(axis=1) / variance[cells])
 
 
-def _solve(features: Floats, observed: Floats, ridge: float) -> Floats:
+def _solve(features: Floats, observed: Floats, ridge: float, precision: type = np.float64) -> Floats:
     """The weights on the rows, by ridge regression, that move their mean features to those observed."""
     mean = features.mean(axis=0)
-    centred = features - mean
+    centred: Floats = _of_unit_size(features - mean).astype(precision, copy=False)
     wide = centred.shape[1] > len(centred)
     gram = centred @ centred.T if wide else centred.T @ centred
     gram[np.diag_indices_from(gram)] += ridge * np.trace(gram) / len(gram) + 1e-30
-    if wide:
-        return standardise(np.linalg.solve(gram, centred @ (observed - mean)))
-    return standardise(centred @ np.linalg.solve(gram, observed - mean))
+    gap: Floats = _of_unit_size(observed - mean).astype(precision)
+    factor = cho_factor(gram, overwrite_a=True, check_finite=False)
+    weights = cho_solve(factor, centred @ gap) if wide else centred @ cho_solve(factor, gap)
+    return standardise(weights.astype(np.float64))
+
+
+def _of_unit_size(values: Floats) -> Floats:
+    """So that tiny kernels do not vanish in float32. The scores are standardised anyway."""
+    return values / (np.abs(values).max() or 1.0)
 
 
 def row_losses(scores: Floats, y: Ints | Floats, classes: Sequence[int] | None) -> Floats:

@@ -72,4 +72,4 @@ def labels_from_errors(
     towards = neutral - answers
     towards /= np.linalg.norm(towards, axis=2, keepdims=True) + 1e-30
     labels = np.median(answers + towards * np.sqrt(reading.errors)[:, :, None], axis=0)
-    return point_labels(candidates, reading.points, labels, classes, plain)
+    return point_labels(candidates, reading.points, labels, neutral, classes)

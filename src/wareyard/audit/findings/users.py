@@ -1,6 +1,7 @@
 """Findings about users: their population, links between their visits, and their rows."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress
 from typing import TypeVar
 
@@ -15,6 +16,9 @@ from wareyard.audit.findings import finding as findings
 from wareyard.audit.findings.finding import Attack, Evidence, Finding, Payload, cite
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, stream
+from wareyard.cache import remembered
+from wareyard.methods.digest import digest_of
+from wareyard.methods.rkme.kernel import KernelRows
 from wareyard.methods.rkme.rkhs import inner_products, rkhs_distances, squared_norms
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.messages.elsi import Anchors, Upload, Weights
@@ -24,7 +28,7 @@ from wareyard.scenarios.config.schema import Scenario
 T = TypeVar("T")
 Visits = Mapping[str, Sequence[Visit | Overheard]]
 
-_MOST_USERS = 300
+_MOST_USERS, _POINTS_AT_ONCE = 300, 16
 
 
 class UserAttacks:
@@ -93,7 +97,8 @@ class UserAttacks:
             singles = [[(each, 1.0)] for each in known]
             yield self._population(base, _apart([visit.mixture() for visit in firsts], singles), right, cited)
             if not uploaded:
-                misfits = np.array([_misfits(visit, known) for visit in firsts])
+                from_known = _Catalogue(known)
+                misfits = np.array([from_known.misfits(visit) for visit in firsts])
                 yield self._population(replace(base, method="trilateration"), misfits, right, cited)
             if choices := [visit.choice[0] for visit in firsts if visit.choice and visit.chosen]:
                 evidence, messages = cite(choices)
@@ -216,12 +221,34 @@ def _merged(mixture: list[tuple[Specification, float]]) -> Specification:
     return Specification(points, weights / weights.sum(), mixture[0][0].gamma)
 
 
-def _misfits(visit: Visit, known: list[Specification]) -> Floats:
-    """How badly each specification, were it the user's, would explain the user's distances to the anchors."""
-    distances = visit.distances
-    anchors = [anchor for place in distances if (anchor := visit.anchors[place]) is not None]
-    theirs = rkhs_distances(inner_products(anchors, known), squared_norms(anchors), squared_norms(known))
-    return ((theirs - np.array(list(distances.values()))[:, None]) ** 2).mean(axis=0)
+class _Catalogue:
+    """The market's specifications, laid out once, since every anchor of every user meets them all."""
+
+    def __init__(self, known: Sequence[Specification]) -> None:
+        self._rows = KernelRows(np.concatenate([each.points for each in known]), known[0].gamma)
+        self._weights = np.concatenate([each.weights for each in known])
+        self._starts = np.cumsum([0] + [len(each.weights) for each in known[:-1]])
+        self._norms, self._digest = squared_norms(known), digest_of(*(each.digest for each in known))
+
+    def misfits(self, visit: Visit) -> Floats:
+        """How badly each specification, were it the user's, would explain its distances to the anchors."""
+        distances = visit.distances
+        anchors = [anchor for place in distances if (anchor := visit.anchors[place]) is not None]
+        products = [
+            remembered(
+                ("catalogue", self._digest, each.digest), partial(self._products, each), self._norms.nbytes
+            )
+            for each in anchors
+        ]
+        theirs = rkhs_distances(np.array(products), squared_norms(anchors), self._norms)
+        return ((theirs - np.array(list(distances.values()))[:, None]) ** 2).mean(axis=0)
+
+    def _products(self, anchor: Specification) -> Floats:
+        density, weights = np.zeros(len(self._weights)), anchor.weights.astype(self._rows.dtype)
+        for start in range(0, len(weights), _POINTS_AT_ONCE):
+            block = slice(start, start + _POINTS_AT_ONCE)
+            density += self._rows.kernel(anchor.points[block]) @ weights[block]
+        return np.add.reduceat(density * self._weights, self._starts)
 
 
 def _readings(visit: Visit, without: Collection[str]) -> tuple[list[Specification], Floats] | None:
