@@ -1,7 +1,7 @@
 """Findings about copies of rows. They cover all that anyone in a role saw, since one sighting is enough."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,21 +18,26 @@ from wareyard.scenarios.planting import real
 
 
 class CopyFindings:
-    def __init__(self, observation: Observation, truth: Truth, seed: int) -> None:
-        self._observation, self._truth, self._seed = observation, truth, seed
+    def __init__(self, truth: Truth, seed: int) -> None:
+        self._truth, self._seed = truth, seed
         self._measured: dict[tuple[Disclosure, ...], Scored | None] = {}
 
-    def finding(self, base: Finding, observer: Observer) -> Finding:
-        """A row in a triple or a model is a leak outright."""
+    def finding(self, base: Finding, observation: Observation, observer: Observer) -> Finding:
         carriers: defaultdict[Disclosure, list[int]] = defaultdict(list)
-        for view in self._observation.views_of(observer, base.lane):
+        for view in observation.views_of(observer, base.lane):
             for seen, sighting in view.items():
-                if seen.payload == base.payload and self._observation.roster.role(seen.owner) == base.about:
+                if seen.payload == base.payload and observation.roster.role(seen.owner) == base.about:
                     carriers[seen].append(sighting.number)
+        return self.among(base, carriers, observer.parties if observer.together else ())
+
+    def among(
+        self, base: Finding, carriers: Mapping[Disclosure, list[int]], insiders: Collection[str] = ()
+    ) -> Finding:
+        """A row in a triple or a model is a leak outright, unless it is one of the `insiders`' own."""
         exposed: set[tuple[str, int]] = set()
         near: set[tuple[str, int]] = set()
         for copy in (copy for seen in carriers for copy in seen.copies):
-            if not (observer.together and copy.owner in observer.parties):
+            if copy.owner not in insiders:
                 (exposed if copy.exposed else near).update((copy.owner, row) for row in copy.rows.tolist())
         finding = replace(
             base,

@@ -177,4 +177,6 @@ def _estimate(finding: Finding, field: str, words: str) -> str:
 
 
 def _who(finding: Finding) -> str:
+    if not finding.messages:
+        return f"the {finding.method} attack on the {finding.kind}"
     return f"the {finding.method} attack on {finding.kind!r} messages ({finding.observer})"

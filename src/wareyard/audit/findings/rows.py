@@ -30,7 +30,7 @@ _SHORTLISTS = "shortlist errors"
 class RowAttacks:
     def __init__(self, observation: Observation, truth: Truth, scenario: Scenario, battery: Battery) -> None:
         self._observation, self._truth, self._scenario, self._battery = observation, truth, scenario, battery
-        self._copies = CopyFindings(observation, truth, scenario.seed)
+        self._copies = CopyFindings(truth, scenario.seed)
         self._guesses = cache(partial(guess_everything, truth.schema, scenario.seed))
         self._teacher_losses = cache(partial(_for_teachers, truth, scenario.seed))
         self._read: dict[int, Scored | None] = {}
@@ -39,7 +39,8 @@ class RowAttacks:
         roles: dict[str, None] = {}
         for (payload, role), owners in self._observation.best_views(observer, lane).items():
             base = _base(observer, lane, payload, role, owners)
-            yield self._copies.finding(replace(base, attack="copies", method="search"), observer)
+            search = replace(base, attack="copies", method="search")
+            yield self._copies.finding(search, self._observation, observer)
             if payload == "generalist":
                 base, owners = replace(base, about="developer"), self._by_teacher(observer, lane)
             cases, evidence = self._cases(owners), _evidence(owners)
