@@ -102,6 +102,7 @@ def _curves(audit: dict[str, Any]) -> list[Figure]:
             name = (
                 f"{each['observer']}: {each['about']}'s {'messages together' if source == 'all' else source}"
             )
+            name = name if each["messages"] else each["kind"]
             best[name] = max(best.get(name, each), each, key=strength)
     if not best:
         return []

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from wareyard.report import audited
 from wareyard.report.audit_words import (
     Finding,
     copied_rows,
@@ -30,6 +31,7 @@ def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = Fal
     findings = own_findings(audit)
     leaks = leaks_by_severity(findings)
     lines = [("Digest", audit["digest"] or "not known, since the payloads cannot be opened")]
+    lines = audited.opening(audit["audited"]) if "audited" in audit else lines
     lines += [("Privacy", each) for each in _epsilon(audit, findings)]
     lines += [("Worst", each) for each in _worst(leaks, findings, folder)]
     lines += _cut("Also", [_briefly(each) for each in leaks[1:]], _MOST_LEAKS, whole)
@@ -58,6 +60,8 @@ def _epsilon(audit: dict[str, Any], findings: Sequence[Finding]) -> Iterator[str
     covered = [each for each in findings if not privacy or "epsilon_stated" in each]
     bounds = [each["epsilon_lower_bound"] for each in covered if "epsilon_lower_bound" in each]
     stated = stated_and_spent(privacy) if privacy else "No ε is stated, so nothing is guaranteed."
+    if privacy and "audited" in audit:
+        stated = "ε is stated as {epsilon:g}, with δ = {delta:g}.".format(**privacy)
     yield stated + (f" Attacks show that it is at least {max(bounds):.2f}." if bounds else "")
     if trials := audit.get("trials"):
         closest = max(trials, key=lambda each: each["epsilon_lower_bound"] / each["epsilon_stated"])
@@ -77,9 +81,12 @@ def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | 
         if "auc" in worst:
             figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
         rows = ", ".join(map(str, worst["rows"][:_ROWS_SHOWN]))
-        yield f"The most exposed party is {worst['party']}{figure}." + (
-            rows and f" Its most exposed rows: {rows}."
-        )
+        if leaks[0]["messages"]:
+            yield f"The most exposed party is {worst['party']}{figure}." + (
+                rows and f" Its most exposed rows: {rows}."
+            )
+        elif rows:
+            yield f"The most exposed rows of the members' table, counted from 0: {rows}."
     if folder is not None and (cited := (worst or {}).get("evidence") or leaks[0]["evidence"]):
         numbers = " ".join(map(str, cited[:3]))
         yield f"Evidence: wareyard trace {shlex.quote(folder)} --message {numbers}"
@@ -96,6 +103,8 @@ def _briefly(finding: Finding) -> str:
         figure = (
             f"{finding.get('exact_copies', 0) + finding.get('near_copies', 0) or finding['messages']:,} rows"
         )
+    if not finding["messages"]:
+        return f"{finding['attack'].capitalize()}, from the {finding['kind']}: {figure}."
     what = f"{finding['attack'].capitalize()} of {finding['about']}s"
     return f"{what}, from {source} (seen by: {finding['observer']}): {figure}."
 

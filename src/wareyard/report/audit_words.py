@@ -110,7 +110,7 @@ def copied_rows(audit: dict[str, Any]) -> Iterator[str]:
     yield (
         f"Raw rows that left their owner: {rows['exposed']:,} ({where})."
         if where
-        else "No raw row was found in any message."
+        else f"No raw row was found in {'what was audited' if 'audited' in audit else 'any message'}."
     )
     routes = [route for route in rows["routes"] if route["lane"] in _own_lanes(audit)]
     if passed := {
@@ -135,6 +135,7 @@ def leak_sentence(finding: Finding, intervals: bool = False) -> str:
     observer = finding["observer"]
     who = "The market" if observer == "market" else f"{'An' if observer[0] in 'aeio' else 'A'} {observer}"
     source, owner = _SOURCES.get(finding["payload"], "message sizes"), finding["about"]
+    source = source if finding["messages"] else f"the {finding['kind']}"
     if finding["attack"] == "copies":
         exact, near = finding.get("exact_copies", finding["messages"]), finding.get("near_copies")
         nearly = f", and near copies of {near:,} more" if near else ""
@@ -146,7 +147,7 @@ def leak_sentence(finding: Finding, intervals: bool = False) -> str:
         if finding["method"] == "successive versions":
             source, rows = "successive versions of a model", "which rows were sent to the model's owner"
         else:
-            rows = f"which rows a {owner} holds"
+            rows = f"which rows a {owner} holds" if finding["messages"] else "which rows are members"
         area = f"an AUC of {figure('auc', '.2f')}, where 0.5 is guessing"
         return f"{who} beats chance at telling from {source} {rows}: {how}{area}."
     rates = f"{figure('rate', '.1%')} of the time, against {finding['control_rate']:.1%}"
