@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wareyard.api.audit import audit as audit_run
+    from wareyard.api.elsewhere.audit import audit_model, audit_specification
     from wareyard.api.learnware_format import read_specification, write_specification
     from wareyard.api.market import Market
     from wareyard.api.run import run
@@ -21,7 +22,9 @@ __all__ = [
     "Market",
     "Specification",
     "WareyardError",
+    "audit_model",
     "audit_run",
+    "audit_specification",
     "read_specification",
     "run",
     "sweep",
@@ -37,7 +40,9 @@ _HOMES = {
     "Market": "api.market.Market",
     "Specification": "methods.rkme.specification.Specification",
     "WareyardError": "errors.WareyardError",
+    "audit_model": "api.elsewhere.audit.audit_model",
     "audit_run": "api.audit.audit",
+    "audit_specification": "api.elsewhere.audit.audit_specification",
     "read_specification": "api.learnware_format.read_specification",
     "run": "api.run.run",
     "sweep": "api.sweeps.sweep.sweep",

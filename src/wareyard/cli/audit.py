@@ -6,13 +6,16 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from wareyard.cli import audit_elsewhere
 from wareyard.cli.terminal import one_line, print_table
 
 _LABEL, _WIDEST = 14, 120
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", type=Path, help="a run's folder, or a redacted export")
+    parser.add_argument(
+        "folder", metavar="DIR", type=Path, nargs="?", help="a run's folder, or a redacted export"
+    )
     parser.add_argument(
         "--data", metavar="DIR", type=Path, help="the folder of the run's data, if it has moved"
     )
@@ -49,14 +52,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="train 4N reference models for each model: more find more, and 0 is quickest (default: 1)",
     )
     parser.add_argument("--all", action="store_true", help="also print every check, and cut no list short")
+    audit_elsewhere.configure(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    from wareyard.api.audit import audit
     from wareyard.scenarios.config.parsing import parse_assignment
 
     limits = {key.removeprefix("policy."): value for key, value in map(parse_assignment, args.policy)}
-    content = audit(
+    audit_elsewhere.check(args)
+    content = audit_elsewhere.audit(args, limits) if args.folder is None else _audit_run(args, limits)
+    print_verdict(content, args.folder and str(args.folder), args.all)
+    where = f" to {one_line(str(args.out))}" if args.out else ""
+    if args.folder is not None:
+        wrote = f"Wrote audit.json, ledger.csv and report.html{where}."
+    else:
+        wrote = f"Wrote audit.json and report.html{where}." if args.out else "--out DIR writes a report."
+    print(f"\n{wrote}" + " --all prints every check." * (not args.all))
+    return 1 if content["policy"]["broken"] else 0
+
+
+def _audit_run(args: argparse.Namespace, limits: dict[str, Any]) -> dict[str, Any]:
+    from wareyard.api.audit import audit
+
+    return audit(
         args.folder,
         out=args.out,
         data=args.data,
@@ -66,21 +84,18 @@ def execute(args: argparse.Namespace) -> int:
         effort=args.effort,
         progress=True,
     )
-    print_verdict(content, str(args.folder), args.all)
-    where = f" to {one_line(str(args.out))}" if args.out else ""
-    print(
-        f"\nWrote audit.json, ledger.csv and report.html{where}."
-        + " --all prints every check." * (not args.all)
-    )
-    return 1 if content["policy"]["broken"] else 0
 
 
 def print_verdict(content: dict[str, Any], folder: str | None, whole: bool) -> None:
     """The `whole` table comes first, so that the verdict is what stays on the screen."""
+    from wareyard.report.audit_elsewhere import checks
     from wareyard.report.audit_verdict import verdict
     from wareyard.report.audit_words import table_of
 
-    if whole and content["findings"]:
+    if whole and "audited" in content:
+        print()
+        print_table(checks(content), text_columns=4)
+    elif whole and content["findings"]:
         print()
         headings, *rows = table_of(content["findings"])
         cited = (" ".join(map(str, each["evidence"][:3])) for each in content["findings"])

@@ -14,7 +14,7 @@ from wareyard.models.validation.check import parse
 def places_of(estimator: Any, columns: Sequence[str]) -> list[int]:
     """Where each of the model's columns is among these. A model with other names takes them in order."""
     in_order = list(range(len(columns)))
-    names = _names(estimator)
+    names = names_of(estimator)
     if names and _is_lightgbm(steps_of(estimator, as_fitted=True)[0]):
         columns = [name.replace(" ", "_") for name in columns]  # as LightGBM keeps them
     places = {name: place for place, name in enumerate(columns)}
@@ -41,7 +41,7 @@ def fed_from(model: Model, places: list[int], columns: int) -> Model:
     return graph.finish(adopt(graph, picked, parse(model.onnx), len(places)), model.outputs)
 
 
-def _names(estimator: Any) -> list[str]:
+def names_of(estimator: Any) -> list[str]:
     if is_a(estimator, "lightgbm", "Booster"):
         names = estimator.feature_name()
     else:
@@ -51,5 +51,5 @@ def _names(estimator: Any) -> list[str]:
 
 def _is_lightgbm(step: Any) -> bool:
     """Whether its names are LightGBM's. An ensemble takes its names from a member."""
-    names = _names(step)
+    names = names_of(step)
     return any(is_a(part, "lightgbm", "Booster") and part.feature_name() == names for part in parts_of(step))

@@ -1,0 +1,1 @@
+"""Audits a model or a specification that was made elsewhere, from its members and controls."""

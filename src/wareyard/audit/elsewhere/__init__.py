@@ -1,0 +1,1 @@
+"""Attacks on a model or a specification that no run made."""
