@@ -62,8 +62,10 @@ def check(args: argparse.Namespace) -> None:
 
 def audit(args: argparse.Namespace, limits: dict[str, Any]) -> dict[str, Any]:
     from wareyard.api.elsewhere.audit import audit_model, audit_specification
+    from wareyard.audit.attacks.references import check_effort
     from wareyard.scenarios.config.parsing import parse_assignment
 
+    check_effort(args.effort)
     read = dict(map(parse_assignment, args.read or ()))
     if "sheet" in read:  # A sheet is often named for a year.
         read["sheet"] = str(read["sheet"])

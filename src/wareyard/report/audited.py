@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wareyard.scenarios.data.notes import count
+from wareyard.report.toolkit.text import counted
 
 
 def opening(audited: dict[str, Any]) -> list[tuple[str, str]]:
@@ -17,7 +17,7 @@ def subject(audited: dict[str, Any]) -> str:
 
 
 def against(audited: dict[str, Any]) -> str:
-    columns = count(len(audited["features"]), "column")
+    columns = counted(len(audited["features"]), "columns")
     return f"against {audited['members']:,} members and {audited['controls']:,} controls of {columns}"
 
 

@@ -21,7 +21,7 @@ from wareyard.audit.findings import finding as findings
 from wareyard.audit.findings.attributes import attribute_finding, guess_everything
 from wareyard.audit.findings.copies import CopyFindings
 from wareyard.audit.findings.finding import Finding, Payload
-from wareyard.audit.findings.policy import Gate
+from wareyard.audit.findings.policy import Breach, Gate
 from wareyard.audit.findings.statistics import ALPHA, Scored
 from wareyard.audit.truth import Truth
 from wareyard.base import Floats, stream
@@ -98,6 +98,7 @@ class Examination:
         self._findings: list[Finding] = []
         self._scores: dict[Source, Scored] = {}
         self._copies: list[Copy] = []
+        self._misfits: list[str] = []
         self._not_checked: list[str] = []
         self._loss: dict[str, float] | None = None
         self._references: str | None = None
@@ -106,7 +107,7 @@ class Examination:
         game, classes = self._game, self._truth.classes
         scores = suspect.model.scores(game.candidates.X)
         self._loss = fit.losses(scores, game)
-        self._cautions += fit.model_misfit(scores, game)
+        self._misfits += fit.model_misfit(scores, game)
         self._progress.stage("Searching the model for rows")
         seen = Disclosure(self._party, "model", len(suspect.model.onnx))
         seen.try_on(suspect.model, game, range(classes) if classes else None)
@@ -128,7 +129,7 @@ class Examination:
     def attack_specification(self, specification: Specification, plugins: Sequence[Plugin[Any]]) -> None:
         schema = self._truth.schema
         self._progress.stage("Attacking the specification")
-        self._cautions += fit.specification_misfit(specification, self._members.X, schema)
+        self._misfits += fit.specification_misfit(specification, self._members.X, schema)
         seen = Disclosures(self._truth).specifications(self._party, [specification])
         self._attack(seen, Battery(self._truth.classes, _SEED, None, plugins))
         cases, guess = {OWNER: (self._game, (seen,))}, partial(guess_everything, schema, _SEED)
@@ -160,7 +161,7 @@ class Examination:
                 "classes": schema.classes if self._loss else (),
                 "loss": self._loss,
                 "references": self._references,
-                "cautions": self._cautions,
+                "cautions": [*self._misfits, *self._cautions],
             },
             "trials": [],
             "raw_rows": raw_rows | {"by_lane": {LANE: raw_rows}, "routes": []},
@@ -168,7 +169,7 @@ class Examination:
             "unattacked_fields": {},
             "ledger": [],
             "findings": [_with_remedy(each) for each in for_the_file(decided)],
-            "policy": self._gate(decided).result(raw_rows),
+            "policy": self._policy(decided, raw_rows),
             "not_checked": self._not_checked,
             "outside_the_trace": [],
             "privacy": {"epsilon": terms.epsilon, "delta": terms.delta} if terms.epsilon else None,
@@ -213,7 +214,7 @@ class Examination:
         by_payload = {"triple": 0, "specification": 0, "model": 0} | counts
         return {"exposed": len(exposed), "near_copies": len(near - exposed), "by_payload": by_payload}
 
-    def _gate(self, decided: Sequence[Finding]) -> Gate:
+    def _policy(self, decided: Sequence[Finding], raw_rows: dict[str, Any]) -> dict[str, Any]:
         """Anyone may come to hold the file, so it counts as sent to each role that must get no rows."""
         policy = self._terms.policy
         # With one owner, figures by party would only repeat the others.
@@ -224,7 +225,12 @@ class Examination:
             for each in decided
             if each.attack == "copies"
         ]
-        return Gate(policy, [*decided, *sent], self._terms.delta)
+        result = Gate(policy, [*decided, *sent], self._terms.delta).result(raw_rows)
+        if self._misfits:
+            reason = "It cannot be checked, since the members do not suit what was audited."
+            broken = {each["limit"] for each in result["broken"]}
+            result["broken"] += [Breach(n, reason)._asdict() for n in result["limits"] if n not in broken]
+        return result
 
 
 def _base(payload: Payload) -> Finding:

@@ -81,25 +81,17 @@ def _shared(members: Rows, controls: Rows) -> Iterator[str]:
 
 def _shifted(members: Rows, controls: Rows, schema: FeatureSchema) -> Iterator[str]:
     """A blind attack: it learns membership from half of the rows alone, and is tried on the other half."""
-    rng = stream(0, "audit", "blind")
-    game = Game.deal(members, controls, rng)
-    rows = Rows(game.candidates.X.astype(np.float32), game.candidates.y, game.ids)
-    table, kinds = np.column_stack([rows.X, rows.y]), _kinds(rows)
-    # Equal rows stay in one half, or each would give its twin away.
-    first = (rng.permutation(kinds.max() + 1) % 2 == 0)[kinds]
-    if any(len(set(game.member[half])) < 2 for half in (first, ~first)):
-        return
-    gains, areas, deviations = np.zeros(table.shape[1]), [], []
+    game = Game.deal(members, controls, stream(0, "audit", "blind"))
+    table, member = np.column_stack([game.candidates.X, game.candidates.y]), game.member
+    first = np.where(member, member.cumsum(), (~member).cumsum()) % 2 == 0
+    gains, areas = np.zeros(table.shape[1]), []
     for half in (first, ~first):
-        scores, gain = _learn(table[half], game.member[half], table[~half])
-        member = game.member[~half]
-        areas.append(Scored(scores[member], scores[~member]).auc_and_deviation()[0])
-        sizes = [len(set(kinds[~half][side])) for side in (member, ~member)]
-        deviations.append(np.sqrt((sum(sizes) + 1) / (12 * sizes[0] * sizes[1])))
+        scores, gain = _learn(table[half], member[half], table[~half])
+        areas.append(Scored(scores[member[~half]], scores[~member[~half]]).auc()[0])
         gains += gain
-    area = float(np.mean(areas))
+    area, m, n = float(np.mean(areas)), member[first].sum(), (~member[first]).sum()
     # Each half teaches the other, so the two are not independent, and their mean is no surer than one.
-    if area - 0.5 > _SURE * np.mean(deviations):
+    if area - 0.5 > _SURE * np.sqrt((m + n + 1) / (12 * m * n)):
         column = quote([*schema.columns, schema.target][int(gains.argmax())])
         what = f"the rows alone tell them from the members with an AUC of {area:.2f}, most of all by {column}"
         if area > MOST_BLIND_AUC:

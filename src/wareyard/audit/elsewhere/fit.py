@@ -51,7 +51,9 @@ def specification_misfit(specification: Specification, X: Floats, schema: Featur
     mean, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
     off = specification.points - mean
     centre, reach = np.abs(specification.weights @ off), np.sqrt(specification.weights @ off**2)
-    far = (spread > 0) & ((centre > spread) | (reach > 3 * spread))
+    # A private specification's noise is as large in a column that hardly varies as in any other.
+    unit = np.maximum(spread, np.median(spread))
+    far = (unit > 0) & ((centre > unit) | (reach > 3 * unit))
     if far.any():
         columns = some((schema.columns[at] for at in np.flatnonzero(far)), 3)
         yield f"The specification's points lie far from the members in {columns}. {_CHECK}: {_OR_ELSE}"
