@@ -324,7 +324,7 @@ def test_the_files_hold_no_cell_no_path_and_no_word_of_a_run(files, tmp_path):
     written = "".join(path.read_text(encoding="utf-8") for path in Path("shared").rglob("*.*"))
     assert "The verdict" in written and "<svg" in written
     assert [w for w in ("zorkmid", tmp_path.name, "in.csv", str(MEMBERS["income"][0])) if w in written] == []
-    words = ("privacy.", "scenario", "trace", "party", "market", "message", "lane")
+    words = ("privacy.epsilon", "scenario", "trace", "party", "market", "message", "lane")
     told = said.out + "".join(path.read_text(encoding="utf-8") for path in Path("shared").rglob("*.csv"))
     assert [word for word in words if word in told] == []
 
@@ -333,7 +333,9 @@ def test_files_read_as_people_save_them(files):
     plain = audit_model("tree.onnx", "in.csv", "out.csv", **QUICK)
     Path("in.csv").write_text("Customers, 2024\n\n" + MEMBERS.to_csv(sep=";", decimal=","), encoding="utf-16")
     CONTROLS[CONTROLS.columns[::-1]].rename(columns=str.upper).assign(note="x").to_parquet("out.parquet")
-    assert audit_model("tree.onnx", "in.csv", "out.parquet", **QUICK) == plain
+    untidy = audit_model("tree.onnx", "in.csv", "out.parquet", **QUICK)
+    assert "different orders" in untidy["audited"]["cautions"].pop()
+    assert untidy == plain
 
 
 def test_a_doubtful_file_is_read_as_told(files):

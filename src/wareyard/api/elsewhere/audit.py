@@ -94,6 +94,7 @@ def audit_model(
             digests["specification"] = described.digest
         content = examination.content(effort)
     content["not_checked"] = [*failure, *content["not_checked"], given.not_checked]
+    content["audited"]["cautions"] += _doubts_on_order(wanted, tables[1])
     return _finish(content, digests, out)
 
 
@@ -129,6 +130,7 @@ def audit_specification(
         examination = Examination(inside, outside, _schema(tables[0], wanted, None), terms, shower)
         examination.attack_specification(points, plugins)
         content = examination.content(effort=0)
+    content["audited"]["cautions"] += _doubts_on_order(wanted, tables[1])
     return _finish(content, {"specification": described.digest}, out)
 
 
@@ -164,6 +166,15 @@ def _read_both(members: Any, controls: Any, wanted: Wanted, progress: Progress) 
     """The controls' columns are found by the members' names."""
     inside = read_table("members", members, wanted, progress)
     return inside, read_table("controls", controls, replace(wanted, features=inside.features), progress)
+
+
+def _doubts_on_order(wanted: Wanted, controls: Table) -> list[str]:
+    if wanted.features or not controls.rearranged:
+        return []
+    return [
+        "The two tables have their columns in different orders, and the members' was used. If it is not the "
+        "right one, give that with --features (in Python, features=)."
+    ]
 
 
 def _rows(table: Table, classes: list[Any] | None) -> Rows:

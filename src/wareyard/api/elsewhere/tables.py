@@ -47,12 +47,16 @@ class Wanted:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`name` is "members" or "controls". An array's columns are not `named`, and are taken in order."""
+    """`name` is "members" or "controls". An array's columns are not `named`, and are taken in order.
+
+    `rearranged` says that the features stood in another order.
+    """
 
     name: str
     X: Floats
     features: tuple[str, ...]
     named: bool
+    rearranged: bool
     y: Column | None
 
 
@@ -83,7 +87,8 @@ def read_table(name: str, given: Any, wanted: Wanted, progress: Progress) -> Tab
     if y is not None:
         _check_complete(name, "The target", y)
     X = np.column_stack([_numbers(name, each, columns[each]).astype(np.float32) for each in features])
-    return Table(name, X, wanted.features or features, named, y)
+    rearranged = features != tuple(each for each in columns if each in features)
+    return Table(name, X, wanted.features or features, named, rearranged, y)
 
 
 def _as_frame(name: str, given: Any, features: Sequence[str]) -> pandas.DataFrame:
