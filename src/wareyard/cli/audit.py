@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--data", metavar="DIR", type=Path, help="the folder of the run's data, if it has moved"
     )
     parser.add_argument(
-        "--out", metavar="OTHER", type=Path, help="write to this new folder, and only read the run's"
+        "--out", metavar="OTHER", type=Path, help="write to this new folder; a run is then only read"
     )
     parser.add_argument(
         "--policy",

@@ -37,8 +37,8 @@ from wareyard.scenarios.plugins.code import Plugin
 LANE, OWNER, OBSERVER = "elsewhere", "the owner", "recipient"
 _SEED = 0
 
-_PRIVATE = "Train it with differential privacy. A learner that fits less closely only lessens the leak."
-_MORE_ROWS = "Fit it with more rows for each point (min_rows_per_point)"
+_PRIVATE = "Train with differential privacy. A learner that fits less closely only lessens the leak."
+_MORE_ROWS = "Fit the specification with more rows for each point (min_rows_per_point)"
 _REMEDIES = {
     ("copies", "model"): "Use a learner that keeps no rows. Support vectors and neighbours are rows.",
     ("copies", "specification"): f"{_MORE_ROWS}.",
