@@ -50,7 +50,9 @@ def test_the_summary_has_the_promised_keys(run):
 
 def test_the_audit_prints_one_row_for_each_lane(run, tmp_path):
     folder = shutil.copytree(run[0], tmp_path / "run")
-    lines = [line.split() for line in wareyard("audit", folder).out.splitlines()]
+    lines = [
+        line.split() for line in wareyard("audit", folder, "--all").out.partition("strongest")[2].splitlines()
+    ]
     findings = pd.DataFrame(strict((folder / "audit.json").read_text(encoding="utf-8"))["findings"])
     assert findings.lane.nunique() > 3
     for lane, own in findings.groupby("lane"):

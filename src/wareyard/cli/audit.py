@@ -9,6 +9,7 @@ from typing import Any
 from wareyard.cli import audit_elsewhere
 from wareyard.cli.terminal import one_line, print_table
 
+_VERDICTS = ("leak", "not detected", "inconclusive")
 _LABEL, _WIDEST = 14, 120
 
 
@@ -104,6 +105,8 @@ def print_verdict(content: dict[str, Any], folder: str | None, whole: bool) -> N
             *([*row, numbers] for row, numbers in zip(rows, cited, strict=True)),
         ]
         print_table(table, text_columns=len(table[0]))
+        print()
+        print_table(_by_lane(content["findings"]), text_columns=2)
     print()
     width, last = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), ""
     for label, text in verdict(content, folder, whole):
@@ -111,3 +114,24 @@ def print_verdict(content: dict[str, Any], folder: str | None, whole: bool) -> N
         wrapper = textwrap.TextWrapper(max(width, 60), lead, " " * (_LABEL + 2), break_long_words=False)
         wrapper.break_on_hyphens = False
         print(lead + one_line(text) if text.startswith("Evidence: ") else wrapper.fill(one_line(text)))
+
+
+def _by_lane(findings: list[dict[str, Any]]) -> list[list[str]]:
+    """A row for each lane: its verdicts counted, and the strongest leak of each attack that found one."""
+    from wareyard.report.audit_words import strength
+
+    rows = [["lane", "strongest leaks", *_VERDICTS]]
+    for lane in dict.fromkeys(each["lane"] for each in findings):
+        own = [each for each in findings if each["lane"] == lane]
+        leaks = sorted((each for each in own if each["verdict"] == "leak"), key=strength)
+        strongest = {each["attack"]: each for each in leaks}
+        named = ", ".join(f"{attack}{_figure(strongest[attack])}" for attack in sorted(strongest))
+        verdicts = [each["verdict"] for each in own]
+        rows.append([lane, named or "–", *(str(verdicts.count(verdict)) for verdict in _VERDICTS)])
+    return rows
+
+
+def _figure(finding: dict[str, Any]) -> str:
+    if "auc" in finding:
+        return f" (AUC {finding['auc']:.2f})"
+    return f" ({finding['rate']:.0%} right)" if "rate" in finding else ""

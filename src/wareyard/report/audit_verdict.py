@@ -94,6 +94,8 @@ def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | 
 
 def _briefly(finding: Finding) -> str:
     source = _TOPICS.get(finding["payload"], finding["payload"])
+    if finding["method"] == "successive versions":
+        source = "successive versions of models"
     if "auc" in finding:
         found = finding.get("tpr_at_1_percent")
         figure = f"AUC {finding['auc']:.2f}" + ("" if found is None else f", {found:.1%} found")

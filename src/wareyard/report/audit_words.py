@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wareyard.protocol.roster import SETUP
+from wareyard.report.toolkit.text import counted
 
 Finding = dict[str, Any]
 
@@ -140,7 +141,7 @@ def leak_sentence(finding: Finding, intervals: bool = False) -> str:
         exact, near = finding.get("exact_copies", finding["messages"]), finding.get("near_copies")
         nearly = f", and near copies of {near:,} more" if near else ""
         source = "arrays and numbers" if finding["payload"] == "weights" else source
-        return f"{who} gets {exact:,} raw rows of {owner}s from {source}{nearly}."
+        return f"{who} gets {counted(exact, 'raw rows')} of {owner}s from {source}{nearly}."
     if finding["attack"] == "membership":
         found = "tpr_at_1_percent" in finding and figure("tpr_at_1_percent", ".1%")
         how = f"it finds {found} of them at 1% false alarms, with " if found else ""

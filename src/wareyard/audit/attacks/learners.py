@@ -97,8 +97,15 @@ class Learners:
 
     @cached_property
     def _stand_in_forms(self) -> dict[Imitation, frozenset[str]]:
-        tree = Estimator(f"sklearn.tree.DecisionTree{'Classifier' if self._classes else 'Regressor'}")
-        usual = {name: resolve(name) for name in ("linear", "lightgbm", "network")} | {"tree": tree}
+        task = "Classifier" if self._classes else "Regressor"
+        # A forest has the form of one tree. Their sizes tell them apart.
+        trees = {
+            "tree": Estimator(f"sklearn.tree.DecisionTree{task}"),
+            "forest": Estimator(
+                f"sklearn.ensemble.RandomForest{task}", {"n_estimators": 30, "max_features": "sqrt"}
+            ),
+        }
+        usual = {name: resolve(name) for name in ("linear", "lightgbm", "network")} | trees
         return self._forms(
             [Imitation(name, fitter(each, self._classes), True) for name, each in usual.items()]
         )

@@ -18,8 +18,6 @@ from wareyard.models.model import Model
 from wareyard.models.training.learners import Estimator, Private, resolve
 from wareyard.scenarios.data.dataset import FeatureSchema
 
-_TREES = 30
-
 
 class Chosen(Learners):
     """One learner whatever the model's form, or else the stand-ins. Each fit is a step of progress.
@@ -32,16 +30,10 @@ class Chosen(Learners):
     ) -> None:
         super().__init__((), len(schema.columns), len(schema.classes) or None)
         self._learner, self._exact = learner, exact
-        path = f"sklearn.ensemble.RandomForest{'Classifier' if schema.classes else 'Regressor'}"
-        forest = Estimator(path, {"n_estimators": _TREES, "max_features": "sqrt"})
-        self._forest = Imitation("forest", fitter(forest, len(schema.classes) or None), stand_in=True)
         self._counted = cache(lambda each: _counted(each, advance))
 
     def nearest(self, form: frozenset[str]) -> list[Imitation]:
         found = [self._learner] if self._learner else super().nearest(form)
-        # A forest has the form of one tree, and is far commoner outside a run. Their sizes tell them apart.
-        if any(each.stand_in and each.name == "tree" for each in found):
-            found = [*found, self._forest]
         return [self._counted(each) for each in found]
 
     def is_exact(self, learner: Imitation, form: frozenset[str]) -> bool:

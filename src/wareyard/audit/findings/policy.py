@@ -69,11 +69,11 @@ class Gate:
                     reason = f"Copies of {rows:,} rows of {each.about}s reached a {role} in {each.kind!r}."
                     yield _naming("no_raw_rows_to", reason, [each])
         for name, key, field, what in (
-            ("max_raw_rows", "exposed", "exact_copies", "were exposed"),
-            ("max_near_copies", "near_copies", "near_copies", "were nearly copied"),
+            ("max_raw_rows", "exposed", "exact_copies", "exposed"),
+            ("max_near_copies", "near_copies", "near_copies", "nearly copied"),
         ):
             if (limit := getattr(self._policy, name)) is not None and raw_rows[key] > limit:
-                reason = f"{raw_rows[key]:,} rows {what}; the limit is {limit:,}."
+                reason = f"Rows {what}: {raw_rows[key]:,}; the limit is {limit:,}."
                 yield _naming(name, reason, [each for each in copies if getattr(each, field)])
 
     def _statistics(self, unattacked: Sequence[str]) -> Iterator[Breach]:

@@ -24,6 +24,7 @@ from wareyard.protocol.messages.hmr import ClassSpecifications
 from wareyard.protocol.messages.sketch import Shortlist
 from wareyard.scenarios.config.schema import Scenario
 
+_JOINED = ("specification", "model", "generalist")
 _SHORTLISTS = "shortlist errors"
 
 
@@ -66,7 +67,8 @@ class RowAttacks:
             by_owner: defaultdict[str, View] = defaultdict(dict)
             for seen, sighting in view.items():
                 for each in self._teacher_losses(seen) if seen.taught else [seen]:
-                    if self._observation.roster.role(each.owner) == role and each.owner not in parties:
+                    theirs = self._observation.roster.role(each.owner) == role and each.owner not in parties
+                    if theirs and each.payload in _JOINED:
                         by_owner[each.owner][each] = sighting
             for owner, part in by_owner.items():
                 best[owner] = max(
@@ -76,7 +78,7 @@ class RowAttacks:
         parts: dict[str, tuple[Game, dict[Source, Scored]]] = {
             o: (c[0], {}) for o, c in self._cases(owners).items()
         }
-        for payload in ("specification", "model", "generalist"):
+        for payload in _JOINED:
             views = {
                 owner: {s: at for s, at in view.items() if s.payload == payload}
                 for owner, view in owners.items()
