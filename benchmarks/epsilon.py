@@ -31,6 +31,7 @@ def measure(name, epsilon, seed, planted, data):
         options = {"seed": seed, "data": data, "settings": settings, "backend": "local", "progress": False}
         result = wareyard.run(name, out=Path(scratch, "run"), **options)
         figures = {"loss": result.summary["loss"]["default"], "learnwares": result.summary["learnwares"]}
+        figures["estimate"] = result.summary["estimates"]["default"]["ratio"]
         if seed and epsilon != 8:
             return figures
         audited = wareyard.audit_run(result.folder, report=False)
@@ -56,19 +57,29 @@ def figures_for(name, epsilon, args):
     worst = {key: max(each[key] for each in runs if key in each) for key in ("found", "auc")}
     planted = result(name, epsilon, 0, args, PLANTED)["planted"]
     return worst | {
-        "loss": fmean(each["loss"] for each in runs),
+        **{key: fmean(each[key] for each in runs) for key in ("loss", "estimate")},
         "planted": planted,
         "trials": runs[0]["trials"],
     }
 
 
 def table(name, by_epsilon):
-    columns = ["ε", "loss", "cost", "found at 1%", "AUC", "bound from planted rows", "bound from trials"]
+    columns = [
+        "ε",
+        "loss",
+        "cost",
+        "estimate over loss",
+        "found at 1%",
+        "AUC",
+        "bound from planted rows",
+        "bound from trials",
+    ]
     rows = [
         [
             f"{epsilon:g}" if epsilon else "none",
             f"{each['loss']:.4g}",
             f"{each['loss'] / by_epsilon[None]['loss'] - 1:+.1%}",
+            f"{each['estimate']:.2f}",
             f"{each['found']:.1%}",
             f"{each['auc']:.3f}",
             f"{each['planted']:.2f}",

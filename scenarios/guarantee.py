@@ -15,19 +15,19 @@ _DIGITS = 6
 
 
 def guarantee(
-    scenario: Scenario, schema: FeatureSchema | None, foreign_lanes: Sequence[str] = ()
+    scenario: Scenario,
+    schema: FeatureSchema | None,
+    foreign_lanes: Sequence[str] = (),
+    earlier: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """`foreign_lanes` are those whose protocols come from a file."""
-    privacy = scenario.privacy
-    return {
-        **privacy.budgets,
-        "delta": privacy.delta,
-        "not_covered": [
-            *_beyond_the_keys(scenario),
-            *_by_the_data(scenario, schema),
-            *_by_the_cast(scenario, foreign_lanes),
-        ],
-    }
+    """`foreign_lanes` have protocols from a file. A saved market brings what `earlier` runs did not cover."""
+    gaps = [
+        *_beyond_the_keys(scenario),
+        *_by_the_data(scenario, schema),
+        *_by_the_cast(scenario, foreign_lanes),
+    ]
+    not_covered = list(dict.fromkeys([*gaps, *earlier]))
+    return {**scenario.privacy.budgets, "delta": scenario.privacy.delta, "not_covered": not_covered}
 
 
 def spent_figures(
@@ -111,9 +111,7 @@ def _by_the_data(scenario: Scenario, schema: FeatureSchema | None) -> Iterator[s
     if schema is None:
         yield "Whatever the feature schema pools from the parties' rows."
     elif schema.pooled:
-        yield " ".join(
-            ["The pooled feature schema, which data.schema and data.classes can replace:", *schema.pooled]
-        )
+        yield "The pooled feature schema (data.pooled). data.schema and data.classes can replace it."
     if caveat := history_caveat(scenario, max(scenario.privacy.budgets.values())):
         yield caveat
 

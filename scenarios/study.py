@@ -71,6 +71,10 @@ class Study(ABC):
         """The μ² that parties spent on a saved market, in earlier runs."""
         return {}
 
+    def earlier_gaps(self) -> tuple[str, ...]:
+        """What the ε of those runs did not cover."""
+        return ()
+
     def spent(self, outcomes: Outcomes, lane: str) -> dict[str, float]:
         """Each party's μ² by the end of a lane, with what it spent in earlier runs."""
         earlier, spending = self.earlier_spending(), spending_in(outcomes, lane)
@@ -86,7 +90,7 @@ class Study(ABC):
         own, roles = self.lanes[1].name, {home.name: home.role for home in self.homes}
         foreign = [lane.name for lane in self.lanes if isinstance(lane.protocol, OwnProtocol)]
         return {
-            "privacy": guarantee(self.scenario, self.dataset.schema, foreign)
+            "privacy": guarantee(self.scenario, self.dataset.schema, foreign, self.earlier_gaps())
             | spent_figures(
                 self.spent(outcomes, own), spending_in(outcomes, own), roles, self.scenario.privacy.delta
             )

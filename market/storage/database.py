@@ -38,6 +38,7 @@ class Heading(msgspec.Struct, frozen=True):
     defences: dict[str, float | bool] = {}
     offset: float = 0.0  # to be added to every prediction: see `data.offset`
     spent: dict[str, float] = {}
+    not_covered: tuple[str, ...] = ()  # by the ε of the runs that filled it
 
 
 class Store:

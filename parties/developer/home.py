@@ -13,7 +13,7 @@ from wareyard.parties.defences import Defences
 from wareyard.parties.developer.labelling import FromRows, Labeller
 from wareyard.parties.developer.private import Instalment, private_labels
 from wareyard.parties.home import HolderHome
-from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe
+from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
 from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.port import Port
@@ -81,7 +81,9 @@ class DeveloperHome(HolderHome):
     ) -> tuple[Floats | None, float | None]:
         """With the loss to expect. Labels that nothing pays for would void a private specification."""
         if self._instalment and isinstance(self.labeller, FromRows):
-            curator = self.defences.curator(self._instalment.for_labels, "labels", self.description.seed)
+            curator = self.defences.curator(
+                self._instalment.for_labels, "labels", seed_for(self.description.seed, self.name)
+            )
             recipes = [self.trained[model.digest] for model in models]
             return private_labels(specification, models, recipes, (self.X, self.y), curator, port)
         if self.labeller and (self._instalment or not self.defences.private_specifications):
@@ -100,5 +102,5 @@ class DeveloperHome(HolderHome):
         if self._instalment is None:
             return recipes
         if early not in self._bought and self.defences.affords(self._instalment.share, specification=False):
-            self._bought[early] = self._instalment.buy(recipes, self.defences)
+            self._bought[early] = self._instalment.buy(recipes, self.defences, self.name)
         return self._bought.get(early, [])

@@ -42,11 +42,14 @@ class Instalment:
         weights = [each.weight for each in learners if isinstance(each, Private)]
         return [(self.share - self.for_labels) * each / sum(weights) for each in weights]
 
-    def buy(self, recipes: Sequence[ModelRecipe], defences: Defences) -> list[ModelRecipe]:
-        """The recipes, each with its μ. Two purchases never share a seed, or their noise would cancel."""
+    def buy(self, recipes: Sequence[ModelRecipe], defences: Defences, developer: str) -> list[ModelRecipe]:
+        """The recipes, each with its μ. No two purchases share a seed, or their noise would cancel.
+
+        A recipe's own seed is not enough: a newcomer to a saved market may have an earlier developer's place.
+        """
         bought = []
         for recipe, share in zip(recipes, self.for_models([each.learner for each in recipes]), strict=True):
-            seed = seed_for(recipe.seed, repr(defences.spent))
+            seed = seed_for(recipe.seed, developer, repr(defences.spent))
             bought.append(
                 replace(recipe, seed=seed, allowance=Allowance(defences.buy(share, "models"), self.radius))
             )

@@ -31,6 +31,7 @@ from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.data.notes import count, some
+from wareyard.scenarios.guarantee import guarantee
 from wareyard.scenarios.market.baselines import fedavg
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.kept import write_predictions, write_split
@@ -89,6 +90,9 @@ class MarketStudy(Study):
         self._parts = taking_part(scenario, dataset)
         self._heading = heading_of(scenario, dataset)
         self._moves = scenario.evolution.moves(len(dataset.parts), scenario.seed)
+        if self._budget:
+            gaps = tuple(guarantee(scenario, dataset.schema)["not_covered"])
+            self._heading = msgspec.structs.replace(self._heading, not_covered=gaps)
         self._published: dict[str, Specification] = {}
         self._listed = self._already_listed(Path(market.load)) if market.load else set()
         kept = self._kept()
@@ -130,6 +134,9 @@ class MarketStudy(Study):
 
     def earlier_spending(self) -> dict[str, float]:
         return {name: share * self._budget for name, share in self._heading.spent.items()}
+
+    def earlier_gaps(self) -> tuple[str, ...]:
+        return self._heading.not_covered
 
     @property
     def _budget(self) -> float:
@@ -232,6 +239,11 @@ class MarketStudy(Study):
             f"withdrawn. Only the other {len(ours - listed):,} submit in the set-up, so market.ratio, "
             "market.screen and [developers] leave what is saved as it is."
         )
+        if heading.spent and not self._budget:
+            self.notes.append(
+                "It was filled under an ε that this run does not set. What developers submit now is not "
+                "private, and the market that this run leaves has no guarantee."
+            )
         if heading.fingerprint != self._heading.fingerprint:
             self.notes.append(
                 "It was made from other rows, or from another split of them. If its models were trained on "
@@ -242,7 +254,8 @@ class MarketStudy(Study):
     def _recall_spending(self, store: Store, submitters: set[str]) -> None:
         """What each developer has spent, and the specifications that those who move have already paid for."""
         spent = dict.fromkeys(sorted(submitters), 1.0) | store.heading.spent
-        self._heading = msgspec.structs.replace(self._heading, spent=spent)
+        gaps = tuple(dict.fromkeys([*self._heading.not_covered, *store.heading.not_covered]))
+        self._heading = msgspec.structs.replace(self._heading, spent=spent, not_covered=gaps)
         for place in self._moves:
             if data := store.specification(name := developer_name(self.dataset.parts[place].name)):
                 self._published[name] = SpecPart(data).specification

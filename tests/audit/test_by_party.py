@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from scipy import stats
 
 from support.audits import clinics, one, run_market, select
+from wareyard.audit.exposure.disclosures import losses_of
 from wareyard.audit.findings import finding as findings
 from wareyard.audit.findings.parties import Standing
 from wareyard.audit.findings.policy import Gate
 from wareyard.audit.findings.statistics import Scored
 from wareyard.cli.audit import print_verdict
 from wareyard.cli.main import main
+from wareyard.models.graph import Graph
 from wareyard.scenarios.config.policy import PolicySettings
 
 BASE = findings.Finding(
@@ -126,3 +129,30 @@ def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_name
     assert main(command.split()) == 0
     assert sent.sender in capsys.readouterr().out
     assert main(["trace", str(done.folder), "--message", "99999"]) == 2
+
+
+@pytest.mark.parametrize("limit", [{"max_auc": 0.95}, {"max_tpr": 0.5}, {"max_epsilon": 6}])
+def test_a_wholly_exposed_party_breaks_a_limit_that_its_controls_could_never_prove(limit):
+    _, policy = judged([0] * 19 + [12], np.random.default_rng(5), (200, 50), **limit)
+    assert [each["parties"] for each in policy["broken"]] == [("p19",)]
+
+
+def test_one_party_without_controls_breaks_the_policy_and_is_named(tmp_path):
+    table = {name: column[:-250] for name, column in clinics(3, 600, 3).items()} | {"day": np.arange(1550)}
+    done = run_market(tmp_path, {"data.time": "day", "data.max_rows": 400, "market.method": "random"}, table)
+    broken = done.audit(policy={"max_auc": 0.99}, effort=0)["policy"]["broken"]
+    assert [each["parties"] for each in broken if each["parties"]] == [["developer:s2"]]
+
+
+def test_a_model_that_fails_on_some_rows_is_still_attacked():
+    graph = Graph(1)
+    root = graph.finish(graph.op("Sqrt", graph.INPUT), 1)
+    losses = losses_of(root, np.array([[4.0], [-1], [9], [1], [-4]]), np.array([2.0, 0, 1, 1, 0]), None)
+    assert losses.tolist() == [0, 3, 2, 0, 3]
+    assert losses_of(root, -np.ones((3, 1)), np.zeros(3), None) is None
+
+
+def test_a_raw_row_breaks_a_stated_epsilon_with_no_policy():
+    copied = replace(BASE, attack="copies", verdict="leak", exact_copies=1)
+    results = [Gate(PolicySettings(), [copied], 1e-5, epsilon).result({})["broken"] for epsilon in (None, 8)]
+    assert [[each["limit"] for each in broken] for broken in results] == [[], ["stated_epsilon"]]

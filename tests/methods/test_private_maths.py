@@ -114,3 +114,13 @@ def test_stand_ins_have_the_classes_sizes_and_shapes_but_no_rare_class():
     assert drawn[labels == 3].mean(axis=0) == pytest.approx([0, 0, 3], abs=0.25)
     assert drawn[labels == 1].std(axis=0) == pytest.approx([1, 0.3, 0.3], abs=0.15)
     assert paid.spent == pytest.approx(1)
+
+
+@pytest.mark.parametrize("usual", [0, 5])
+def test_a_target_that_is_mostly_one_value_keeps_the_scale_of_the_others(usual):
+    rng = np.random.default_rng(9)
+    X = rng.normal(size=(4000, 2))
+    y = usual + 100 * np.maximum(X[:, 0] - 1, 0)
+    assert 0.2 < locate(y, curator(0.25 if not usual else 1.5))[1] / y.std() < 3
+    model = train("private-network", X, y, None, rng, Allowance(30.0, 3.0))
+    assert np.sqrt(np.mean((model.scores(X)[:, 0] - y) ** 2)) < 0.3 * y.std()

@@ -52,7 +52,7 @@ def test_one_key_makes_a_private_market_that_still_serves(tmp_path, table):
     }
     assert privacy["spent_by_role"]["user"]["shares"] == {"weights": 1}
     named = " ".join(privacy["not_covered"])
-    assert "pooled feature schema" in named and "'x0'" in named and "'fedavg'" in named
+    assert "pooled feature schema" in named and "'fedavg'" in named
     assert all(each.specification.labels is not None for each in submissions(done, "setup").values())
 
 
@@ -233,3 +233,22 @@ def test_with_a_window_the_stated_epsilon_says_what_it_is_for_a_row_of_the_table
     done = run(tmp_path, {"data": data, "privacy": {key: 1}}, None, TABLE | {"t": np.arange(900) % 300})
     caveat = "up to 4 encoded rows. ε = 1 is for one encoded row. For all of them it is 4.7"
     assert any(caveat in each for each in done.summary["privacy"]["not_covered"])
+
+
+def test_newcomers_to_a_saved_market_share_no_noise_with_anyone_and_inherit_its_caveats(
+    tmp_path, monkeypatch
+):
+    streams, made = [], Curator.__init__
+
+    def noting(self, mu, rng):
+        made(self, mu, rng)
+        streams.append(self._rng.bit_generator.state["state"]["state"])
+
+    monkeypatch.setattr(Curator, "__init__", noting)
+    wareyard.cache.forget_everything()
+    first = private(tmp_path / "1", REPLACING)
+    others = clinics(3, 300, 3, seed=1) | {"site": [f"new {each}" for each in TABLE["site"]]}
+    second = private(tmp_path / "2", REPLACING | {"market.load": str(first.folder)}, others)
+    # Two runs of three developers, who each submit two models and labels twice. `random` is another world.
+    assert len(set(streams)) == 2 * 3 * 2 * 3
+    assert set(first.summary["privacy"]["not_covered"]) < set(second.summary["privacy"]["not_covered"])

@@ -1,7 +1,7 @@
 """A whole audit: from a trace, and the data if it is at hand, to the content of audit.json."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -15,6 +15,7 @@ from wareyard.audit.exposure.ledger import Ledger
 from wareyard.audit.exposure.observation import Observation, Observer
 from wareyard.audit.findings import finding as findings
 from wareyard.audit.findings.finding import Finding, cite
+from wareyard.audit.findings.gaps import not_checked, out_of_reach, without_references
 from wareyard.audit.findings.parties import PartyFigures
 from wareyard.audit.findings.policy import Gate
 from wareyard.audit.findings.remedies import remedy
@@ -23,11 +24,9 @@ from wareyard.audit.findings.statistics import ALPHA
 from wareyard.audit.findings.users import UserAttacks
 from wareyard.audit.truth import Truth
 from wareyard.progress import Progress
-from wareyard.protocol.messages.hmr import PeerModel
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
 from wareyard.scenarios.config.schema import Scenario
-from wareyard.scenarios.data.notes import some
 from wareyard.scenarios.plugins.code import Plugin
 
 _PAYLOADS = ("triple", "specification", "model")
@@ -72,7 +71,9 @@ def examine(
     gaps = observation.contents.fields.gaps
     unattacked = {lane: [path for paths in gaps[lane].values() for path in paths] for lane in lanes}
     tried = try_mechanisms(scenario, truth.classes is not None, effort, progress) if truth else []
-    gate = Gate(scenario.policy, gated, scenario.privacy.delta)
+    privacy, plugins = scenario.privacy, scenario.plugins
+    gate = Gate(scenario.policy, gated, privacy.delta, privacy.epsilon)
+    beyond = out_of_reach(observation, truth, trace.builds_on(own)) if truth else {}
     content = {
         "digest": verified.digest,
         "method": own,
@@ -86,10 +87,12 @@ def examine(
         },
         "unattacked_fields": {lane: paths for lane, paths in unattacked.items() if paths},
         "ledger": observation.ledger.by_role(),
-        "findings": for_the_file(decided),
-        "policy": gate.result(raw_rows[own], truth is not None, unattacked[own], tried),
+        "findings": for_the_file(
+            decided, privacy.epsilon is not None, any([plugins.developer, plugins.user, plugins.protocol])
+        ),
+        "policy": gate.result(raw_rows[own], truth is not None, unattacked[own], tried, beyond),
         "not_checked": [
-            *_not_checked(observation, scenario, truth, gated),
+            *not_checked(observation, scenario, truth, gated),
             *(without_references(references) if truth else ()),
         ],
         "outside_the_trace": truth.schema.pooled if truth else (),
@@ -143,28 +146,14 @@ def _busiest(sent: Sequence[tuple[int, str]]) -> PartyFigures:
     return PartyFigures(party=party, rows=(), evidence=cite([n for n, sender in sent if sender == party])[0])
 
 
-def for_the_file(decided: Sequence[Finding]) -> list[dict[str, Any]]:
+def for_the_file(
+    decided: Sequence[Finding], private: bool = False, plugins: bool = False
+) -> list[dict[str, Any]]:
     written = (
-        replace(each, standings=(), remedy=remedy(each) if each.verdict == "leak" else None)
+        replace(each, standings=(), remedy=remedy(each, private, plugins) if each.verdict == "leak" else None)
         for each in decided
     )
     return msgspec.to_builtins(list(written))
-
-
-def without_references(references: References | None) -> Iterator[str]:
-    if references is None:
-        yield "Attacks with reference models, which are the strongest on models: the effort is 0."
-    elif references.stood_in or references.learners.untrusted:
-        untrusted = references.learners.untrusted
-        yield (
-            "Reference models of some models' own learners"
-            + (
-                f", whose code an audit does not run: {some(untrusted)}"
-                if untrusted
-                else ", which are not known"
-            )
-            + ". The likest of the usual learners stood in, so a better attack may exist."
-        )
 
 
 def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
@@ -174,39 +163,3 @@ def _advantage(decided: Sequence[Finding], lane: str) -> float | None:
     ]
     areas = [f.auc for f in attacks if f.auc is not None and f.verdict != "inconclusive"]
     return max(0.0, 2 * max(areas) - 1) if areas else None if attacks else 0.0
-
-
-def _not_checked(
-    observation: Observation, scenario: Scenario, truth: Truth | None, decided: Sequence[Finding]
-) -> Iterator[str]:
-    """`decided` are the findings on the set-up and the run's own method."""
-    for lane, gaps in observation.contents.fields.gaps.items():
-        yield from (f"In {lane}, fields {gap}: {', '.join(paths)}." for gap, paths in gaps.items())
-    if observation.unreadable:
-        yield f"{observation.unreadable:,} refused messages could not be decoded, and were not searched."
-    owners = {seen.owner for views in observation.views.values() for view in views.values() for seen in view}
-    if truth and (lacking := [owner for owner in owners if owner in truth.rows and not truth.game(owner)]):
-        yield (
-            f"Membership and attributes for {len(lacking):,} parties, which have no fair controls: their "
-            "held-out rows are later in time, or their part has no other rows. For a developer or a peer, "
-            "the rows that data.max_rows leaves out would serve."
-        )
-    if observation.roster.names("user"):
-        if not any(each.attack == "linking" for each in decided):
-            yield "Linking visits: no two users came twice (users.visits)."
-        if truth and not any(each.method == findings.PROBES for each in decided):
-            yield "What a dishonest market could read from weights: no probes were sent (market.probes)."
-    if PeerModel.kind in observation.kinds:
-        yield "Peers' classes and their counts of rows, and the counts on the token: no attack reads them."
-    if scenario.developers.false_specifications:
-        yield "The rows behind a false specification: it is attacked as its sender's, and they are another's."
-    if scenario.market.load:
-        yield (
-            "What the saved market's developers submitted in an earlier run: audit that run. Their models "
-            "and anchors are checked here only if they are in this run too."
-        )
-    if scenario.evolution.replacements:
-        yield (
-            "The models that were later replaced, apart from their successors. They were trained on half of "
-            "the rows that count as members."
-        )

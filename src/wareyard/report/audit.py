@@ -41,7 +41,7 @@ def _summary(audit: dict[str, Any]) -> Section:
         headlines.append(
             Headline("broken" if policy["broken"] else "holds", "policy", ", ".join(policy["limits"]))
         )
-    if audit["outside_the_trace"] and not audit.get("privacy"):
+    if audit["outside_the_trace"]:
         blocks += ["The feature schema, which every party knows, holds:", list(audit["outside_the_trace"])]
     if trials := audit.get("trials"):
         columns = ("mechanism", "trials", "right guesses", "ε stated", "ε at least")

@@ -18,6 +18,7 @@ from wareyard.report.audit_words import (
 Line = tuple[str, str]
 
 _MOST_LEAKS, _MOST_BREACHES, _MOST_GAPS, _ROWS_SHOWN = 5, 3, 6, 5
+_STANDS_OUT = 0.1
 _TOPICS = {
     "specification": "specifications",
     "model": "models",
@@ -39,7 +40,9 @@ def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = Fal
     lines += _policy(audit["policy"], whole)
     remedies = dict.fromkeys(each["remedy"] for each in leaks[:1] if "remedy" in each)
     if any(each["limit"] == "stated_epsilon" for each in audit["policy"]["broken"]):
-        remedies = {"Something adds less noise than the stated ε needs. Do not rely on that ε.": None}
+        remedies = {
+            "Do not rely on the stated ε: a plug-in or a faulty mechanism sends what it does not cover.": None
+        }
     lines += [("Mend", each) for each in remedies]
     lines += _cut("Not examined", audit["not_checked"], _MOST_GAPS, whole)
     outside = (audit.get("privacy") or {}).get("not_covered", ())
@@ -62,12 +65,12 @@ def _epsilon(audit: dict[str, Any], findings: Sequence[Finding]) -> Iterator[str
     stated = stated_and_spent(privacy) if privacy else "No ε is stated, so nothing is guaranteed."
     if privacy and "audited" in audit:
         stated = "ε is stated as {epsilon:g}, with δ = {delta:g}.".format(**privacy)
-    yield stated + (f" Attacks show that it is at least {max(bounds):.2f}." if bounds else "")
+    yield stated + (f" Attacks show that the real ε is at least {max(bounds):.2f}." if bounds else "")
     if trials := audit.get("trials"):
         closest = max(trials, key=lambda each: each["epsilon_lower_bound"] / each["epsilon_stated"])
         yield (
-            f"In trials of each mechanism with a planted row, {closest['mechanism']!r} came nearest to its ε "
-            f"of {closest['epsilon_stated']:.3g}, with at least {closest['epsilon_lower_bound']:.2f}."
+            f"In trials of each mechanism alone, {closest['mechanism']!r} came nearest to its charge: "
+            f"at least {closest['epsilon_lower_bound']:.2f} of {closest['epsilon_stated']:.3g}."
         )
 
 
@@ -75,18 +78,20 @@ def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | 
     if not leaks:
         yield f"No leak was detected. {tally_sentence(findings)}"
         return
-    yield leak_sentence(leaks[0], intervals=True)
+    sentences = [leak_sentence(leaks[0], intervals=True)]
     if worst := leaks[0].get("worst"):
         figure = ""
         if "auc" in worst:
             figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
         rows = ", ".join(map(str, worst["rows"][:_ROWS_SHOWN]))
         if leaks[0]["messages"]:
-            yield f"The most exposed party is {worst['party']}{figure}." + (
-                rows and f" Its most exposed rows: {rows}."
-            )
+            party = f"The most exposed party is {worst['party']}{figure}."
+            # It comes first where the figure for all the parties together would make light of it.
+            stands_out = worst.get("auc_interval", [0])[0] > leaks[0].get("auc", 1) + _STANDS_OUT
+            sentences.insert(0 if stands_out else 1, party + (rows and f" Its most exposed rows: {rows}."))
         elif rows:
-            yield f"The most exposed rows of the members' table, counted from 0: {rows}."
+            sentences.append(f"The most exposed rows of the members' table, counted from 0: {rows}.")
+    yield from sentences
     if folder is not None and (cited := (worst or {}).get("evidence") or leaks[0]["evidence"]):
         numbers = " ".join(map(str, cited[:3]))
         yield f"Evidence: wareyard trace {shlex.quote(folder)} --message {numbers}"

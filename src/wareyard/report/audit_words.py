@@ -138,7 +138,10 @@ def leak_sentence(finding: Finding, intervals: bool = False) -> str:
     source, owner = _SOURCES.get(finding["payload"], "message sizes"), finding["about"]
     source = source if finding["messages"] else f"the {finding['kind']}"
     if finding["attack"] == "copies":
-        exact, near = finding.get("exact_copies", finding["messages"]), finding.get("near_copies")
+        exact, near = (
+            finding["exact_copies" if "exact_copies" in finding else "messages"],
+            finding.get("near_copies"),
+        )
         nearly = f", and near copies of {near:,} more" if near else ""
         source = "arrays and numbers" if finding["payload"] == "weights" else source
         return f"{who} gets {counted(exact, 'raw rows')} of {owner}s from {source}{nearly}."

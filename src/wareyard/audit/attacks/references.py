@@ -90,7 +90,7 @@ class References:
                 learner = min(made, key=lambda each: abs(np.log(made[each].bytes / model.whole_size)))
                 exact = self.learners.is_exact(learner, model.form)
                 found[learner] = losses if exact else _on_the_scale_of(made[learner].losses, losses)
-                if learner.stand_in:
+                if learner.stand_in and model.payload == "model":  # No learner makes a generalist.
                     self.stood_in[learner.name] = None
         return dict(sorted(found.items(), key=lambda pair: pair[0].name))
 

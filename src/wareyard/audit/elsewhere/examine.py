@@ -15,12 +15,13 @@ from wareyard.audit.attacks.references import PER_EFFORT, References
 from wareyard.audit.elsewhere import fit
 from wareyard.audit.elsewhere.fairness import check_controls
 from wareyard.audit.elsewhere.references import Chosen
-from wareyard.audit.examine import for_the_file, without_references
+from wareyard.audit.examine import for_the_file
 from wareyard.audit.exposure.disclosures import Copy, Disclosure, Disclosures
 from wareyard.audit.findings import finding as findings
 from wareyard.audit.findings.attributes import attribute_finding, guess_everything
 from wareyard.audit.findings.copies import CopyFindings
 from wareyard.audit.findings.finding import Finding, Payload
+from wareyard.audit.findings.gaps import without_references
 from wareyard.audit.findings.policy import Breach, Gate
 from wareyard.audit.findings.statistics import ALPHA, Scored
 from wareyard.audit.truth import Truth

@@ -191,12 +191,27 @@ class Disclosures:
 
 
 def losses_of(model: Model, X: Floats, y: Ints | Floats, classes: Sequence[int] | None) -> Floats | None:
-    """A column beyond `classes` is a peer's reserved class. None if the model fails on these rows."""
+    """A column beyond `classes` is a peer's reserved class. None if the model fails on all these rows.
+
+    A row on which it fails gets the highest loss, since a model seldom fails on the rows that made it.
+    """
     if classes is not None and model.outputs - len(classes) not in (0, 1):
         return None
-    try:
-        scores = model.scores(X)
-    except ModelError:
+    scores = _where_it_can(model, X)
+    if not (answered := ~np.isnan(scores[:, 0])).any():
         return None
     columns = None if classes is None else [*classes, -1][: model.outputs]
-    return row_losses(scores, y, columns).astype(np.float32)
+    known = row_losses(scores[answered], y[answered], columns)
+    losses = np.full(len(X), known.max() + 1)
+    losses[answered] = known
+    return losses.astype(np.float32)
+
+
+def _where_it_can(model: Model, X: Floats) -> Floats:
+    """NaN for the rows on which it fails, which are found by halving."""
+    try:
+        return model.scores(X)
+    except ModelError:
+        if len(X) <= 1:
+            return np.full((len(X), model.outputs), np.nan, np.float32)
+    return np.vstack([_where_it_can(model, half) for half in np.array_split(X, 2)])

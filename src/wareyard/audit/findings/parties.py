@@ -65,6 +65,14 @@ class Standing(NamedTuple):
         reach = -float(special.ndtri(alpha)) * self.deviation
         return max(0.0, self.auc - reach), min(1.0, self.auc + reach)
 
+    def tpr(self, false_alarms: float) -> float:
+        """At the laxest of the thresholds that allows no more than this."""
+        return float(self.found[_passed(self.controls) <= false_alarms * self.controls].max() / self.members)
+
+    def mostly_exposed(self, alpha: float) -> bool:
+        """Whether it is sure that most of its rows outscore all of these controls."""
+        return bool(self._rates(alpha)[0][0] > 0.5)
+
     def least_tpr(self, false_alarms: float, alpha: float) -> float:
         """Where a threshold gives more false alarms, the attacker acts on a random share of its hits."""
         tpr, fpr = self._rates(alpha)

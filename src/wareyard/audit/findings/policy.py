@@ -1,6 +1,7 @@
 """The gate: which limits a run broke. A limit that could not be checked counts as broken."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wareyard.audit.attacks.trials import Tried
@@ -29,8 +30,11 @@ class Breach(NamedTuple):
 class Gate:
     """`findings` are the set-up's and the scenario's own method's, with their verdicts."""
 
-    def __init__(self, policy: PolicySettings, findings: Sequence[Finding], delta: float) -> None:
-        self._policy, self._findings, self._delta = policy, findings, delta
+    def __init__(
+        self, policy: PolicySettings, findings: Sequence[Finding], delta: float, epsilon: float | None = None
+    ) -> None:
+        """`epsilon` is stated for all that parties publish."""
+        self._policy, self._findings, self._delta, self._epsilon = policy, findings, delta, epsilon
         self._attacks = [each for each in findings if each.attack == "membership"]
         self._limits = {name: limit for name in _STATISTICS if (limit := getattr(policy, name)) is not None}
 
@@ -40,8 +44,12 @@ class Gate:
         complete: bool = True,
         unattacked: Sequence[str] = (),
         tried: Sequence[Tried] = (),
+        beyond: Mapping[str, Sequence[str]] | None = None,
     ) -> dict[str, Any]:
-        """`policy` in audit.json. `complete` says if all attacks ran. None measures `unattacked` fields."""
+        """`policy` in audit.json. `complete` says if all attacks ran. None measures `unattacked` fields.
+
+        `beyond` has the parties that could not be attacked, by the reason.
+        """
         policy = self._policy
         limits = {
             name: got for name in policy.__struct_fields__ if (got := getattr(policy, name)) not in (None, ())
@@ -49,6 +57,11 @@ class Gate:
         broken = list(self._stated_epsilons(tried))
         if complete:
             broken += [*self._copies(raw_rows), *self._statistics(unattacked)]
+            broken += [
+                Breach(name, f"It cannot be checked for {some(parties, 3)}, {why}.", tuple(parties))
+                for name in self._limits
+                for why, parties in (beyond or {}).items()
+            ]
         else:
             broken += [
                 Breach(name, "It cannot be checked without the payloads and the data.") for name in limits
@@ -96,16 +109,10 @@ class Gate:
                 )
 
     def _by_party(self, name: str, limit: float) -> Iterator[Breach]:
-        """A party's least figure holds for all the parties and all the attacks at once."""
         over: dict[str, tuple[float, Finding]] = {}
-        for finding in self._attacks:
-            alpha, leaking = (
-                ALPHA / len(self._attacks) / max(finding.parties, 1),
-                set(finding.leaking_parties),
-            )
-            for each in (each for each in finding.standings if each.party in leaking):
-                if (least := self._least(name, each, alpha)) > over.get(each.party, (limit,))[0]:
-                    over[each.party] = least, finding
+        for finding, each, alpha in self._leaking():
+            if (least := self._least(name, each, alpha)) > over.get(each.party, (limit,))[0]:
+                over[each.party] = least, finding
         if over:
             worst, *others = parties = sorted(over, key=lambda party: -over[party][0])
             least, finding = over[worst]
@@ -115,6 +122,27 @@ class Gate:
             )
             also = f" {count(len(others), 'other')} also passed it: {some(others, 3)}." if others else ""
             yield Breach(name, reason + also, tuple(parties))
+        # Few controls cannot prove a high rate or ε, however exposed a party is. That must not let it pass.
+        exposed = {
+            each.party: f"{each.party} has {each.found[0]:,} of its {each.members:,} members above all its "
+            f"{each.controls:,} controls under {_who(finding)}"
+            for finding, each, alpha in self._leaking()
+            if each.party not in over and _own_estimate(name, each) > limit and each.mostly_exposed(alpha)
+        }
+        if exposed:
+            reason = (
+                f"{next(iter(exposed.values()))}. They are too few to show that the limit of {limit:g} holds."
+            )
+            yield Breach(name, reason, tuple(exposed))
+
+    def _leaking(self) -> Iterator[tuple[Finding, Standing, float]]:
+        """With the level at which a party's bound holds for all the parties and all the attacks at once."""
+        for finding in self._attacks:
+            alpha, leaking = (
+                ALPHA / len(self._attacks) / max(finding.parties, 1),
+                set(finding.leaking_parties),
+            )
+            yield from ((finding, each, alpha) for each in finding.standings if each.party in leaking)
 
     def _least(self, name: str, standing: Standing, alpha: float) -> float:
         if name == "max_auc":
@@ -131,18 +159,9 @@ class Gate:
         for finding in self._attacks:
             if (getattr(finding, field) or 0) > limit:
                 yield Breach(name, f"{_estimate(finding, field, words)}, but chance could explain that.")
-        if name == "max_auc":
-            over: dict[str, None] = {}
-            for finding in self._attacks:
-                leaking = set(finding.leaking_parties)
-                over |= {
-                    each.party: None
-                    for each in finding.standings
-                    if each.party in leaking and each.auc > limit
-                }
-            if over:
-                reason = f"These leak, and are over the limit by too little to be sure: {some(over, 3)}."
-                yield Breach(name, reason, tuple(over))
+        if over := {each.party: None for _, each, _ in self._leaking() if _own_estimate(name, each) > limit}:
+            reason = f"These leak, and are over the limit by too little to be sure: {some(over, 3)}."
+            yield Breach(name, reason, tuple(over))
 
     def _stated_epsilons(self, tried: Sequence[Tried]) -> Iterator[Breach]:
         for finding in self._findings:
@@ -150,6 +169,10 @@ class Gate:
             if stated is not None and bound is not None and bound > stated:
                 reason = f"ε is at least {bound:.3g} for {_who(finding)}, and was stated as {stated:g}."
                 yield Breach("stated_epsilon", reason)
+        if self._epsilon is not None and (copied := [each for each in self._findings if each.exact_copies]):
+            yield _naming(
+                "stated_epsilon", f"Raw rows were sent, which ε = {self._epsilon:g} rules out.", copied
+            )
         for each in tried:
             if each.epsilon_lower_bound > each.epsilon_stated:
                 yield Breach(
@@ -157,6 +180,15 @@ class Gate:
                     f"In trials, ε is at least {each.epsilon_lower_bound:.3g} for the mechanism "
                     f"{each.mechanism!r}, and was stated as {each.epsilon_stated:.3g}.",
                 )
+
+
+def _own_estimate(name: str, standing: Standing) -> float:
+    """One party's. Where most members outscore every control, no finite ε is in sight."""
+    if name == "max_auc":
+        return standing.auc
+    if name == "max_tpr":
+        return standing.tpr(0.01)
+    return math.inf if standing.tpr(0) > 0.5 else math.log(max(1, standing.tpr(0) * (standing.controls + 1)))
 
 
 def _naming(limit: str, reason: str, findings: Sequence[Finding]) -> Breach:

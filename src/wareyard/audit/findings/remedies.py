@@ -18,7 +18,10 @@ _INFERENCE = {
 }
 
 
-def remedy(finding: Finding) -> str:
+def remedy(finding: Finding, private: bool, plugins: bool) -> str:
+    """For a run that is `private` under `privacy.epsilon`, or not, and in which `plugins` send, or not."""
+    if private and plugins and finding.attack not in ("population", "linking"):
+        return "No ε covers what a plug-in sends of its own, so look there first. If it is not that, lower ε."
     if finding.attack == "copies":
         return _COPIES.get(finding.payload, "The protocol must stop putting rows in this field.")
     if finding.payload == "sizes":
@@ -27,7 +30,7 @@ def remedy(finding: Finding) -> str:
         return f"{_NO_DEFENCE} Finding a user's population is what a query is for."
     if finding.attack == "linking":
         return f"{_NO_DEFENCE} A user's visits describe the same population."
-    if finding.epsilon_stated is not None:
+    if private or finding.epsilon_stated is not None:
         return "Lower the ε that is set. A private mechanism bounds this leak, and does not remove it."
     if finding.method == VERSIONS:
         return "Send fewer versions (hmr.batch) or no triples (hmr.budget = 0), or set privacy.epsilon."

@@ -16,8 +16,9 @@ from wareyard.methods.privacy.curator import Curator, norms
 # Rows are scaled to this usual length. A network cuts each column off at so many of its usual deviations.
 _LENGTH, _REACH = 2.0, 6.0
 _WHITENING_SHARE, _WIDEST_WHITENED, _STEEPEST = 0.045, 512, 2.0
-# The bound moves, by this much a step, until this share of the gradients is within it.
-_BOUND_SHARE, _BOUND_RATE, _UNCLIPPED, _HIGHEST_BOUND = 0.05, 0.3, 0.6, 4.0
+# The bound moves, by this much a step, until it clips this share of the gradients. Clipping pulls a
+# regression towards the median, so once the noise on a mean is slight, fewer are clipped.
+_BOUND_SHARE, _BOUND_RATE, _CLIPPED, _SLIGHT, _HIGHEST_BOUND = 0.05, 0.3, 0.4, 1e-3, 4.0
 
 
 class _Pace(NamedTuple):
@@ -96,7 +97,9 @@ def _weights(
 ) -> tuple[Floats, Floats, Floats]:
     """The mean of the later half of the steps."""
     pace, count = _FOR_CLASSES if classifying else _FOR_VALUES, len(Z)
-    rate = pace.rate / (1 + (curator.deviation(curator.left) / count / pace.patience) ** pace.power)
+    noise = curator.deviation(curator.left) / count
+    rate = pace.rate / (1 + (noise / pace.patience) ** pace.power)
+    unclipped = 1 - _CLIPPED * min(1.0, noise / _SLIGHT)
     layers = _first_layers(Z.shape[1], hidden, targets.shape[1], pace.start, rng)
     speeds, means = ([np.zeros_like(each) for each in layers] for _ in range(2))
     share, bound, gain = curator.left / steps, pace.bound, pace.hidden / math.sqrt(hidden or 1)
@@ -112,7 +115,9 @@ def _weights(
         factors = (straight, error), (Z, (error @ (gain * outer.T)) * (units > 0)), (units, error)
         slopes = curator.sums(share * (1 if classifying else 1 - _BOUND_SHARE), bound, *factors)
         if not classifying:
-            bound = min(_moved(bound, norms(*factors), curator, share * _BOUND_SHARE), _HIGHEST_BOUND)
+            bound = min(
+                _moved(bound, norms(*factors), unclipped, curator, share * _BOUND_SHARE), _HIGHEST_BOUND
+            )
         for layer, speed, mean, slope in zip(layers, speeds, means, slopes, strict=True):
             speed += (1 - pace.momentum) * (slope / count - speed)
             layer -= rate * speed
@@ -131,8 +136,8 @@ def _first_layers(
     return [np.zeros((inputs, outputs)), inner, outer]
 
 
-def _moved(bound: float, lengths: Floats, curator: Curator, share: float) -> float:
+def _moved(bound: float, lengths: Floats, unclipped: float, curator: Curator, share: float) -> float:
     clipped, within = curator.counts(share, (lengths <= bound).astype(int), 2) / len(lengths)
     doubt = curator.count_deviation(share) / len(lengths) / math.sqrt(2)
-    excess = (1 + within - clipped) / 2 - _UNCLIPPED
+    excess = (1 + within - clipped) / 2 - unclipped
     return bound * math.exp(-_BOUND_RATE * excess / (1 + (5 * doubt) ** 2))

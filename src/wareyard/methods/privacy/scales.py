@@ -10,11 +10,12 @@ from wareyard.methods.privacy.curator import Curator
 # Sizes from 2⁻⁴⁰ to 2⁶², in steps of four, on both sides of zero. No target is larger.
 _SIZES = 2.0 ** np.arange(-40, 63, 2)
 _EDGES = np.concatenate([-_SIZES[::-1], _SIZES])
+_ZERO = len(_SIZES) - 1  # the cell that holds 0
 _MOST_ROUNDS, _BINS = 6, 12
 # A count stands out at so many deviations of its noise. A wrong size would ruin a model, so that bar is high.
 _SURE, _LIKELY = 4.5, 2.5
 # A histogram is bought with noise of this share of the rows, for between these shares of the budget.
-_NOISE, _LEAST, _MOST = 1 / 20, 0.004, 0.6
+_NOISE, _LEAST, _MOST, _CLOSER = 1 / 20, 0.004, 0.6, 0.25
 _CENTRE_SHARE, _RADIUS_SHARE = 0.05, 0.03
 _RADII = 2.0 ** np.arange(-4, 4.1, 0.5)
 
@@ -35,16 +36,25 @@ def locate(y: Floats, curator: Curator) -> tuple[float, float] | None:
     counts = _histogram(y, _EDGES, curator, share)
     if counts.max() < _SURE * deviation:
         return None
+    if counts.argmax() == _ZERO and curator.left > _MOST:
+        # Most targets are zero, so the size of the others needs a closer look, and there is no band to find.
+        counts, deviation = _histogram(y, _EDGES, curator, _CLOSER), curator.count_deviation(_CLOSER)
+        counts *= (counts > _SURE * deviation) | (np.arange(len(counts)) == counts.argmax())
+        return _moments(_EDGES, counts)
     beside = np.abs(np.arange(len(counts)) - counts.argmax()) <= 2
     centre, scale = _moments(_EDGES, counts * (counts > np.where(beside, _LIKELY, _SURE) * deviation))
     for _ in range(min(_MOST_ROUNDS, int(_MOST / 2 / share) - 1)):
         edges, before = np.linspace(centre - 3 * scale, centre + 3 * scale, _BINS + 1), scale
         counts = _histogram(y, edges, curator, share)
         counts *= counts > _LIKELY * deviation
-        if counts.any():
-            centre, scale = _moments(edges, counts)
-        if scale > before / 2:
+        if not counts.any():
             break
+        if (closer := _moments(edges, counts))[1] > before / 2:
+            return closer
+        # Rows that are left out of a narrow band would be far too large on its scale.
+        if counts.sum() < len(y) - _LIKELY * deviation * math.sqrt(np.count_nonzero(counts)):
+            break
+        centre, scale = closer
     return centre, scale
 
 
