@@ -92,18 +92,21 @@ def models(args, folder):
 
 
 def tree(args, folder):
-    """One developer adds a fully grown tree to its linear model. The policy must name it, and only it."""
+    """One developer adds a fully grown tree to its linear model. The policy must name it, and only it.
+
+    Each limit lies above what the market leaks without the tree, on seed 100.
+    """
     generated = {"source": "generated", "task": "regression", "users": {"count": 20}}
     cases = [
         ("Beijing", "beijing", {"data.max_rows": 375}, "Regressor", 0.75),
-        ("Bank", "bank", {"data.max_rows": 1000, "specification.min_rows_per_point": 100}, "Classifier", 0.6),
+        ("Bank", "bank", {"data.max_rows": 1000, "specification.min_rows_per_point": 100}, "Classifier", 0.7),
         *(
             (
                 f"{parts:,} generated",
                 {"data": generated | {"generated": {"parts": parts, "rows": 200}}},
                 {},
                 "Regressor",
-                0.8,
+                0.9,
             )
             for parts in (50, 3000)
         ),
