@@ -106,7 +106,7 @@ def test_practice_on_other_parties_raises_no_false_alarms():
 
 
 def test_the_one_run_bound_is_the_papers():
-    """Steinke, Nasr and Jagielski, Appendix D."""
+    """The worked examples of Steinke, Nasr and Jagielski."""
     assert bound_from_guesses(75, 100, 100, 0, 0.05) == pytest.approx(0.702, abs=0.001)
     assert bound_from_guesses(75, 100, 100, 1e-4, 0.05) == pytest.approx(0.699, abs=0.001)
     assert bound_from_guesses(75, 100, 1000, 1e-4, 0.05) == pytest.approx(0.673, abs=0.001)

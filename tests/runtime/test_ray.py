@@ -56,6 +56,16 @@ def test_one_digest_on_ray_with_any_workers_and_in_process(backend, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_private_market_sends_and_spends_the_same_on_ray(backend, tmp_path):
+    options = {"settings": {"privacy.epsilon": 8, "evolution.replacements": 0.5}, "progress": False}
+    scenario = write_market(tmp_path)
+    options["settings"]["developers.learners"] = ["private-linear", "private-network"]
+    local = wareyard.run(scenario, out=tmp_path / "local", backend="local", **options).summary
+    assert local["privacy"]["spent"] == 8
+    assert wareyard.run(scenario, out=tmp_path / "ray", workers=2, **options).summary == local
+
+
+@pytest.mark.slow
 def test_learners_that_the_caller_can_import_give_the_same_on_ray(backend, tmp_path, monkeypatch):
     scenario = write_market(tmp_path)
     learners = [{"kind": "estimator", "path": path} for path in importable_learners(tmp_path, monkeypatch)]

@@ -1,5 +1,6 @@
 """The audit's part of a report: a plain summary, who saw what, the ROC curves, and every finding."""
 
+from itertools import pairwise
 from typing import Any
 
 from wareyard.protocol.roster import SETUP
@@ -34,9 +35,10 @@ def _summary(audit: dict[str, Any]) -> Section:
     if found := [each["tpr_at_1_percent"] for each in scored if "tpr_at_1_percent" in each]:
         headlines.append(Headline(f"{max(found):.1%}", "members found", "at 1% false alarms"))
     lines = verdict(audit, whole=True)
-    blocks: list[Block] = [
-        Table("verdict", "The verdict", ("topic", "finding"), [list(each) for each in lines])
+    said: list[list[Cell]] = [
+        [label * (label != before), line] for (before, _), (label, line) in pairwise([("", ""), *lines])
     ]
+    blocks: list[Block] = [Table("verdict", "The verdict", ("topic", "finding"), said)]
     if policy["limits"] or policy["broken"]:
         headlines.append(
             Headline("broken" if policy["broken"] else "holds", "policy", ", ".join(policy["limits"]))

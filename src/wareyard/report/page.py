@@ -8,6 +8,7 @@ from wareyard.folders import AUDIT_FORMAT, SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import audit_in, check_seal, is_sealed, results_in
 from wareyard.report import audit, hmr, market, traffic
+from wareyard.report.audit_words import stated_and_spent
 from wareyard.report.details import read_details
 from wareyard.report.run import Run
 from wareyard.report.toolkit.blocks import Block, Section, Table
@@ -79,5 +80,7 @@ def _data(run: Run) -> Section:
         blocks.append("summary.json has the notes on the data in full. They may quote cells and name files.")
     if data["pooled"]:
         blocks += ["The schema that all parties share holds these pooled statistics:", data["pooled"]]
+    if privacy := summary.get("privacy"):
+        blocks += [f"{stated_and_spent(privacy)} It does not cover:", privacy["not_covered"]]
     blocks.append(Table("columns", "Feature columns", ("column", "type"), columns, folded=True))
     return Section("Data", [*blocks, f"The run's digest is {summary['digest']}."])

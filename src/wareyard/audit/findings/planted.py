@@ -32,6 +32,6 @@ def bound_from_guesses(right: int, guesses: int, pairs: int, delta: float, alpha
 
 
 def _chance(right: int, guesses: int, pairs: int, epsilon: float, delta: float) -> float:
-    """Their Corollary 5.4: no more than randomised response would get, and a term for δ."""
+    """Their bound: no more than randomised response would get, and a term for δ."""
     tails = special.bdtrc(np.arange(right - 1, -2, -1), guesses, special.expit(epsilon))
     return float(tails[0] + 2 * pairs * delta * ((tails[1:] - tails[0]) / np.arange(1, right + 1)).max())
