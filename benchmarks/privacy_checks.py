@@ -169,7 +169,7 @@ def null(args, folder):
         seen, gates = observers(trace.roster, []), []
         with mock.patch("wareyard.audit.examine.Gate", side_effect=lambda *a: gates.append(a) or Gate(*a)):  # noqa: B023
             content = examine(trace, stored.plan.scenario, truth, seen, SILENT)[0]
-        ((_, own, delta),) = gates
+        ((_, own, delta, _),) = gates
         leaks = [f"{each.attack} ({each.method})" for each in own if each.verdict == "leak"]
         raised["a finding"], tests = raised["a finding"] + bool(leaks), tests + len(own)
         for name, policy in POLICIES.items():

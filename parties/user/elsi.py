@@ -74,7 +74,7 @@ class AnchorUser(UserParty):
             return None
         if self._weighing is None:
             with suppress(BudgetSpent):
-                private = home.defences.visit(home.X, home.terms.gamma, port.rng)
+                private = home.defences.visit(self._rows.points, home.terms.gamma, port.rng)
                 self._weighing = Weighing(self._rows, private)
         if self._weighing is None or not (allowed := home.defences.allow_anchors(len(anchors))):
             return None

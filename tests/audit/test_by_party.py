@@ -78,7 +78,7 @@ def test_chance_seldom_breaks_even_the_strictest_policy():
     rng = np.random.default_rng(2)
     results = [judged(np.zeros(12), rng, max_auc=0.5, max_tpr=0.01, max_epsilon=0)[1] for _ in range(200)]
     assert sum(bool(each["broken"]) for each in results) <= stats.binom.ppf(0.975, 200, 0.05)
-    assert sum(bool(each["doubts"]) for each in results) > 100
+    assert sum("doubts" in each for each in results) > 100
 
 
 def test_parties_that_all_leak_just_under_the_limit_are_seldom_named():
@@ -96,7 +96,10 @@ def test_a_leak_of_a_few_rows_is_found_although_the_mean_rank_hides_it():
     assert finding.verdict == "leak" and finding.auc_interval[0] < 0.5
 
 
-def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_named(tmp_path, capsys):
+def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_named(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setenv("COLUMNS", "120")
     table = clinics(50, 100, 3)
     table["y"] = table["x0"] + np.random.default_rng(0).normal(size=5000)
     settings = {
@@ -120,7 +123,7 @@ def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_name
 
     print_verdict(audited, str(done.folder), whole=False)
     screen = capsys.readouterr().out
-    assert f"max_auc: {sent.sender} has an AUC" in screen and len(screen.splitlines()) <= 30
+    assert f"max_auc: {sent.sender} has an AUC" in screen and len(screen.splitlines()) <= 24
     labels = [line[:13].strip() for line in screen.splitlines() if line[:1].strip()]
     assert labels == ["Digest", "Privacy", "Worst", "Also", "Rows", "Policy", "Mend", "Not examined"]
     (command,) = (

@@ -298,7 +298,8 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_is_written(cause, tmp_p
     assert "data." not in str(refusal.value) and not list(tmp_path.iterdir())
 
 
-def test_the_command_prints_a_verdict_and_writes_nothing(files):
+def test_the_command_prints_a_verdict_and_writes_nothing(files, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     before = sorted(Path().iterdir())
     said = command("audit", "--model", "tree.onnx", *files, "--effort", "0", "--policy", "max_auc=0.55")
     assert said.status == 1 and "The policy is broken." in said.out and "Reading the members" in said.err

@@ -67,11 +67,10 @@ class Gate:
                 Breach(name, "It cannot be checked without the payloads and the data.") for name in limits
             ]
         holding = [name for name in self._limits if all(each.limit != name for each in broken)]
-        return {
-            "limits": limits,
-            "broken": [each._asdict() for each in broken],
-            "doubts": [each._asdict() for name in holding for each in self._doubts(name)],
-        }
+        doubts = [each._asdict() for name in holding for each in self._doubts(name)]
+        return {"limits": limits, "broken": [each._asdict() for each in broken]} | (
+            {"doubts": doubts} if doubts else {}
+        )
 
     def _copies(self, raw_rows: dict[str, Any]) -> Iterator[Breach]:
         copies = [each for each in self._findings if each.attack == "copies"]
