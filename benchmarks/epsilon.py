@@ -94,8 +94,8 @@ def table(name, by_epsilon):
 
 
 def plots(measured):
-    def line(label, value, style="line"):
-        return charts.Series(label, [charts.Point(each, value(each)) for each in EPSILONS], style)
+    def line(label, value):
+        return charts.Series(label, [charts.Point(each, value(each)) for each in EPSILONS])
 
     costs = [
         line(name.capitalize(), lambda at, of=each: of[at]["loss"] / of[None]["loss"] - 1)
@@ -116,7 +116,7 @@ def plots(measured):
         charts.plot(
             "bounds",
             "Lower bounds on ε",
-            [*bounds, line("stated", float, "guide")],
+            [*bounds, line("stated", float)],
             x,
             Axis("ε", include=(0,)),
         ),

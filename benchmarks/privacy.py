@@ -1,4 +1,4 @@
-"""Leakage against loss for each defence, on Bank and Beijing: the tables and figures of docs/audit.md.
+"""Leakage against loss for each defence, on Bank and Beijing: the tables and figures of docs/privacy.md.
 
     python benchmarks/privacy.py DATA_FOLDER OUT [--seeds 3] [--max-rows 625]
 
