@@ -26,7 +26,7 @@ def play_directly(study: Study, seed: int) -> Scores:
         outcomes[lane.name] = play_lane(homes, lane, seed)
     held = market.state.catalogue.learnwares.values()
     no_trace = SimpleNamespace(roster=SimpleNamespace(market=market.name), messages=lambda: ())
-    with patch.object(MarketHistory, "models", lambda _: (each.model.load() for each in held)):
+    with patch.object(MarketHistory, "files", lambda _: (each.model.onnx for each in held)):
         return study.score(outcomes, no_trace)
 
 

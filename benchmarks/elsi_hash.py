@@ -34,6 +34,7 @@ from wareyard.methods.rkme.rkhs import empirical, inner_product
 from wareyard.runtime.scratch import ScratchFile
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import make_plan
+from wareyard.scenarios.market.metrics import metric_named
 from wareyard.scenarios.market.oracle import true_losses
 
 FORMAT = 1
@@ -58,7 +59,8 @@ class Market:
         self._weights = [self._descend(rows.X) for rows in users]
         self._estimates = self._products(self._losses)
         models = [each.model.load() for each in state.catalogue.learnwares.values()]
-        truth = true_losses([each.digest for each in models], models, users, study.terms.classifying)
+        losses = true_losses(models, users, metric_named(None, study.terms.classes))
+        truth = np.array([losses[each.digest] for each in models])
         self._truth = truth.T * (100 if study.terms.classifying else 1)
 
     def exact(self, limits: Thresholds | None, count: int = 50) -> Figures:

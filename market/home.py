@@ -1,21 +1,26 @@
 """What a market has before a lane begins: its contents, and the search methods that index them."""
 
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Self
 
 from wareyard.market.flops import FlopCounter
+from wareyard.market.registry.admission import Verdict, examine
 from wareyard.market.registry.changes import Change
-from wareyard.market.search.base import SearchMethod
+from wareyard.market.search.base import MethodMaker, SearchMethod
 from wareyard.market.settings import MarketSettings
+from wareyard.market.shards.foreman import Foreman
+from wareyard.market.shards.pages import ShardedStore
+from wareyard.market.shards.serving import Served
+from wareyard.market.shards.shard import Shard
 from wareyard.market.state import MarketState
-from wareyard.protocol.messages.elsi import Refusal
+from wareyard.protocol.crew import Crew, Objects
+from wareyard.protocol.messages.elsi import Refusal, Submit
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.party import Home, Scratch
-
-MethodMaker: TypeAlias = Callable[[MarketState, FlopCounter], SearchMethod]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,8 @@ class Offering:
 
 
 class MarketHome(Home):
+    lookahead: Foreman | None = None
+
     def __init__(self, terms: Terms, settings: MarketSettings, seed: int, name: str = "market") -> None:
         super().__init__(name, "market", terms)
         if terms.classifying:
@@ -43,25 +50,30 @@ class MarketHome(Home):
         self.state = MarketState(terms, settings, seed)
         self.refusals: list[tuple[str, Refusal]] = []
         self.flops = FlopCounter()
-        self._methods: dict[MethodMaker, SearchMethod] = {}
+        self._methods: dict[MethodMaker, SearchMethod | Served] = {}
 
     def learnwares(self) -> list[Offering]:
         """All that the market holds, in the order of their ids."""
         held = self.state.catalogue.learnwares
         return [Offering(each, held[each].developer, self.state) for each in self.state.catalogue.ids]
 
-    def serving(self, make: MethodMaker) -> SearchMethod | None:
+    def examine(self, submission: Submit) -> list[Verdict]:
+        ahead = self.lookahead.verdicts(submission) if self.lookahead else None
+        return ahead or examine(self.terms, submission, self.state.settings.screen)
+
+    def serving(self, make: MethodMaker) -> SearchMethod | Served | None:
         """This method, up to date with the contents. An empty market has none."""
         self.settle()
         if make not in self._methods and self.state.catalogue.ids:
-            self._methods[make] = make(self.state, self.flops)
+            served = self.lookahead.spread(make, self.state, self.flops) if self.lookahead else None
+            self._methods[make] = served or make(self.state, self.flops)
         return self._methods.get(make)
 
     def settle(self) -> list[int]:
         """Index what was admitted, and tell the methods. Returns the learnwares that came or went."""
         update = self.state.settle()
         if not self.state.catalogue.ids:
-            self._methods.clear()
+            self._drop_methods()
         elif update.learnwares:
             for method in self._methods.values():
                 method.update(update)
@@ -70,14 +82,35 @@ class MarketHome(Home):
     def move_in(self, scratch: Scratch) -> None:
         self.state.models.scratch = scratch
 
+    def crew_wanted(self) -> Sequence[Callable[[Objects], object]]:
+        """A market of one shard is that shard itself."""
+        shards = self.state.settings.shards
+        return [Shard] * shards if shards > 1 else []
+
+    def employ(self, crew: Crew) -> None:
+        if crew.size:
+            self.state.models = ShardedStore(crew)
+        if crew.size or crew.spare_workers:
+            self.lookahead = Foreman(crew, self.terms, self.state.settings.screen, itertools.count())
+
+    def end_lane(self) -> None:
+        self._drop_methods()
+
     def restore(self, page: Sequence[Change]) -> None:
         self.state.restore(page)
 
     def fork(self, with_setup: bool) -> Self:
         forked = copy.copy(self)
         forked.flops, forked._methods = FlopCounter(), {}
+        forked.lookahead = self.lookahead and self.lookahead.fork()
         if with_setup:
             forked.state, forked.refusals = self.state.copy(), self.refusals.copy()
         else:
             forked.state, forked.refusals = MarketState(self.terms, self.state.settings, self.state.seed), []
+            forked.state.models = self.state.models
         return forked
+
+    def _drop_methods(self) -> None:
+        self._methods.clear()
+        if self.lookahead:
+            self.lookahead.release()

@@ -1,18 +1,16 @@
 """The market's state machine in a lane. It answers queries, while submissions and withdrawals go on."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from wareyard.base import stream
-from wareyard.market.home import MarketHome, MethodMaker
+from wareyard.market.home import MarketHome
 from wareyard.market.registrar import Registrar
 from wareyard.market.registry.changes import Key
-from wareyard.market.search.base import Emptied, Search, Unsuitable
+from wareyard.market.search.base import Emptied, MethodMaker, QueryId, Search, Unsuitable
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Decline, Interruption, NoMatch, Query, Submit, Upload, Withdraw
 from wareyard.protocol.port import Lost, Port, Received
-
-QueryId: TypeAlias = tuple[str, int]  # the user, and the exchange
 
 
 class MarketParty(Registrar):
@@ -36,7 +34,7 @@ class MarketParty(Registrar):
         if isinstance(message, Query | Upload):
             method, rng = self.home.serving(self.method), stream(self.home.state.seed, "search", *query)
             self.searches[query] = (
-                method.search(rng) if method else Emptied(self.home.state, self.home.flops, rng)
+                method.open(query, rng) if method else Emptied(self.home.state, self.home.flops, rng)
             )
             self._open.add(query)
         if query not in self._open:

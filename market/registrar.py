@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from wareyard.market.home import MarketHome
-from wareyard.market.registry.admission import refusal
 from wareyard.market.registry.changes import Key
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Receipt, Refusal, Submit, Withdraw, Withdrawn
@@ -69,11 +68,11 @@ class Registrar(Party):
         state = self.home.state
         if isinstance(message, Withdraw):
             return Withdrawn(state.withdraw(key))
-        specification, models = message.specification, [part.model for part in message.models]
-        port.work(len(specification.specification.points) * sum(model.flops for model in models))
-        refusals = tuple(refusal(state.terms, each, specification, state.settings.screen) for each in models)
+        specification, verdicts = message.specification, self.home.examine(message)
+        port.work(len(specification.specification.points) * sum(each.model.flops for each in verdicts))
+        refusals = tuple(each.refusal for each in verdicts)
         self.home.refusals.extend((key.developer, reason) for reason in refusals if reason)
-        if kept := [model for model, reason in zip(models, refusals, strict=True) if not reason]:
+        if kept := [each.model for each in verdicts if not each.refusal]:
             state.admit(key, specification, kept)
         return Receipt(refusals)
 

@@ -37,6 +37,7 @@ class MarketSettings(Settings, frozen=True):
     compress: bool = False
     sparse_weights: bool = False
     probes: Annotated[int, Meta(ge=0, le=256)] = 0  # anchors a round that a dishonest market crafts
+    shards: Annotated[int, Meta(ge=1, le=1024)] = 1  # processes that share its work; no result depends on it
     load: Annotated[str, Meta(pattern=r"\A[^\0]+\Z")] | None = None  # a saved market, or its run's folder
 
     def check_error_rates(self) -> None:

@@ -33,12 +33,16 @@ class Holding(NamedTuple):
     models: tuple[StoredModel, ...]
 
 
+_SENT_BEFORE = SpecPart(b"")  # The catalogue has all that a replica needs of it.
+
+
 @dataclass
 class Update:
     """What the methods have not been told yet. The catalogue says whether each of these came or went."""
 
     learnwares: list[int] = field(default_factory=list)
     specifications: dict[int, None] = field(default_factory=dict)  # those whose learnwares changed
+    holdings: list[tuple[Key, Holding | None]] = field(default_factory=list)  # each change, for replicas
 
 
 class MarketState:
@@ -62,17 +66,15 @@ class MarketState:
         """It replaces any submission with this key."""
         admitted = Admitted(key, specification.data, tuple((model.onnx, model.flops) for model in models))
         self._journal.append(admitted)
-        self._hold(admitted, specification)
-        if (old := self.catalogue.submissions.get(key)) is not None:
-            # The new one comes first, so that an unchanged specification keeps its id and its node.
-            self._number(key)
-            self._drop(old)
+        stored = (self.models.put(each.onnx, each.flops, specification.digest, each) for each in models)
+        self._replace(key, Holding(specification, tuple(stored)))
 
     def withdraw(self, key: Key) -> int:
         """How many learnwares that was."""
         if (holding := self.holdings.pop(key, None)) is None:
             return 0
         self._journal.append(Removed(key))
+        self._update.holdings.append((key, None))
         self._withdrawn[key] = None
         self._waiting.discard(key)
         if key in self.catalogue.submissions:
@@ -90,8 +92,18 @@ class MarketState:
         self.tree.add({each: self.catalogue.specifications[each] for each in sorted(self._unindexed)})
         self._waiting, self._unindexed = set(), set()
         self._note_branches()
+        self.models.tidy()
         update, self._update = self._update, Update()
         return update
+
+    def follow(self, update: Update) -> Update:
+        """For a replica: make the changes that led the original to this update."""
+        for key, holding in update.holdings:
+            if holding:
+                self._replace(key, holding)
+            else:
+                self.withdraw(key)
+        return self.settle()
 
     def take_changes(self) -> list[Change]:
         """All that a store needs to hear, since this was last called."""
@@ -118,7 +130,9 @@ class MarketState:
         for change in changes:
             match change:
                 case Admitted():
-                    self._hold(change, SpecPart(change.specification))
+                    part = SpecPart(change.specification)
+                    stored = tuple(self.models.put(*model, part.digest) for model in change.models)
+                    self._hold(change.key, Holding(part, stored))
                 case Numbered():
                     self._list(change)
                 case Issued():
@@ -142,6 +156,13 @@ class MarketState:
         other._journal += self._journal
         other._withdrawn |= self._withdrawn
         other.restore(self.refinements)
+        return other
+
+    def replica(self) -> "MarketState":
+        """A copy for a shard. It can follow this state and search it, and has nothing for a store."""
+        other = self.copy()
+        other.holdings = {key: Holding(_SENT_BEFORE, each.models) for key, each in self.holdings.items()}
+        other.models, other._withdrawn, other._journal[:] = ModelStore(), {}, []
         return other
 
     def surviving(self, weights: Mapping[int, float], sent: Mapping[int, Specification]) -> dict[int, float]:
@@ -177,11 +198,18 @@ class MarketState:
             ("packed", held.digest, precision, self.terms.compress), pack, lambda part: len(part.data)
         )
 
-    def _hold(self, admitted: Admitted, specification: SpecPart) -> None:
-        models = tuple(self.models.put(*model) for model in admitted.models)
-        self.holdings[admitted.key] = Holding(specification, models)
-        self._waiting.add(admitted.key)
-        self._withdrawn.pop(admitted.key, None)
+    def _replace(self, key: Key, holding: Holding) -> None:
+        self._hold(key, holding)
+        self._update.holdings.append((key, holding))
+        if (old := self.catalogue.submissions.get(key)) is not None:
+            # The new one comes first, so that an unchanged specification keeps its id and its node.
+            self._number(key)
+            self._drop(old)
+
+    def _hold(self, key: Key, holding: Holding) -> None:
+        self.holdings[key] = holding
+        self._waiting.add(key)
+        self._withdrawn.pop(key, None)
 
     def _number(self, key: Key) -> None:
         ids = self.catalogue.number(key, self.holdings[key].specification.specification)

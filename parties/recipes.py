@@ -16,6 +16,7 @@ from wareyard.models.training.learners import DeveloperLearner
 from wareyard.models.training.train import Allowance, train
 from wareyard.parties.defences import Defences
 from wareyard.protocol.port import Port
+from wareyard.protocol.worklog import pack_arrays, unpack_arrays
 
 # The model of computing time: passes over the rows, in units of one prediction or one kernel matrix.
 _TRAINING_PASSES = 100
@@ -37,13 +38,12 @@ class ModelRecipe:
     def key(self) -> bytes:
         return digest_of(self.learner, self.X, self.y, self.classes, self.seed, self.allowance)
 
-    def model(self, stored: bytes | None = None) -> Model:
-        """`stored` is this recipe's model from an earlier process, and saves training it again."""
-        return remembered(
-            ("trained", self.key),
-            lambda: self.train() if stored is None else Model.from_bytes(stored),
-            lambda model: len(model.onnx),
-        )
+    def model(self) -> Model:
+        return remembered(("trained", self.key), self.train, lambda model: len(model.onnx))
+
+    def logged_model(self, port: Port) -> Model:
+        """The same, and not trained again if the event is repeated."""
+        return port.worklog.once("model", self.model, lambda model: model.onnx, Model.from_bytes)
 
     def train(self) -> Model:
         return train(
@@ -70,15 +70,24 @@ class SpecificationRecipe:
         port.work(_FITTING_PASSES * 2 * self.X.size * size)
         if defences.private_specifications:
             return defences.specifications([self.X], size, self.gamma, port.rng)[0]
-        return remembered(
-            ("fitted", digest_of(self.X, size, self.gamma, min_rows, self.seed)),
-            lambda: Specification.fit(self.X, size, self.gamma, min_rows, self.seed),
-            lambda fitted: fitted.points.nbytes + 2048,
+        return port.worklog.once(
+            "specification",
+            lambda: remembered(
+                ("fitted", digest_of(self.X, size, self.gamma, min_rows, self.seed)),
+                lambda: Specification.fit(self.X, size, self.gamma, min_rows, self.seed),
+                lambda fitted: fitted.points.nbytes + 2048,
+            ),
+            lambda fitted: pack_arrays(fitted.points, fitted.weights),
+            self._unpack,
         )
 
     def has_enough_rows(self, defences: Defences) -> bool:
         """Whether there are rows enough for one point to stand for."""
         return defences.private_specifications or len(self.X) >= self.settings.min_rows_per_point
+
+    def _unpack(self, data: bytes) -> Specification:
+        points, weights = unpack_arrays(data)
+        return Specification(points, weights, self.gamma)
 
 
 def seed_for(seed: int, *names: str | int) -> int:

@@ -46,6 +46,12 @@ class Room(NamedTuple):
     def covers(self, cost: "Room") -> bool:
         return all(spent <= left for spent, left in zip(cost, self, strict=True))
 
+    def less(self, cost: "Room") -> "Room":
+        return Room(*(left - spent for left, spent in zip(self, cost, strict=True)))
+
+
+_BOUNDLESS = Room()
+
 
 def cost_of(rule: Rule | None, size: int, first: bool = True, seconds: float = 0.0) -> Room:
     """One transmission. A retry costs its bytes again, but is no new round or example."""
@@ -90,14 +96,15 @@ class BudgetMeter:
         return forked
 
     def room(self, route: Route, now: float) -> Room:
+        if not self.limited:
+            return _BOUNDLESS
         lefts = [account.left for account in self._charged(route, now, keep=False)]
         least = Room(*map(min, zip(Room(), *lefts, strict=True)))
         return least._replace(seconds=least.seconds - now)
 
     def charge(self, route: Route, now: float, cost: Room) -> None:
         for account in self._charged(route, now, keep=True):
-            left = Room(*(left - spent for left, spent in zip(account.left, cost, strict=True)))
-            account.left = left._replace(seconds=account.left.seconds)
+            account.left = account.left.less(cost._replace(seconds=0.0))
 
     def _charged(self, route: Route, now: float, keep: bool) -> Iterator[_Account]:
         if not self.limited:

@@ -2,27 +2,36 @@
 
 import copy
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from wareyard.base import Floats
 from wareyard.models.foreign import as_model
+from wareyard.protocol.crew import Crew, Lookahead, Objects
 from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.port import Lost, Port, Received
 
 
+class Stowed(typing.Protocol):
+    """Bytes that lie elsewhere. They may go once nothing holds this."""
+
+    def read(self) -> bytes: ...
+
+
 class Scratch(typing.Protocol):
     """Room for bytes that need not fit in memory. The runtime provides it."""
 
-    def append(self, data: bytes) -> int:
-        """Returns their offset."""
+    def stow(self, data: bytes) -> Stowed: ...
 
-    def read(self, offset: int, size: int) -> bytes: ...
+    def tidy(self) -> None:
+        """Give back the room of what has been let go, if that is worth the work."""
 
 
 class Home:
     """All that a participant has before a lane begins. The set-up may change it; each lane gets a fork."""
+
+    lookahead: Lookahead | None = None
 
     def __init__(self, name: str, role: str, terms: Terms) -> None:
         self.name, self.role, self.terms = name, role, terms
@@ -35,8 +44,18 @@ class Home:
     def move_in(self, scratch: Scratch) -> None:
         """Called on its host, before anything else."""
 
+    def crew_wanted(self) -> Sequence[Callable[[Objects], object]] | None:
+        """What each member of its crew is to hold. A crew of none still runs tasks."""
+        return None
+
+    def employ(self, crew: Crew) -> None:
+        """Called after `move_in`, if it wants a crew."""
+
     def restore(self, page: Any) -> None:
         """Take in a page of an earlier store. All pages come before the set-up begins."""
+
+    def end_lane(self) -> None:
+        """Its party's result has been read."""
 
     def spending(self) -> Mapping[str, float]:
         """The privacy that it has spent so far: μ², by what it was spent on."""

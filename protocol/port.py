@@ -9,6 +9,7 @@ import numpy as np
 
 from wareyard.base import stream
 from wareyard.protocol.budget import BudgetMeter, Room, Route, cost_of
+from wareyard.protocol.crew import Expected, Lookahead
 from wareyard.protocol.errors import Reason, Violation, require
 from wareyard.protocol.limits import MAX_INDEX
 from wareyard.protocol.messages.base import Message
@@ -17,6 +18,7 @@ from wareyard.protocol.rules import ExchangeStates, Rule, RuleTable
 from wareyard.protocol.wire import codec, envelope
 from wareyard.protocol.wire.envelope import Envelope, Header
 from wareyard.protocol.wire.keys import Identity
+from wareyard.protocol.worklog import Worklog
 
 Cause: TypeAlias = Literal["link", "budget"]
 
@@ -42,8 +44,11 @@ class Lost:
 
 
 class Outgoing(NamedTuple):
+    """`sealed` saves parsing `data` again."""
+
     time: float
     data: bytes
+    sealed: Envelope | None = None
 
 
 class Timer(NamedTuple):
@@ -53,7 +58,7 @@ class Timer(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """`message` is the refused one's number in the trace, or None if it was refused before it was sent."""
+    """`message` is the refused one's number in its lane, or None if it was refused before it was sent."""
 
     time: float
     message: int | None
@@ -94,11 +99,20 @@ class Port:
     neither encoded nor checked, which is for the package's own parties in one process.
     """
 
-    def __init__(self, setting: Setting, number: int, meter: BudgetMeter, identity: Identity | None) -> None:
+    def __init__(
+        self,
+        setting: Setting,
+        number: int,
+        meter: BudgetMeter,
+        identity: Identity | None,
+        lookahead: Lookahead | None = None,
+    ) -> None:
         self.roster, self.lane = setting.roster, setting.lane
         self.identity, self.meter = identity, meter
         self.now = 0.0
         self.outbox: list[Output] = []
+        self.worklog = Worklog()
+        self._checked = lookahead.has_checked if lookahead else None
         self._setting, self._number = setting, number
         self._lane = self.roster.lanes.index(self.lane)
         self._exchanges = ExchangeStates()
@@ -133,14 +147,15 @@ class Port:
             envelope.check_address(header, self.roster)
             rule = self._allowed(header)
             envelope.check_fits(header, plains)
-            codec.decode(rule, plains)
+            codec.decode(rule, plains, self._checked)
         except Violation as violation:
             self.outbox.append(Refusal(self.now, None, violation.reason, violation.detail))
             return False
-        data = envelope.seal(self.identity, self.roster, header, plains)
+        sealed = envelope.sealed(self.identity, self.roster, header, plains)
+        data = envelope.encoded(sealed)
         self._sent += 1
         self._apply(header, rule, len(data))
-        self.outbox.append(Outgoing(self.now, data))
+        self.outbox.append(Outgoing(self.now, data, sealed))
         return True
 
     def size(self, to: str, message: Message, exchange: int = 0) -> int:
@@ -172,10 +187,25 @@ class Port:
         if self._setting.stored:
             self.outbox.append(Kept(change))
 
-    def accept(self, data: bytes, vetted: Envelope | None = None) -> Received:
+    def preview(self, vetted: Envelope, size: int) -> tuple[Expected, list[codec.Plain]]:
+        """For the runtime: open an envelope before its turn, which changes nothing. Raises `Violation`."""
+        assert self.identity is not None
+        header, members = vetted.header, self.roster.members
+        rule = self._setting.table.require(
+            header.kind, members[header.sender].role, members[self._number].role
+        )
+        plains = envelope.unseal(self.identity, self.roster, vetted)
+        message, sender = codec.decode(rule, plains, lambda _: True), members[header.sender].name
+        room = self.room(sender, header.exchange).less(cost_of(rule, size))
+        return Expected(sender, header.exchange, message, room), plains
+
+    def accept(
+        self, data: bytes, vetted: Envelope | None = None, plains: list[codec.Plain] | None = None
+    ) -> Received:
         """For the runtime: open an envelope from anyone. Raises `Violation`, and then no exchange has moved.
 
         `vetted` is `data` parsed, if this party's own host has already found its signature good.
+        `plains` are from its `preview`.
         """
         assert self.identity is not None
         sealed = vetted or envelope.parse(data, self.roster)
@@ -187,7 +217,8 @@ class Port:
         require(fresh, "the message has been sent before", "replay")
         self._last_seen[header.sender] = header.sequence
         rule = self._allowed(header)
-        message = codec.decode(rule, envelope.unseal(self.identity, self.roster, sealed))
+        plains = plains or envelope.unseal(self.identity, self.roster, sealed)
+        message = codec.decode(rule, plains, self._checked)
         self._apply(header, rule, len(data))
         return Received(self.roster.name(header.sender), header.exchange, message)
 

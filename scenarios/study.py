@@ -16,6 +16,7 @@ from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.simulation import Played
 from wareyard.runtime.store import StateStore
+from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.data.notes import Note, count
@@ -35,6 +36,8 @@ class Scores(NamedTuple):
 
 class Study(ABC):
     """Making one refuses bad input. `lanes` has the set-up, then the run's own protocol, then the others."""
+
+    result_types: tuple[type, ...] = ()  # the records that its parties' results are made of
 
     def __init__(self, scenario: Scenario, dataset: Dataset, plugins: Plugins) -> None:
         self.scenario, self.dataset, self.plugins = scenario, dataset, plugins
@@ -64,7 +67,9 @@ class Study(ABC):
         return nullcontext()
 
     @abstractmethod
-    def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
+    def score(
+        self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None, tasks: Tasks = HERE
+    ) -> Scores:
         """What the scorer knows that is itself data goes to the private part of `folder`, if there is one."""
 
     def earlier_spending(self) -> dict[str, float]:

@@ -1,11 +1,13 @@
 """What the market can check of a learnware without rows. Each refusal has its reason."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wareyard.base import Floats
 from wareyard.methods.sketch.labels import as_labels, label_variance, squared_errors
 from wareyard.models.model import Model, ModelError
-from wareyard.protocol.messages.elsi import Refusal
+from wareyard.protocol.messages.elsi import Refusal, Submit
 from wareyard.protocol.messages.parts import SpecPart
 from wareyard.protocol.messages.terms import Terms
 
@@ -23,6 +25,17 @@ REASONS: dict[Refusal, str] = {
 # right and only less sure than the labels.
 _UNEXPLAINED = 0.8
 _UNSURE = 0.02
+
+
+class Verdict(NamedTuple):
+    model: Model
+    refusal: Refusal | None
+
+
+def examine(terms: Terms, submission: Submit, screen: bool) -> list[Verdict]:
+    """Raises `Violation` if a part has not been checked yet, and is not valid."""
+    models = [part.model for part in submission.models]
+    return [Verdict(model, refusal(terms, model, submission.specification, screen)) for model in models]
 
 
 def refusal(terms: Terms, model: Model, specification: SpecPart, screen: bool = False) -> Refusal | None:

@@ -1,8 +1,9 @@
 """What a search method is: one `SearchMethod` for a lane, which opens one `Search` for each query."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Companion, Delivery, Interruption, NoMatch
 from wareyard.protocol.messages.parts import ModelPart
+
+T = TypeVar("T")
+QueryId: TypeAlias = tuple[str, int]  # the user, and the exchange
 
 # Upper bounds, for planning: what an envelope adds, and each model in it.
 ENVELOPE_BYTES, _PART_BYTES = 250, 100
@@ -35,7 +39,17 @@ class Unsuitable(Exception):
     """The user's message does not suit this search. The market ends the query with `answer`."""
 
     def __init__(self, answer: NoMatch) -> None:
+        super().__init__(answer)
         self.answer = answer
+
+
+def shallow_copy(original: T) -> T:
+    """Its lists, sets and dicts are copied too, and nothing in them."""
+    twin = copy.copy(original)
+    for name, value in vars(twin).items():
+        if isinstance(value, list | set | dict):
+            vars(twin)[name] = value.copy()
+    return twin
 
 
 class Search(ABC):
@@ -50,6 +64,12 @@ class Search(ABC):
     @abstractmethod
     def respond(self, message: Message, room: Room) -> Message | None:
         """What to ask the user next, or None when the search is over. `room` is what the budgets leave."""
+
+    def copy(self) -> Self:
+        """For a shard: one that can take a step, and leave this one as it is."""
+        twin = shallow_copy(self)
+        twin.rng = copy.deepcopy(self.rng)
+        return twin
 
     def mixture(self) -> Mapping[int, float]:
         """The user's non-zero weights so far, by specification."""
@@ -87,9 +107,13 @@ class PublishedSearch(Search):
 
     def pick(self) -> Pick:
         """Knowing nothing of the user, it ranks all learnwares alike."""
-        ids = self.state.catalogue.ids
-        first, companions = self.least(ids, np.zeros(len(ids)))
-        return Pick(first, companions=companions)
+        ids, places = self.state.catalogue.ids, list[int]()
+        for rank in range(min(self.state.settings.published_models, len(ids))):
+            place = int(self.rng.integers(len(ids) - rank))
+            for taken in sorted(places):  # It was drawn among those that are left.
+                place += place >= taken
+            places.append(place)
+        return Pick(ids[places[0]], companions=dict(enumerate((ids[place] for place in places[1:]), 1)))
 
     def least(self, learnwares: Sequence[int] | Ints, values: Floats) -> tuple[int, dict[int, int]]:
         """The learnware of least value, and its companions by rank.
@@ -133,3 +157,9 @@ class SearchMethod(ABC):
 
     @abstractmethod
     def search(self, rng: np.random.Generator) -> Search: ...
+
+    def open(self, query: QueryId, rng: np.random.Generator) -> Search:
+        return self.search(rng)
+
+
+MethodMaker: TypeAlias = Callable[[MarketState, FlopCounter], SearchMethod]

@@ -11,8 +11,7 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
-from wareyard.market.home import MethodMaker
-from wareyard.market.search.base import Search, SearchMethod
+from wareyard.market.search.base import MethodMaker, Search, SearchMethod
 from wareyard.market.state import MarketState, Update
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.budget import Room

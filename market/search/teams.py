@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from wareyard.market.market import MarketParty, QueryId
+from wareyard.market.market import MarketParty
+from wareyard.market.search.base import QueryId
 from wareyard.market.search.elsi.loss_table import LossTable
 from wareyard.models.model import ModelError
 from wareyard.protocol.messages.elsi import Delivery, Interruption

@@ -1,39 +1,97 @@
 """Where a market's models lie: in memory up to a limit, and beyond it in the runtime's scratch space."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
+
+from wareyard.base import Floats
 from wareyard.cache import remembered
-from wareyard.models.model import Model
-from wareyard.protocol.party import Scratch
+from wareyard.methods.rkme.specification import Specification
+from wareyard.models.model import Model, ModelError
+from wareyard.protocol.party import Scratch, Stowed
 
 IN_MEMORY = 256 * 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class StoredModel:
-    """A model's bytes, or their offset in the scratch space, and what is known without reading them."""
+class StoredModel(NamedTuple):
+    """Where a model's bytes are, and what is known without reading them.
+
+    `checked` is the model without its bytes, if this run has checked it.
+    """
 
     digest: bytes
     size: int
     flops: int
-    place: bytes | tuple[Scratch, int]
+    place: Stowed
+    checked: Model | None = None
 
     @property
     def onnx(self) -> bytes:
-        return self.place if isinstance(self.place, bytes) else self.place[0].read(self.place[1], self.size)
+        return self.place.read()
 
     def load(self) -> Model:
-        """A model from a store is checked here, when it is first used."""
-        return remembered(("loaded", self.digest), lambda: Model.from_bytes(self.onnx), self.size)
+        """A model from a saved market is checked here, when it is first used."""
+
+        def read() -> Model:
+            return replace(self.checked, onnx=self.onnx) if self.checked else Model.from_bytes(self.onnx)
+
+        return remembered(("loaded", self.digest), read, self.size)
+
+
+def scores_at(model: StoredModel, specification: Specification) -> Floats | None:
+    """Every loss that the market measures starts here. It is None if the model fails there.
+
+    The points are one batch, so nothing else that is measured can change it.
+    """
+
+    def run() -> Floats:
+        try:
+            return model.load().scores(specification.points)
+        except ModelError:
+            return np.zeros(0, np.float32)
+
+    scores = remembered(("scores", model.digest, specification.digest), run, lambda got: got.nbytes)
+    return scores if scores.size else None
+
+
+class _InMemory:
+    __slots__ = ("_data", "_store")
+
+    def __init__(self, data: bytes, store: "ModelStore") -> None:
+        self._data, self._store = data, store
+        store.in_memory += len(data)
+
+    def read(self) -> bytes:
+        return self._data
+
+    def __del__(self) -> None:
+        self._store.in_memory -= len(self._data)
 
 
 class ModelStore:
     def __init__(self) -> None:
         self.scratch: Scratch | None = None
-        self._used = 0
+        self.in_memory = 0
 
-    def put(self, onnx: bytes, flops: int) -> StoredModel:
-        self._used += len(onnx)
-        place = (self.scratch, self.scratch.append(onnx)) if self.scratch and self._used > IN_MEMORY else onnx
-        return StoredModel(hashlib.sha256(onnx).digest(), len(onnx), flops, place)
+    def put(self, onnx: bytes, flops: int, group: bytes, checked: Model | None = None) -> StoredModel:
+        """Models of one `group` are often used together."""
+        digest = checked.digest if checked else hashlib.sha256(onnx).digest()
+        bare = checked and replace(checked, onnx=b"")
+        return StoredModel(digest, len(onnx), flops, self._stow(onnx, group), bare)
+
+    def tidy(self) -> None:
+        """After a change."""
+        if self.scratch:
+            self.scratch.tidy()
+
+    def scores(self, models: Sequence[StoredModel], where: Specification) -> list[Floats | None]:
+        """As `scores_at` gives them."""
+        return [scores_at(model, where) for model in models]
+
+    def _stow(self, onnx: bytes, group: bytes) -> Stowed:
+        if self.scratch and self.in_memory + len(onnx) > IN_MEMORY:
+            return self.scratch.stow(onnx)
+        return _InMemory(onnx, self)

@@ -64,7 +64,7 @@ class DeveloperHome(HolderHome):
         parts = []
         for recipe in self._recipes(early):
             with suppress(TooFewRows):
-                model = recipe.model()
+                model = recipe.logged_model(port)
                 port.work(recipe.flops(model))
                 if self.defences.may_send(model, recipe.X):
                     parts.append(ModelPart.pack(model, self.terms.compress))

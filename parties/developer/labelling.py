@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import Labelled, as_labels, describe_targets
 from wareyard.models.model import Model
 from wareyard.protocol.port import Port
+from wareyard.protocol.worklog import pack_arrays, unpack_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,20 @@ class FromRows:
 
     def label(self, specification: Specification, models: Sequence[Model], port: Port) -> Labelled:
         port.work(2 * len(self.X) * sum(specification.points.shape) ** 2)
+        work = partial(self._describe, specification.points)
+        return port.worklog.once("labels", work, lambda got: pack_arrays(*got), _unpack)
+
+    def _describe(self, points: Floats) -> Labelled:
         return remembered(
-            ("labels", digest_of(specification.points, self.X, self.y, self.classes)),
-            lambda: describe_targets(specification.points, self.X, self.y, self.classes),
+            ("labels", digest_of(points, self.X, self.y, self.classes)),
+            lambda: describe_targets(points, self.X, self.y, self.classes),
             lambda got: got.labels.nbytes,
         )
+
+
+def _unpack(data: bytes) -> Labelled:
+    labels, noise = unpack_arrays(data)
+    return Labelled(labels, float(noise))
 
 
 @dataclass(frozen=True)

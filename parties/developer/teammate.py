@@ -63,7 +63,8 @@ class Teammate(Party):
         """None for a model that none of its recipes gives, such as one from another run: it cannot go on."""
         home = self._developer.home
         for recipe in chain(home.trained.values(), home.recipes):
-            if model_tag((model := recipe.model()).digest) == tag:
+            model = recipe.logged_model(port)
+            if model_tag(model.digest) == tag:
                 y, ids = cast(Ints, recipe.y), home.ids[: len(recipe.X)]
                 learner = cast(Learner, recipe.learner)  # A scenario with teams has no private one.
                 local = LocalModel(recipe.X, y, ids, learner, self._terms, home.defences)

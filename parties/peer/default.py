@@ -58,7 +58,7 @@ class DefaultSession(Session):
         if self._me in self._summaries and self._settled[ClassSpecifications.kind] == len(self._others):
             own = self._summaries.pop(self._me)
             if others := [each for seat in sorted(self._summaries) for each in self._summaries.pop(seat)]:
-                port.work(self._meet(own, others, port.rng))
+                port.work(self._meet(own, others, port))
             self._open(port)
         super()._advance(port)
 
@@ -68,17 +68,15 @@ class DefaultSession(Session):
     def _mends_local_violations(self, token: Token) -> bool:
         return False
 
-    def _calibrate(self, examples: Sequence[Example], rng: np.random.Generator) -> int:
+    def _calibrate(self, examples: Sequence[Example], port: Port) -> int:
         self._reserve_for([example.label for example in examples])
-        return self._local.learn(-(-self._local.epochs // _CALIBRATION_SHARE), REPLAYS, rng, self._stand_ins)
+        return self._local.learn(-(-self._local.epochs // _CALIBRATION_SHARE), REPLAYS, port, self._stand_ins)
 
     def _reserve_for(self, labels: Sequence[int] | Ints) -> None:
         """One linear score cannot stand for classes on different sides, so it keeps them apart."""
         self._local.reserve_for(labels, apart=isinstance(self._local.learner, Linear))
 
-    def _meet(
-        self, own: Sequence[ClassSummary], others: Sequence[ClassSummary], rng: np.random.Generator
-    ) -> int:
+    def _meet(self, own: Sequence[ClassSummary], others: Sequence[ClassSummary], port: Port) -> int:
         """The first calibration, on stand-ins for the other peers' rows."""
         local, points, terms = self._local, _table(others), self._local.terms
         if terms.hmr.stand_ins == "strokes" and terms.image_shape:
@@ -88,7 +86,7 @@ class DefaultSession(Session):
             anchors = _table(own).points if own else local.X[:1]
             self._stand_ins = Scattered(local.X, local.y, anchors, points, terms.one_hot)
         self._reserve_for(points.labels)
-        return self._calibrate([], rng)
+        return self._calibrate([], port)
 
     def _bytes_for_specifications(self, port: Port) -> float:
         """What the budgets leave for each recipient, once the model that follows has been set aside."""

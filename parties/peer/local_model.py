@@ -2,15 +2,16 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
 from wareyard.methods.hmr.stand_ins import StandIns
-from wareyard.models.calibration.base import Trainer
+from wareyard.models.calibration.base import Resumable, Trainer
 from wareyard.models.calibration.calibrators import Custom, DenseNetwork, PeerLearner, calibrator
 from wareyard.models.model import Model
 from wareyard.parties.defences import Defences
@@ -18,6 +19,8 @@ from wareyard.parties.peer.settings import PeerTerms
 from wareyard.protocol.messages.hmr import PeerModel
 from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.terms import WirePrecision
+from wareyard.protocol.port import Port
+from wareyard.protocol.worklog import pack_arrays, unpack_arrays
 
 _UNMET = -1
 
@@ -58,9 +61,9 @@ class LocalModel:
             0  # Drawn once: a second specification, fitted differently, would reveal more of the rows.
         )
 
-    def train(self, rng: np.random.Generator) -> int:
-        self.seed = int(rng.integers(2**32))
-        return self.learn(self.epochs, 0, rng)
+    def train(self, port: Port) -> int:
+        self.seed = int(port.rng.integers(2**32))
+        return self.learn(self.epochs, 0, port)
 
     def start_from(self, model: Model, rng: np.random.Generator) -> None:
         """In place of `train`: take a model of every class, which this learner made of these rows."""
@@ -114,10 +117,26 @@ class LocalModel:
         rows, labels = [each.x for each in examples], [each.label for each in examples]
         return np.concatenate([self.X, rows]), np.append(self.y, labels)
 
-    def learn(
-        self, epochs: int, replays: int, rng: np.random.Generator, stand_ins: StandIns | None = None
-    ) -> int:
+    def learn(self, epochs: int, replays: int, port: Port, stand_ins: StandIns | None = None) -> int:
         """Trains on its own rows, on each example so many times an epoch, and on fresh stand-ins."""
+        trainer, generator = self._calibrator, port.rng.bit_generator
+        work = partial(self._learn, epochs, replays, port.rng, stand_ins)
+        if not isinstance(trainer, Resumable):
+            return work()
+
+        def pack(flops: int) -> bytes:
+            drawn = msgspec.json.encode(generator.state)
+            return msgspec.msgpack.encode((flops, drawn, self.model.onnx, pack_arrays(*trainer.learned())))
+
+        def unpack(data: bytes) -> int:
+            flops, drawn, onnx, learned = msgspec.msgpack.decode(data)
+            generator.state, self.model = msgspec.json.decode(drawn), Model.from_bytes(onnx)
+            trainer.resume(unpack_arrays(learned))
+            return flops
+
+        return port.worklog.once("calibration", work, pack, unpack)
+
+    def _learn(self, epochs: int, replays: int, rng: np.random.Generator, stand_ins: StandIns | None) -> int:
         X, y = self._with(self.examples * replays)
 
         def lesson() -> tuple[Floats, Ints]:

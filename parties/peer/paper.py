@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from wareyard.models.calibration.additive import AdditiveScorer
 from wareyard.models.training.learners import Linear
 from wareyard.parties.peer.local_model import Example, LocalModel
 from wareyard.parties.peer.session import Session
 from wareyard.protocol.messages.hmr import Token
+from wareyard.protocol.port import Port
 
 # Algorithm 1 calibrates on local violations without counting them, so those that cannot be mended would
 # keep it going for ever. After this many in a row, they are passed over until an example has been sent.
@@ -32,11 +31,11 @@ class PaperSession(Session):
     def _mends_local_violations(self, token: Token) -> bool:
         return token.local < MAX_LOCAL_RUN
 
-    def _calibrate(self, examples: Sequence[Example], rng: np.random.Generator) -> int:
+    def _calibrate(self, examples: Sequence[Example], port: Port) -> int:
         local = self._local
         if self._additive is None:
             local.reserve_for([example.label for example in examples])
-            return local.learn(1, 1, rng)
+            return local.learn(1, 1, port)
         for x, label, rival, positive, negative in examples:
             self._additive.update(
                 x, local.labels[label] if positive else None, local.labels[rival] if negative else None

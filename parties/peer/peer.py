@@ -44,7 +44,7 @@ class LonePeer(Party):
     home: PeerHome
 
     def begin(self, port: Port) -> None:
-        port.work(self.home.local.train(port.rng))
+        port.work(self.home.local.train(port))
 
 
 class Peer(Party):

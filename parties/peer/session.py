@@ -94,7 +94,7 @@ class Session(ABC):
         """Whether a row counts whose i⁺ and i⁻ are both this party."""
 
     @abstractmethod
-    def _calibrate(self, examples: Sequence[Example], rng: np.random.Generator) -> int:
+    def _calibrate(self, examples: Sequence[Example], port: Port) -> int:
         """Trains again, now that these examples have joined the earlier ones. Returns the flops."""
 
     def _advance(self, port: Port) -> None:
@@ -145,7 +145,7 @@ class Session(ABC):
         self._found, self._examples = [], {}
         if examples:  # Lines 9 to 11. There may be none, if the triples were lost.
             self._local.examples += examples
-            port.work(self._calibrate(examples, port.rng))
+            port.work(self._calibrate(examples, port))
             self._publish(port, self._local.published(self._precision))
         return tokens.after_calibration(token, self._me, bool(examples))
 

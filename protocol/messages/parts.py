@@ -156,12 +156,17 @@ class ModelPart(Part):
 
         return cls.pack(dense_model(layers, softmax))
 
-    @cached_property
-    def model(self) -> Model:
+    @property
+    def onnx(self) -> bytes:
+        """The file, which only `model` checks."""
         flag, data = self.data[:1], self.data[1:]
         require(flag in (b"\0", b"\1"), "not an ONNX model", "model")
+        return inflate(data, MAX_MODEL_BYTES) if flag == b"\1" else data
+
+    @cached_property
+    def model(self) -> Model:
         try:
-            return Model.from_bytes(inflate(data, MAX_MODEL_BYTES) if flag == b"\1" else data)
+            return Model.from_bytes(self.onnx)
         except InputError as error:
             raise Violation("model", str(error)) from None
 

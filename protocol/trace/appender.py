@@ -7,8 +7,10 @@ from wareyard.protocol.errors import TraceError
 
 
 class Appender:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    """A file that was `closed` must be repeated to its end, and no further."""
+
+    def __init__(self, path: Path, closed: bool = False) -> None:
+        self._path, self._closed = path, closed
         self._file = path.open("ab")
         # Reading through the writer's buffer would make it append what it had read.
         self._reader = path.open("rb", buffering=0)
@@ -20,6 +22,8 @@ class Appender:
         start = self.position
         if start < self._earlier:
             data = self._follow(data)
+        if data and self._closed:
+            raise self._differs()
         self._file.write(data)
         self.position += len(data)
         return start
@@ -29,7 +33,10 @@ class Appender:
         self._reader.seek(offset)
         return self._reader.read(length)
 
-    def sync(self) -> None:
+    def finish(self) -> None:
+        """Nothing more will be written. Returns once it is all on disk."""
+        if self.position < self._earlier:
+            raise self._differs()
         self._file.flush()
         os.fsync(self._file.fileno())
 
@@ -41,9 +48,16 @@ class Appender:
         """The part of the data that the file does not hold yet."""
         held = self.read(self.position, min(len(data), self._earlier - self.position))
         if not data.startswith(held):
-            raise TraceError(
-                f"The run does not repeat itself at byte {self.position:,} of {self._path}: "
-                "it is damaged, or the software or the kind of machine has changed. Start the run anew."
-            )
+            raise self._differs()
         self.position += len(held)
         return data[len(held) :]
+
+    def _differs(self) -> TraceError:
+        return not_repeated(f"byte {self.position:,} of {self._path}")
+
+
+def not_repeated(place: str) -> TraceError:
+    return TraceError(
+        f"The run does not repeat itself at {place}: "
+        "it is damaged, or the software or the kind of machine has changed. Start the run anew."
+    )

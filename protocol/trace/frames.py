@@ -1,8 +1,10 @@
 """Reads a trace's records in order, and checks the chain as it goes."""
 
+import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,18 +12,24 @@ from wareyard.errors import InputError
 from wareyard.protocol.errors import TraceError
 from wareyard.protocol.roster import Opening
 from wareyard.protocol.trace import records
-from wareyard.protocol.trace.records import AnyRecord, Closing, Refused, Sent
+from wareyard.protocol.trace.records import AnyRecord, Closing, LaneEnd, Refused, Sent
 from wareyard.protocol.wire.keys import is_signed
 
 T = TypeVar("T")
 _HASH = 32
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_SEALED = (Sent, Refused, LaneEnd)
 _decode = msgspec.msgpack.Decoder(AnyRecord).decode
 
 
-class Frame(NamedTuple):
-    """`position` counts records from 0, and `offset` is the frame's first byte in the file."""
+class CutShort(TraceError):
+    """As a run leaves its trace until it has finished."""
 
+
+class Frame(NamedTuple):
+    """`position` counts the records of its `file` from 0, and `offset` is the frame's first byte there."""
+
+    file: str
     position: int
     offset: int
     record: AnyRecord
@@ -29,8 +37,8 @@ class Frame(NamedTuple):
     chain: bytes
     tail: bytes
 
-    def damage(self, what: str) -> TraceError:
-        return _damage(self.position, self.offset, what)
+    def damage(self, what: str, kind: type[TraceError] = TraceError) -> TraceError:
+        return _damage(self.position, self.offset, what, self.file, kind)
 
     def read_tail(self, kind: type[T]) -> T:
         try:
@@ -39,10 +47,14 @@ class Frame(NamedTuple):
             raise self.damage("its sealed part is malformed") from None
 
 
-def _damage(position: int, offset: int, what: str) -> TraceError:
-    return TraceError(
-        f"The trace fails at record {position} (byte {offset} of {records.RECORDS_FILE}): {what}."
-    )
+def _damage(
+    position: int,
+    offset: int,
+    what: str,
+    file: str = records.RECORDS_FILE,
+    kind: type[TraceError] = TraceError,
+) -> TraceError:
+    return kind(f"The trace fails at record {position} (byte {offset} of {file}): {what}.")
 
 
 def read_preamble(path: Path) -> tuple[int, bool]:
@@ -53,7 +65,7 @@ def read_preamble(path: Path) -> tuple[int, bool]:
     except OSError as error:
         raise TraceError(f"Cannot read the trace in {path}: {error.strerror}.") from None
     if len(preamble) < records.PREAMBLE.size:
-        raise _damage(0, 0, "the trace is cut short")
+        raise _damage(0, 0, "the trace is cut short", kind=CutShort)
     magic, version, redacted = records.PREAMBLE.unpack(preamble)
     if magic != records.MAGIC or redacted > 1:
         raise _damage(0, 0, "the file does not begin as a trace does")
@@ -64,55 +76,108 @@ def read_preamble(path: Path) -> tuple[int, bool]:
     return version, bool(redacted)
 
 
-def begun_in_format_1(folder: Path) -> bool:
-    """A resumed run goes on in the format in which it began."""
-    if not (folder / records.RECORDS_FILE).is_file():
-        return False
-    with (folder / records.RECORDS_FILE).open("rb") as file:
-        return file.read(records.PREAMBLE.size) == records.PREAMBLE.pack(records.MAGIC, 1, 0)
+def read_frames(folder: Path) -> Iterator[Frame]:
+    """Every frame, with a lane's before its end. Raises `TraceError` at the first that is out of place."""
+    version, redacted = read_preamble(folder / records.RECORDS_FILE)
+    run_id, lanes, ended = b"", 0, 0
+    for frame in read_root(folder):
+        record = frame.record
+        if isinstance(record, Opening):
+            run_id, lanes = records.sha256(frame.encoded), len(record.lanes)
+        elif version <= records.LAST_SINGLE_CHAIN:
+            if isinstance(record, LaneEnd):
+                raise frame.damage("this format has no such record")
+        elif isinstance(record, LaneEnd) and ended <= record.lane < lanes:
+            ended += 1
+            if record.lane >= ended:
+                raise frame.damage(f"the trace is cut short, before the end of lane {ended - 1}", CutShort)
+            yield from read_lane(folder, run_id, record, redacted)
+        elif not isinstance(record, Closing) or ended != lanes:
+            raise frame.damage("the root has the end of each lane, in order, and no other record")
+        yield frame
 
 
-def read_frames(path: Path) -> Iterator[Frame]:
-    """Every frame. Raises `TraceError` at the first that is out of place, or if the closing is missing."""
-    (version, redacted), end = read_preamble(path), path.stat().st_size
-    chain, position, recorder_key = records.chain_start(version), 0, b""
-    with path.open("rb") as file:
-        file.seek(records.PREAMBLE.size)
+def read_root(folder: Path) -> Iterator[Frame]:
+    """The frames of the root alone. Raises `CutShort` if the closing is missing."""
+    version, redacted = read_preamble(folder / records.RECORDS_FILE)
+    chain, recorder_key = records.chain_start(version), b""
+    with _Chain(folder, records.RECORDS_FILE, chain, redacted, records.PREAMBLE.size) as frames:
         while True:
-            frame = _read_frame(file, end, position, chain)
+            frame = frames.read()
             record = frame.record
-            if isinstance(record, Opening) != (position == 0):
+            if isinstance(record, Opening) != (frame.position == 0):
                 raise frame.damage("a trace has one opening record, which comes first")
-            seal = record.seal if isinstance(record, Sent | Refused) and not redacted else None
-            if (records.sha256(frame.tail) if frame.tail else None) != seal:
-                raise frame.damage("its sealed part was changed, added or removed")
             if isinstance(record, Opening):
                 recorder_key = record.recorder_key
             if isinstance(record, Closing):
                 if not is_signed(recorder_key, record.signature, chain):
                     raise frame.damage("the closing signature does not cover the records before it")
-                if file.tell() != end:
-                    raise _damage(position + 1, file.tell(), "something follows the closing record")
+                if not frames.ended:
+                    raise frames.damage("something follows the closing record")
                 yield frame
                 return
             yield frame
-            chain, position = frame.chain, position + 1
+            chain = frame.chain
 
 
-def _read_frame(file: BinaryIO, end: int, position: int, chain: bytes) -> Frame:
-    offset = file.tell()
-    if end - offset < records.LENGTHS.size:
-        raise _damage(position, offset, "the trace is cut short, before its closing record")
-    length, tail_length = records.LENGTHS.unpack(file.read(records.LENGTHS.size))
-    if length + _HASH + tail_length > end - file.tell():
-        raise _damage(position, offset, "the trace is cut short, or this record's length was changed")
-    encoded, stored, tail = file.read(length), file.read(_HASH), file.read(tail_length)
-    if records.link(chain, encoded) != stored:
-        raise _damage(position, offset, "the chain breaks, so a record was changed, dropped or moved here")
-    try:
-        return Frame(position, offset, _decode(encoded), encoded, stored, tail)
-    except _MALFORMED as error:
-        raise _damage(position, offset, f"it is not a record ({error})") from None
+def read_lane(folder: Path, run_id: bytes, end: LaneEnd, redacted: bool = False) -> Iterator[Frame]:
+    name = f"{records.lane_folder(end.lane)}/{records.RECORDS_FILE}"
+    with _Chain(folder, name, records.lane_start(run_id, end.lane), redacted) as frames:
+        while frames.chain != end.head:
+            frame = frames.read()
+            record = frame.record
+            if isinstance(record, Opening | LaneEnd | Closing):
+                raise frame.damage("this record belongs in the root")
+            if isinstance(record, Sent | Refused) and record.lane != end.lane:
+                raise frame.damage("this record belongs in another lane")
+            yield frame
+        if not frames.ended:
+            raise frames.damage("something follows the lane's last record")
+
+
+class _Chain(AbstractContextManager["_Chain"]):
+    """One file of frames. `chain` is the hash of those that have been read."""
+
+    def __init__(self, folder: Path, name: str, chain: bytes, redacted: bool, start: int = 0) -> None:
+        self._name, self.chain, self._redacted = name, chain, redacted
+        try:
+            self._file = (folder / name).open("rb")
+        except OSError as error:
+            raise TraceError(f"Cannot read the trace in {folder / name}: {error.strerror}.") from None
+        self._end = self._file.seek(0, os.SEEK_END)
+        self._position, self._offset = 0, self._file.seek(start)
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    @property
+    def ended(self) -> bool:
+        return self._offset == self._end
+
+    def damage(self, what: str, kind: type[TraceError] = TraceError) -> TraceError:
+        """At the next frame."""
+        return _damage(self._position, self._offset, what, self._name, kind)
+
+    def read(self) -> Frame:
+        file, start = self._file, self._offset + records.LENGTHS.size
+        if start > self._end:
+            raise self.damage("the trace is cut short, before its closing record", CutShort)
+        length, tail_length = records.LENGTHS.unpack(file.read(records.LENGTHS.size))
+        if (end := start + length + _HASH + tail_length) > self._end:
+            raise self.damage("the trace is cut short, or this record's length was changed", CutShort)
+        encoded, stored, tail = file.read(length), file.read(_HASH), file.read(tail_length)
+        if records.link(self.chain, encoded) != stored:
+            raise self.damage("the chain breaks, so a record was changed, dropped or moved here")
+        try:
+            record = _decode(encoded)
+        except _MALFORMED as error:
+            raise self.damage(f"it is not a record ({error})") from None
+        seal = record.seal if isinstance(record, _SEALED) and not self._redacted else None
+        if (records.sha256(tail) if tail else None) != seal:
+            raise self.damage("its sealed part was changed, added or removed")
+        frame = Frame(self._name, self._position, self._offset, record, encoded, stored, tail)
+        self.chain, self._position, self._offset = stored, self._position + 1, end
+        return frame
 
 
 def find_trace(folder: Path) -> Path:

@@ -13,7 +13,8 @@ from wareyard.protocol.roster import SETUP, Opening, Roster
 from wareyard.protocol.rules import Rule, RuleTable
 from wareyard.protocol.trace import records
 from wareyard.protocol.trace.frames import Frame, find_trace, read_frames, read_preamble
-from wareyard.protocol.trace.records import Abandoned, Refused, RefusedTail, Sent, SentTail, Transmitted
+from wareyard.protocol.trace.payloads import Parts, SingleFile
+from wareyard.protocol.trace.records import Abandoned, LaneEnd, Refused, RefusedTail, Sent, Transmitted
 from wareyard.protocol.trace.tables import BUILT_IN, table_of
 from wareyard.protocol.wire import codec, envelope
 from wareyard.protocol.wire.envelope import Envelope
@@ -85,13 +86,22 @@ class RefusalEntry:
     detail: str | None
 
 
+@dataclass
+class _Outline:
+    """A lane numbers its own messages. `first` is the number, in the whole trace, of its first one."""
+
+    fates: list[Fate] = field(default_factory=list)
+    first: int = 0
+    refusals: list[tuple[Frame, int]] = field(default_factory=list)  # each with its lane's `first`
+    lane_ends: dict[int, Frame] = field(default_factory=dict)
+
+
 class Trace:
     """Opens a run folder, an export, or a trace folder. Damage raises `TraceError`, which names the place."""
 
     def __init__(self, folder: Path, keys: Path | None = None) -> None:
         self.folder = find_trace(folder)
-        self._records = self.folder / records.RECORDS_FILE
-        self.format, self.redacted = read_preamble(self._records)
+        self.format, self.redacted = read_preamble(self.folder / records.RECORDS_FILE)
         first = next(self.frames())
         opening = first.record
         assert isinstance(opening, Opening)
@@ -131,12 +141,16 @@ class Trace:
         apart = lane == SETUP or (definitions and not definitions[self.roster.lanes.index(lane)].uses_setup)
         return (lane,) if apart else (SETUP, lane)
 
+    @property
+    def message_count(self) -> int:
+        return len(self._outline.fates)
+
     def frames(self) -> Iterator[Frame]:
-        return read_frames(self._records)
+        return read_frames(self.folder)
 
     def messages(self) -> Iterator[Entry]:
         """Every message, by lane and then in the order of sending. A forged one is its true origin's."""
-        fates, members = self._fates, self.roster.members
+        fates, members = self._outline.fates, self.roster.members
         sent = ((frame, frame.record) for frame in self.frames() if isinstance(frame.record, Sent))
         for number, (frame, record) in enumerate(sent):
             header, lane = record.header, self.roster.lanes[record.lane]
@@ -160,12 +174,13 @@ class Trace:
             )
 
     def refusals(self) -> Iterator[RefusalEntry]:
-        _ = self._fates
-        for frame in self.frames():
-            if isinstance(record := frame.record, Refused):
-                detail = None if self.redacted else frame.read_tail(RefusedTail).detail
-                lane, party = self.roster.lanes[record.lane], self.roster.name(record.party)
-                yield RefusalEntry(lane, record.time, party, record.message, record.reason, detail)
+        for frame, first in self._outline.refusals:
+            record = frame.record
+            assert isinstance(record, Refused)
+            detail = None if self.redacted else frame.read_tail(RefusedTail).detail
+            lane, party = self.roster.lanes[record.lane], self.roster.name(record.party)
+            message = None if record.message is None else first + record.message
+            yield RefusalEntry(lane, record.time, party, message, record.reason, detail)
 
     def open(self, entry: Entry) -> Message:
         """The message as its recipient saw it. One that was not accepted may raise `Violation`."""
@@ -183,28 +198,19 @@ class Trace:
 
     def envelope(self, entry: Entry) -> Envelope:
         """The envelope as it crossed the link, which takes no key."""
-        if self.redacted:
-            raise TraceError("This trace is redacted: it holds no payloads.")
-        sent, frame = entry.sent, entry.frame
-        tail, parts = frame.read_tail(SentTail), []
-        end = self.payload_bytes
-        with (self.folder / records.PAYLOADS_FILE).open("rb", buffering=0) as file:
-            for offset, length in tail.parts:
-                if not 0 <= offset <= end - length:
-                    raise frame.damage(f"the payload of message {entry.number} is cut short")
-                file.seek(offset)
-                parts.append(file.read(length))
-        if records.sha256(b"".join(map(records.sha256, parts))) != tail.digest:
-            raise frame.damage(f"the payload of message {entry.number} was changed")
-        return sent.envelope(tail, parts)
+        return entry.sent.envelope(*self.payloads.read(entry.frame, entry.sent.lane, entry.number))
 
     @cached_property
+    def payloads(self) -> Parts | SingleFile:
+        if self.redacted:
+            raise TraceError("This trace is redacted: it holds no payloads.")
+        if self.format <= records.LAST_SINGLE_CHAIN:
+            return SingleFile(self.folder)
+        return Parts(self.folder, self._outline.lane_ends)
+
+    @property
     def payload_bytes(self) -> int:
-        path = self.folder / records.PAYLOADS_FILE
-        try:
-            return path.stat().st_size
-        except OSError as error:
-            raise TraceError(f"Cannot read the payloads in {path}: {error.strerror}.") from None
+        return self.payloads.size
 
     def _identity(self, number: int) -> Identity:
         if number not in self._identities:
@@ -225,24 +231,25 @@ class Trace:
         return Secrets.load(self._keys)
 
     @cached_property
-    def _fates(self) -> list[Fate]:
-        """A first pass, which also shows that the chain is whole before any message is handed out."""
-        fates: list[Fate] = []
+    def _outline(self) -> _Outline:
+        """A first pass, which also shows that the chains are whole before any message is handed out."""
+        outline = _Outline()
         for frame in self.frames():
             try:
-                self._follow(frame.record, fates)
+                self._follow(frame, outline)
             except (IndexError, Violation):
                 raise frame.damage("it names a party, a lane or a message that does not exist") from None
-        return fates
+        return outline
 
-    def _follow(self, record: records.AnyRecord, fates: list[Fate]) -> None:
-        match record:
+    def _follow(self, frame: Frame, outline: _Outline) -> None:
+        fates, first = outline.fates, outline.first
+        match record := frame.record:
             case Sent():
                 envelope.check_address(record.header, self.roster)
                 _ = self.roster.lanes[record.lane], self.roster.members[record.origin]
                 fates.append(Fate())
             case Transmitted():
-                fate = fates[record.message]
+                fate = fates[first + record.message]
                 if not fate.transmissions:
                     fate.first = record.left
                 fate.transmissions += 1
@@ -250,8 +257,12 @@ class Trace:
                 if fate.arrived is None:
                     fate.arrived = record.arrived
             case Abandoned():
-                fates[record.message].abandoned = record.cause
+                fates[first + record.message].abandoned = record.cause
             case Refused():
                 _ = self.roster.lanes[record.lane], self.roster.members[record.party]
                 if record.message is not None:
-                    fates[record.message].refused = record.reason
+                    fates[first + record.message].refused = record.reason
+                outline.refusals.append((frame, first))
+            case LaneEnd():
+                outline.first = len(fates)
+                outline.lane_ends[record.lane] = frame

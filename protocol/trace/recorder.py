@@ -1,90 +1,82 @@
-"""Writes a trace. The recorder holds no party's key, and opens nothing."""
+"""Writes a trace's root, which ties its lanes together. The recorder has no party's key."""
 
-from array import array
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
-import msgspec
-
-from wareyard.protocol.port import Refusal
+from wareyard.folders import write_whole
+from wareyard.protocol.errors import TraceError
 from wareyard.protocol.roster import Opening, Roster
 from wareyard.protocol.trace import records
-from wareyard.protocol.trace.appender import Appender
-from wareyard.protocol.trace.records import (
-    AnyRecord,
-    Closing,
-    Refused,
-    RefusedTail,
-    Sent,
-    SentTail,
-    encode,
-    sha256,
-)
-from wareyard.protocol.wire.envelope import Envelope
+from wareyard.protocol.trace.appender import not_repeated
+from wareyard.protocol.trace.frames import CutShort, Frame, read_lane, read_preamble, read_root
+from wareyard.protocol.trace.lane_log import LaneLog
+from wareyard.protocol.trace.payloads import Parts
+from wareyard.protocol.trace.records import Closing, LaneEnd, PartSummary, encode, sha256
 from wareyard.protocol.wire.keys import Identity
 
 
 class Recorder:
-    """A context manager. The trace gets its closing record only if the block ends without an error.
+    """The root is replaced whole whenever a lane ends, and is signed once all have.
 
-    Given an unfinished trace, it checks that the run repeats it byte for byte, and then goes on from its end.
+    In a trace that an earlier attempt left, the lanes that had ended stay as they are.
     """
 
     def __init__(self, folder: Path, roster: Roster, identity: Identity) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._identity = identity
-        self._stored: dict[bytes, int] = {}
-        version = records.TRACE_FORMAT if roster.opening.definitions else 1
-        self._chain = records.chain_start(version)
-        self._message_offsets = array("Q")
-        with ExitStack() as files:
-            self._records = files.enter_context(closing(Appender(folder / records.RECORDS_FILE)))
-            self._payloads = files.enter_context(closing(Appender(folder / records.PAYLOADS_FILE)))
-            self._records.write(records.PREAMBLE.pack(records.MAGIC, version, 0))
-            self.write(roster.opening)
-            self._files = files.pop_all()
+        self._folder, self._roster, self._identity = folder, roster, identity
+        self._ends = dict(self._earlier_ends())
+        self._write()
+        (folder / records.PAYLOADS_FILE).unlink(missing_ok=True)  # An older format's.
 
-    def __enter__(self) -> Self:
-        return self
+    def has_ended(self, lane: int) -> bool:
+        return lane in self._ends
 
-    def __exit__(self, kind: type | None, error: BaseException | None, _: TracebackType | None) -> None:
-        with self._files:
-            if error is None:
-                self._payloads.sync()
-                self.write(Closing(self._identity.sign(self._chain)))
-                self._records.sync()
-
-    def write(self, record: AnyRecord, tail: bytes = b"") -> int:
-        encoded = record.encoded() if isinstance(record, Opening) else encode(record)
-        self._chain = records.link(self._chain, encoded)
-        return self._records.write(records.frame(encoded, self._chain, tail))
-
-    def sent(self, lane: int, origin: int, envelope: Envelope, size: int) -> int:
-        """Record an envelope, and return its number."""
-        digests, places = [], []
-        for part in envelope.parts:
-            digests.append(digest := sha256(part))
-            if (offset := self._stored.get(digest)) is None:
-                offset = self._stored[digest] = self._payloads.write(part)
-            places.append((offset, len(part)))
-        tail = encode(SentTail(envelope.wrapped, tuple(places), sha256(b"".join(digests))))
-        record = Sent(
-            lane, origin, envelope.header, envelope.commitment, envelope.signature, size, sha256(tail)
+    def open_lane(self, lane: int) -> LaneLog:
+        folder, start = (
+            self._folder / records.lane_folder(lane),
+            records.lane_start(self._roster.run_id, lane),
         )
-        self._message_offsets.append(self.write(record, tail))
-        return len(self._message_offsets) - 1
+        return LaneLog(
+            folder, lane, start, self._identity, self._ends[lane][1] if lane in self._ends else None
+        )
 
-    def refused(self, lane: int, party: int, refusal: Refusal) -> None:
-        tail = encode(RefusedTail(self._identity.derive(b"salt", self._chain)[:16], refusal.detail[:500]))
-        self.write(Refused(lane, party, refusal.time, refusal.message, refusal.reason, sha256(tail)), tail)
+    def end_lane(self, log: LaneLog) -> None:
+        """Returns once the lane and the root are on disk."""
+        self._ends[log.lane] = log.finish()
+        self._write()
 
-    def envelope(self, number: int) -> bytes:
-        """A recorded envelope, exactly as it was sent."""
-        offset = self._message_offsets[number]
-        length, tail_length = records.LENGTHS.unpack(self._records.read(offset, records.LENGTHS.size))
-        rest = self._records.read(offset + records.LENGTHS.size, length + len(self._chain) + tail_length)
-        sent = msgspec.msgpack.decode(rest[:length], type=Sent)
-        tail = msgspec.msgpack.decode(rest[-tail_length:], type=SentTail)
-        return encode(sent.envelope(tail, [self._payloads.read(*place) for place in tail.parts]))
+    def _write(self) -> None:
+        version, opening = records.TRACE_FORMAT, self._roster.opening.encoded()
+        chain = records.link(records.chain_start(version), opening)
+        frames = [records.PREAMBLE.pack(records.MAGIC, version, 0), records.frame(opening, chain)]
+        for lane, (head, parts) in sorted(self._ends.items()):
+            tail = encode(parts)
+            record = encode(LaneEnd(lane, head, sha256(tail)))
+            frames.append(records.frame(record, chain := records.link(chain, record), tail))
+        if len(self._ends) == len(self._roster.lanes):
+            closing = encode(Closing(self._identity.sign(chain)))
+            frames.append(records.frame(closing, records.link(chain, closing)))
+        write_whole(self._folder / records.RECORDS_FILE, b"".join(frames), durable=True)
+
+    def _earlier_ends(self) -> Iterator[tuple[int, tuple[bytes, list[PartSummary]]]]:
+        """A trace of an older format has no lane that can be kept."""
+        root = self._folder / records.RECORDS_FILE
+        with suppress(CutShort):
+            if not root.exists() or read_preamble(root)[0] != records.TRACE_FORMAT:
+                return
+            for frame in read_root(self._folder):
+                record = frame.record
+                if isinstance(record, Opening) and sha256(frame.encoded) != self._roster.run_id:
+                    raise not_repeated(f"the first record of {root}")
+                if isinstance(record, LaneEnd) and self._is_whole(frame, record):
+                    yield record.lane, (record.head, frame.read_tail(list[PartSummary]))
+
+    def _is_whole(self, frame: Frame, end: LaneEnd) -> bool:
+        try:
+            for _ in read_lane(self._folder, self._roster.run_id, end):
+                pass
+            Parts(self._folder, {end.lane: frame}).check_heads()
+        except TraceError:
+            return False
+        return True

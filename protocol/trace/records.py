@@ -1,14 +1,17 @@
-"""The trace's format: a chain of records in one file, and each distinct ciphertext once in another.
+"""The trace's format: a signed root, and for each lane a chain of records and its hosts' parts.
 
-`records` is the magic bytes, the format's version, a byte that is 1 if the trace is redacted, then frames.
+The root, `records`, is the magic bytes, the format's version, a byte that is 1 if the trace is redacted, then
+frames: the opening, the end of each lane, and the closing. `lane-N/records` is frames alone.
 A frame is two lengths, the record, the chain's hash so far, and a tail. The tail is what redaction removes:
-the chain covers it only through the record's `seal`.
+the chain covers it only through the record's `seal`. The parts hold the ciphertexts: see `parts.py`.
+
+Formats 1 and 2 have no folders. All their records are in the root, and all ciphertexts in `payloads`.
 """
 
 import hashlib
 import struct
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import msgspec
 
@@ -18,7 +21,8 @@ from wareyard.protocol.port import Cause
 from wareyard.protocol.roster import Opening
 from wareyard.protocol.wire.envelope import Envelope, Hash, Header, Signature
 
-TRACE_FORMAT = 2  # Format 1 differs only in that its opening has no definitions.
+TRACE_FORMAT = 3
+LAST_SINGLE_CHAIN = 2  # Format 1 differs from it only in that its opening has no definitions.
 MAGIC = b"WAREYARD"
 PREAMBLE = struct.Struct("<8sHB")
 LENGTHS = struct.Struct("<II")
@@ -26,7 +30,7 @@ RECORDS_FILE, PAYLOADS_FILE = "records", "payloads"
 
 
 class Sent(Record, frozen=True, tag=1):
-    """An envelope that `origin` handed to the network. These records number the messages, from 0."""
+    """An envelope that `origin` handed to the network. These records number a chain's messages, from 0."""
 
     lane: Index
     origin: Index
@@ -36,8 +40,8 @@ class Sent(Record, frozen=True, tag=1):
     size: Index
     seal: Hash
 
-    def envelope(self, tail: "SentTail", parts: Sequence[bytes]) -> Envelope:
-        return Envelope(self.header, self.commitment, self.signature, tail.wrapped, tuple(parts))
+    def envelope(self, wrapped: bytes, parts: Sequence[bytes]) -> Envelope:
+        return Envelope(self.header, self.commitment, self.signature, wrapped, tuple(parts))
 
 
 class Transmitted(Record, frozen=True, tag=2):
@@ -71,11 +75,34 @@ class Closing(Record, frozen=True, tag=5):
     signature: Signature
 
 
-AnyRecord: TypeAlias = Opening | Sent | Transmitted | Abandoned | Refused | Closing
+class LaneEnd(Record, frozen=True, tag=6):
+    """A lane is finished. `head` is the last hash of its chain, and the tail lists its parts."""
+
+    lane: Index
+    head: Hash
+    seal: Hash
+
+
+AnyRecord: TypeAlias = Opening | Sent | Transmitted | Abandoned | Refused | LaneEnd | Closing
 
 
 class SentTail(Record, frozen=True):
-    """The wrapped keys, each ciphertext's offset and length in the payloads file, and one hash of them."""
+    """The wrapped keys, and the hash of each ciphertext."""
+
+    wrapped: bytes
+    parts: tuple[Hash, ...]
+
+
+class PartSummary(Record, frozen=True):
+    """`digest` is the hash of the heads of all its entries."""
+
+    number: Index
+    size: Annotated[int, msgspec.Meta(ge=0)]
+    digest: Hash
+
+
+class PlacedTail(Record, frozen=True):
+    """In formats 1 and 2: the wrapped keys, each ciphertext's offset and length, and one hash of them."""
 
     wrapped: bytes
     parts: tuple[tuple[int, Index], ...]
@@ -91,6 +118,14 @@ class RefusedTail(Record, frozen=True):
 
 def chain_start(version: int) -> bytes:
     return sha256(MAGIC + version.to_bytes(2, "little"))
+
+
+def lane_start(run_id: bytes, lane: int) -> bytes:
+    return sha256(run_id + lane.to_bytes(4, "little"))
+
+
+def lane_folder(lane: int) -> str:
+    return f"lane-{lane}"
 
 
 def link(chain: bytes, record: bytes) -> bytes:

@@ -1,6 +1,8 @@
 """A copy of a trace that can be shared: who, when, kind and size, and nothing of any payload."""
 
 import shutil
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from wareyard.errors import InputError
@@ -17,10 +19,14 @@ def redact(trace: Trace, out: Path) -> None:
     shutil.rmtree(partial, ignore_errors=True)  # A killed redaction left it.
     partial.mkdir(parents=True)
     try:
-        with (partial / records.RECORDS_FILE).open("wb") as file:
-            file.write(records.PREAMBLE.pack(records.MAGIC, trace.format, 1))
-            for frame in trace.frames():
-                file.write(records.frame(frame.encoded, frame.chain))
+        (partial / records.RECORDS_FILE).write_bytes(records.PREAMBLE.pack(records.MAGIC, trace.format, 1))
+        if trace.format > records.LAST_SINGLE_CHAIN:
+            for lane in range(len(trace.roster.lanes)):
+                (partial / records.lane_folder(lane)).mkdir()
+                (partial / records.lane_folder(lane) / records.RECORDS_FILE).touch()
+        for name, frames in groupby(trace.frames(), attrgetter("file")):
+            with (partial / name).open("ab") as file:
+                file.writelines(records.frame(frame.encoded, frame.chain) for frame in frames)
         partial.rename(RunFolder(out).trace)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

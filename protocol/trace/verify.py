@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wareyard.protocol.errors import TraceError, Violation, require
+from wareyard.protocol.errors import Violation, require
 from wareyard.protocol.rules import IDLE, ExchangeStates
 from wareyard.protocol.trace import records
 from wareyard.protocol.trace.reader import Entry, Trace
-from wareyard.protocol.trace.records import SentTail
 from wareyard.protocol.wire import codec, envelope
 
 
@@ -26,14 +25,13 @@ def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified
     """Raise `TraceError` at the first fault. A message may break the rules only if it was not accepted."""
     referees = {lane: _Referee(trace) for lane in trace.roster.lanes}
     digest = _Digest(trace) if trace.can_open else None
-    count = stored = 0
+    count = 0
     for entry in trace.messages():
         try:
             referees[entry.lane].follow(entry)
             if not trace.redacted:
                 size = len(records.encode(trace.envelope(entry)))
                 require(size == entry.size, f"it has {size} bytes, and was recorded with {entry.size}")
-                stored = max([stored, *map(sum, entry.frame.read_tail(SentTail).parts)])
             if digest:
                 plains = digest.add(entry)
                 if entry.accepted:
@@ -42,16 +40,17 @@ def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified
             raise entry.frame.damage(f"message {entry.number} breaks the protocol: {violation}") from None
         count += 1
         advance()
-    if not trace.redacted and stored != trace.payload_bytes:
-        raise TraceError(f"The trace fails at byte {stored} of {records.PAYLOADS_FILE}: something was added.")
+    if not trace.redacted:
+        trace.payloads.check_the_rest()
     return Verified(count, sum(1 for _ in trace.refusals()), digest.hex() if digest else None)
 
 
-def run_digest(trace: Trace) -> str:
+def run_digest(trace: Trace, advance: Callable[[], None] = lambda: None) -> str:
     """One hash of who said what, and when. It covers no key or ciphertext, so a rerun reproduces it."""
     digest = _Digest(trace)
     for entry in trace.messages():
         digest.add(entry)
+        advance()
     return digest.hex()
 
 

@@ -1,7 +1,7 @@
 """A message to plaintexts and back: its body first, and then each specification and model in it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ from wareyard.protocol.errors import Violation, require
 from wareyard.protocol.limits import MAX_PARTS
 from wareyard.protocol.messages.arrays import Array, PackedArray
 from wareyard.protocol.messages.base import Message
-from wareyard.protocol.messages.parts import Part
+from wareyard.protocol.messages.parts import ModelPart, Part
 from wareyard.protocol.messages.schema import named
 from wareyard.protocol.rules import Rule
 
@@ -52,8 +52,11 @@ def encode(message: Message) -> list[Plain]:
     return [Plain.of(body), *parts]
 
 
-def decode(rule: Rule, plains: Sequence[Plain]) -> Message:
-    """The message, with every field, array, specification and model checked. Raises `Violation`."""
+def decode(rule: Rule, plains: Sequence[Plain], checked: Callable[[bytes], bool] | None = None) -> Message:
+    """The message, with every field, array, specification and model checked. Raises `Violation`.
+
+    `checked` says, by its digest, whether a model part has been checked elsewhere.
+    """
     if not 1 <= len(plains) <= MAX_PARTS:
         raise Violation("limit", f"a message has from 1 to {MAX_PARTS} parts")
     used = 0
@@ -66,6 +69,8 @@ def decode(rule: Rule, plains: Sequence[Plain]) -> Message:
             return array
         used += 1
         require(value == used and used < len(plains), "the body names a part that is not there")
+        if checked and field is ModelPart and checked(plains[used].digest):
+            return ModelPart(plains[used].data)
         return _checked_part(field, plains[used])
 
     try:

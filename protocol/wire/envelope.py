@@ -52,6 +52,14 @@ _decode = msgspec.msgpack.Decoder(Envelope).decode
 
 
 def seal(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plain]) -> bytes:
+    return encoded(sealed(sender, roster, header, plains))
+
+
+def encoded(envelope: Envelope) -> bytes:
+    return _encode(envelope)
+
+
+def sealed(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plain]) -> Envelope:
     head = _encode(header)
     salt = sender.derive(b"salt", head)[:_SALT]
     commitment = _commit(salt, plains)
@@ -63,7 +71,7 @@ def seal(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plai
     pair = AESGCM(sender.pair_key(roster.members[header.recipient].sealing_key))
     wrapped = pair.encrypt(commitment[:12], salt + b"".join(keys), head)
     signature = sender.sign(roster.run_id + head + commitment)
-    return _encode(Envelope(header, commitment, signature, wrapped, tuple(parts)))
+    return Envelope(header, commitment, signature, wrapped, tuple(parts))
 
 
 def sealed_size(header: Header, lengths: Sequence[int]) -> int:

@@ -20,13 +20,15 @@ from wareyard.parties.peer.settings import PeerTerms
 from wareyard.parties.peer.view import local_scores
 from wareyard.parties.recipes import SpecificationRecipe, seed_for
 from wareyard.parties.user.user import average
+from wareyard.progress import Progress
 from wareyard.protocol.definition import Lane
-from wareyard.protocol.messages.hmr import MAX_CLASSES_A_PEER, MAX_PEERS, Ending
+from wareyard.protocol.messages.hmr import MAX_CLASSES_A_PEER, MAX_PEERS, Ending, PeerModel
 from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.triple import triples_in
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
 from wareyard.protocol.trace.reader import Trace
+from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr.history import HmrHistory, Predictor
@@ -59,6 +61,8 @@ def terms_of(scenario: Scenario, dataset: Dataset) -> PeerTerms:
 
 
 class HmrStudy(Study):
+    result_types = PeerOutcome, PeerModel
+
     def __init__(self, scenario: Scenario, dataset: Dataset, plugins: Plugins, compare: bool) -> None:
         super().__init__(scenario, dataset, plugins)
         self._classes = len(dataset.schema.classes)
@@ -85,7 +89,9 @@ class HmrStudy(Study):
         if "protocol" in plugins:
             self.add_protocol(OwnProtocol(plugins["protocol"]), 1)
 
-    def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
+    def score(
+        self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None, tasks: Tasks = HERE
+    ) -> Scores:
         names, test = trace.roster.names("peer"), self.dataset.test
         lanes = [lane for lane in self._methods if lane in outcomes]
         told = {lane: [cast(PeerOutcome, outcomes[lane][name]) for name in names] for lane in lanes}
@@ -93,7 +99,7 @@ class HmrStudy(Study):
             lane: HmrHistory(trace, (entry for entry in trace.messages() if entry.lane == lane), names)
             for lane in lanes
         }
-        curves = {lane: self._curve(history) for lane, history in histories.items()}
+        curves = {lane: self._curve(lane, history, tasks.progress) for lane, history in histories.items()}
         methods = {
             lane: {**curves[lane][-1], "seconds": histories[lane].seconds, "ending": _ending(told[lane])}
             for lane in lanes
@@ -105,6 +111,7 @@ class HmrStudy(Study):
                 {own: end} | methods,
                 {own: [{key: end[key] for key in curves[lanes[0]][0]}]} | curves,
             )
+        tasks.progress.stage("Scoring: training on the pooled rows")
         pooled = max(self._pooled(), key=self._accuracy_of)
         accuracy = {
             "alone": float(np.mean([self._uncalibrated([each], test.X) == test.y for each in first])),
@@ -139,21 +146,16 @@ class HmrStudy(Study):
         costs = {"examples": len(rows), "bytes": traffic.bytes, "seconds": traffic.seconds}
         return {"accuracy": float(sum(right) / len(results)), **costs, "ending": "finished"}
 
-    def _curve(self, history: HmrHistory) -> list[dict[str, Any]]:
+    def _curve(self, lane: str, history: HmrHistory, progress: Progress) -> list[dict[str, Any]]:
         test, snapshots = self.dataset.test, history.snapshots
-        predictor = Predictor(history, test.X, self._classes)
-        shown = (
-            snapshots[i]
-            for i in np.unique(np.linspace(0, len(snapshots) - 1, _CURVE_POINTS).round().astype(int))
-        )
-        return [
-            {
-                "accuracy": predictor.accuracy(snapshot, _labels(test.y)),
-                "examples": snapshot.examples,
-                "bytes": snapshot.bytes,
-            }
-            for snapshot in shown
-        ]
+        predictor, curve = Predictor(history, test.X, self._classes), []
+        shown = np.unique(np.linspace(0, len(snapshots) - 1, _CURVE_POINTS).round().astype(int))
+        progress.stage(f"Scoring the rounds of {lane}", len(shown))
+        for snapshot in (snapshots[place] for place in shown):
+            accuracy = predictor.accuracy(snapshot, _labels(test.y))
+            curve.append({"accuracy": accuracy, "examples": snapshot.examples, "bytes": snapshot.bytes})
+            progress.advance()
+        return curve
 
     def _uncalibrated(self, told: Sequence[PeerOutcome], X: Floats) -> Ints:
         return predict([local_scores(each.uncalibrated, X) for each in told], len(X), self._classes)

@@ -97,7 +97,7 @@ def average(
     copies = Counter(held[place] for place in rng.permutation(len(held))[:MOST_AVERAGED])
     sums = {name: np.zeros((len(rows), classes or 1)) for name, rows in users.items()}
     counts: Counter[str] = Counter()
-    for model in once_each(history.models(), copies):
+    for model in map(Model.from_bytes, once_each(history.files(), copies)):
         for name, scores in zip(users, scores_for(model, list(users.values())), strict=True):
             if scores is not None:
                 sums[name] += copies[model.digest] * as_labels(scores, classes is not None)

@@ -7,10 +7,10 @@ from typing import Any
 from wareyard.folders import RunFolder
 from wareyard.market.registrar import Inventory, Listing
 from wareyard.market.registry.admission import REASONS
-from wareyard.models.model import Model
 from wareyard.protocol.messages.elsi import Submit
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.wire import codec
 from wareyard.scenarios.market.saved import loaded_models
 
 
@@ -45,16 +45,13 @@ class MarketHistory:
     def id(self, lane: str, learnware: int) -> int:
         return self._ids.get((lane, learnware), learnware)
 
-    def models(self) -> Iterator[Model]:
-        """Read back one at a time, since they need not fit in memory."""
-        yield from map(Model.from_bytes, loaded_models(RunFolder(self._trace.folder.parent)))
+    def files(self) -> Iterator[bytes]:
+        """Every model's ONNX file, unchecked. One at a time, since they need not fit in memory."""
+        yield from loaded_models(RunFolder(self._trace.folder.parent))
         for entry in self._trace.messages():
-            if (
-                entry.kind == Submit.kind
-                and entry.accepted
-                and isinstance(it := self._trace.open(entry), Submit)
-            ):
-                yield from (part.model for part in it.models)
+            if entry.kind == Submit.kind and entry.accepted and entry.rule:
+                message = codec.decode(entry.rule, self._trace.plaintexts(entry), lambda _: True)
+                yield from (part.onnx for part in (message.models if isinstance(message, Submit) else ()))
 
     def details(self) -> dict[str, Any]:
         """A tree node's id is its specification's. A learner is None for a model of a saved market."""

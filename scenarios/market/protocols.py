@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from wareyard.market.home import MethodMaker
 from wareyard.market.market import MarketParty
 from wareyard.market.registrar import Registrar
+from wareyard.market.search.base import MethodMaker
 from wareyard.market.search.contenders import ADistance, RandomPick, RkmeTask
 from wareyard.market.search.elsi.search import ElsiHash, ElsiTraverse
 from wareyard.market.search.probes import Probing

@@ -13,12 +13,13 @@ from wareyard.parties.recipes import seed_for
 from wareyard.parties.user.user import Answer
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
+from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Rows
 from wareyard.scenarios.market.baselines import average, best_constant, pooled
 from wareyard.scenarios.market.history import MarketHistory
 from wareyard.scenarios.market.metrics import Predicted
-from wareyard.scenarios.market.oracle import true_losses
+from wareyard.scenarios.market.oracle import loss_table
 from wareyard.scenarios.market.own_labels import from_own_labels
 from wareyard.scenarios.market.panel import ByUser, Guess, Panel
 from wareyard.scenarios.market.queries import Costs, Row, endings, estimates, told
@@ -40,9 +41,15 @@ class MarketScorer:
     """Scores the lanes when it is made. `guesses` has each method's last predictions, by user."""
 
     def __init__(
-        self, scenario: Scenario, panel: Panel, history: MarketHistory, outcomes: Outcomes, trace: Trace
+        self,
+        scenario: Scenario,
+        panel: Panel,
+        history: MarketHistory,
+        outcomes: Outcomes,
+        trace: Trace,
+        tasks: Tasks = HERE,
     ) -> None:
-        self._scenario, self._panel, self._history = scenario, panel, history
+        self._scenario, self._panel, self._history, self._tasks = scenario, panel, history, tasks
         self._lanes = [lane for lane in outcomes if lane != SETUP]
         names = list(panel.users)
         drawn = (names[place] for place in stream(scenario.seed, "oracle").permutation(len(names)))
@@ -55,6 +62,7 @@ class MarketScorer:
         }
         self._users = self._user_rows(unserved)
         self.guesses: dict[str, dict[str, Guess]] = {}
+        tasks.progress.stage("Scoring the queries", len(self._lanes) * len(names))
         costs = Costs(outcomes, trace)
         self._queries = {lane: self._score_lane(lane, outcomes[lane], costs) for lane in self._lanes}
         self._baselines: list[str] = []
@@ -64,6 +72,7 @@ class MarketScorer:
     def add_baselines(self, training: Rows) -> None:
         """`training` has the rows of all the developers who take part."""
         scenario, users, metric = self._scenario, self._panel.users, self._panel.metric
+        self._tasks.progress.stage("Scoring the baselines")
         kind, model = pooled(scenario, training, metric)
         classifying, constant = metric.classes is not None, best_constant(training.y, metric)
         count, means = average(self._history, users, metric.classes, stream(scenario.seed, "average"))
@@ -134,8 +143,10 @@ class MarketScorer:
         """By user, but for one on whose rows every model fails."""
         if not users:
             return {}
-        digests = [self._history.learnwares[each].digest for each in learnwares]
-        table = true_losses(digests, self._history.models(), list(users.values()), self._panel.metric)
+        listings = [self._history.learnwares[each] for each in learnwares]
+        table = loss_table(
+            listings, self._history.files(), list(users.values()), self._panel.metric, self._tasks
+        )
         return {name: row for name, row in zip(users, table.T, strict=True) if not np.isnan(row).all()}
 
     def _blind(self, users: Mapping[str, Rows]) -> dict[str, float]:
@@ -165,6 +176,7 @@ class MarketScorer:
                 learnwares = [self._history.id(lane, each) for each in answer.learnwares]
                 row = {"user": name, "visit": visit, **losses, "learnwares": learnwares}
                 queries.append(row | told(answer, panel.metric.usual) | costs.of(lane, name, visit))
+            self._tasks.progress.advance()
         return queries
 
     def _add(self, baseline: str, guesses: dict[str, Guess]) -> None:

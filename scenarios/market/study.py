@@ -12,6 +12,7 @@ from wareyard.base import stream
 from wareyard.errors import InputError, suggest
 from wareyard.folders import RunFolder
 from wareyard.market.home import MarketHome
+from wareyard.market.registrar import Inventory, Listing
 from wareyard.market.storage.database import Store
 from wareyard.methods.privacy.gaussian import mu_of
 from wareyard.methods.rkme.specification import Specification
@@ -23,11 +24,13 @@ from wareyard.parties.developer.labelling import Forged, FromRows, Labeller
 from wareyard.parties.developer.private import Instalment
 from wareyard.parties.recipes import ModelRecipe, SpecificationRecipe, seed_for
 from wareyard.parties.user.home import KnownLabels, UserHome
+from wareyard.parties.user.user import Answer
 from wareyard.protocol.definition import Lane, Protocol
 from wareyard.protocol.messages.parts import SpecPart
 from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import SETUP, matching
 from wareyard.protocol.trace.reader import Trace
+from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
 from wareyard.scenarios.data.notes import count, some
@@ -73,6 +76,8 @@ def taking_part(scenario: Scenario, dataset: Dataset) -> dict[int, PartRows]:
 
 class MarketStudy(Study):
     """The scenario's method runs beside the default and `random`, or with `compare` beside every other."""
+
+    result_types = Answer, Inventory, Listing
 
     def __init__(
         self,
@@ -145,9 +150,11 @@ class MarketStudy(Study):
         epsilon = privacy.epsilon or privacy.specification_epsilon
         return mu_of(epsilon, privacy.delta) ** 2 if epsilon else 0.0
 
-    def score(self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None) -> Scores:
+    def score(
+        self, outcomes: Outcomes, trace: Trace, folder: RunFolder | None = None, tasks: Tasks = HERE
+    ) -> Scores:
         history = MarketHistory(outcomes, trace, self._own_search)
-        scorer = MarketScorer(self.scenario, self._panel, history, outcomes, trace)
+        scorer = MarketScorer(self.scenario, self._panel, history, outcomes, trace, tasks)
         developers = {developer_name(part.name): part.train for part in self._parts.values()}
         if self._baselines:
             fields = ([getattr(rows, field) for rows in developers.values()] for field in ("X", "y", "ids"))

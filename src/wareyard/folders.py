@@ -75,6 +75,11 @@ class RunFolder:
         return self.private / "loaded.sqlite"
 
     @property
+    def checkpoints(self) -> Path:
+        """Only until the run has its summary."""
+        return self.private / "checkpoints"
+
+    @property
     def split(self) -> Path:
         """Which rows of the data each party of a market held."""
         return self.private / "split.npz"

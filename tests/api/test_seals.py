@@ -121,7 +121,7 @@ def test_a_run_cannot_pose_as_one_from_before_seals(folder):
     for name in SEALS:
         (folder / name).unlink()
     records = folder / "trace/records"
-    records.write_bytes(records.read_bytes().replace(b"WAREYARD\2", b"WAREYARD\1", 1))
+    records.write_bytes(records.read_bytes().replace(b"WAREYARD\3", b"WAREYARD\1", 1))
     assert "the chain breaks" in fault("verify", folder)
 
 

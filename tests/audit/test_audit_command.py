@@ -94,7 +94,7 @@ def test_bad_input_exits_2_and_writes_nothing(folder, capsys, arguments, message
     assert not RunFolder(folder).audit.exists()
 
 
-@pytest.mark.parametrize("name", ["records", "payloads"])
+@pytest.mark.parametrize("name", ["records", "lane-1/records", "lane-0/part-0"])
 def test_a_damaged_trace_is_named(folder, capsys, name):
     path = folder / "trace" / name
     content = bytearray(path.read_bytes())

@@ -1,6 +1,7 @@
 import hashlib
 import re
 import shutil
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -25,19 +26,37 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-def rewrite(run, frames):
+LANE = "lane-0/records"
+FILES = ["records", LANE, "lane-0/part-0"]
+
+
+def frames_of(run, file):
+    return [frame for frame in Trace(run).frames() if frame.file == file]
+
+
+def rewrite(run, file, frames):
     body = b"".join(records.frame(frame.encoded, frame.chain, frame.tail) for frame in frames)
-    (run / "trace/records").write_bytes(records.PREAMBLE.pack(records.MAGIC, records.TRACE_FORMAT, 0) + body)
+    preamble = records.PREAMBLE.pack(records.MAGIC, records.TRACE_FORMAT, 0) * (file == "records")
+    (run / "trace" / file).write_bytes(preamble + body)
 
 
-def rechain(frames, recorder=None):
-    """What a forger would do. With the recorder's secret, the closing record is forged too."""
-    chain = records.chain_start(records.TRACE_FORMAT)
+def rechain(frames, chain, recorder=None):
     for frame in frames:
         closing = recorder and isinstance(frame.record, records.Closing)
         encoded = records.encode(records.Closing(recorder.sign(chain)) if closing else frame.record)
         chain = records.link(chain, encoded)
         yield frame._replace(encoded=encoded, chain=chain)
+
+
+def forge(run, frames, recorder=None):
+    """Put these in the lane, and mend both chains. With the recorder's secret, the closing is forged too."""
+    opening, end, closing = frames_of(run, "records")
+    frames = list(rechain(frames, records.lane_start(Trace(run).roster.run_id, 0)))
+    end = end._replace(record=msgspec.structs.replace(end.record, head=frames[-1].chain))
+    rewrite(run, LANE, frames)
+    rewrite(
+        run, "records", rechain([opening, end, closing], records.chain_start(records.TRACE_FORMAT), recorder)
+    )
 
 
 def failing_record(run):
@@ -52,35 +71,36 @@ def test_a_whole_trace_verifies(run):
     assert wareyard("verify", run / "trace").out == said.out
 
 
-@pytest.mark.parametrize("name", ["records", "payloads"])
+@pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("keys", [True, False])
 def test_no_byte_can_change_unnoticed(run, name, keys):
     if not keys:
         shutil.rmtree(run / "private")
     path = run / "trace" / name
-    data, starts = path.read_bytes(), [frame.offset for frame in Trace(run).frames()]
+    data, starts = path.read_bytes(), [frame.offset for frame in frames_of(run, name)]
     for position in range(len(data)):
         with path.open("r+b") as file:  # In place: truncating a file takes as long as verifying it.
             file.write(data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :])
         with pytest.raises(TraceError, match="fails at record") as caught:
             verify(Trace(run))
-        if name == "records" and position >= starts[0]:
+        if starts and position >= starts[0]:
             assert f"record {sum(start <= position for start in starts) - 1} " in str(caught.value)
 
 
-def test_a_dropped_repeated_or_moved_record_is_named(run):
-    frames = list(Trace(run).frames())
+@pytest.mark.parametrize("file", FILES[:2])
+def test_a_dropped_repeated_or_moved_record_is_named(run, file):
+    frames = frames_of(run, file)
     for place in range(len(frames)):
-        rewrite(run, frames[:place] + frames[place + 1 :])
+        rewrite(run, file, frames[:place] + frames[place + 1 :])
         assert failing_record(run) == place
-        rewrite(run, frames[: place + 1] + frames[place:])
+        rewrite(run, file, frames[: place + 1] + frames[place:])
         assert failing_record(run) == place + 1
     for place in range(len(frames) - 1):
-        rewrite(run, [*frames[:place], frames[place + 1], frames[place], *frames[place + 2 :]])
+        rewrite(run, file, [*frames[:place], frames[place + 1], frames[place], *frames[place + 2 :]])
         assert failing_record(run) == place
 
 
-@pytest.mark.parametrize("name", ["records", "payloads"])
+@pytest.mark.parametrize("name", FILES)
 def test_a_trace_that_is_cut_short_or_extended_fails(run, name):
     path = run / "trace" / name
     data = path.read_bytes()
@@ -95,20 +115,36 @@ def test_a_trace_that_is_cut_short_or_extended_fails(run, name):
 
 
 def test_a_forger_who_mends_the_chain_is_caught_by_the_closing_signature(run):
-    frames = list(Trace(run).frames())
-    rewrite(run, rechain(frames[:-2] + frames[-1:]))
+    forge(run, frames_of(run, LANE)[:-1])
     assert "closing signature" in wareyard("verify", run).err
 
 
 def test_even_the_recorder_cannot_change_what_a_party_signed(run):
-    frames = list(Trace(run).frames())
+    frames = frames_of(run, LANE)
     place = next(f.position for f in frames if isinstance(f.record, records.Sent))
     sent = frames[place].record
     later = msgspec.structs.replace(sent, header=msgspec.structs.replace(sent.header, time=9.0))
     frames[place] = frames[place]._replace(record=later)
-    rewrite(run, rechain(frames, Identity(Secrets.load(RunFolder(run).keys).recorder)))
+    forge(run, frames, Identity(Secrets.load(RunFolder(run).keys).recorder))
     assert failing_record(run) == place
     assert "signature is not that of a" in wareyard("verify", run).err
+
+
+def test_lanes_cannot_change_places_and_number_their_messages_as_one_trace(tmp_path):
+    script = [("b", triple(1)), ("b", triple(1))]
+
+    class Repeats(Scripted):
+        def begin(self, port):
+            for step in script:
+                port.send(*step)
+            port.outbox.append(port.outbox[0])
+
+    _, trace = play(tmp_path, [Repeats("a"), Scripted("b")], lanes=["one", "two"])
+    assert [entry.number for entry in trace.messages() if entry.fate.refused] == [2, 5, 8]
+    assert [refusal.message for refusal in trace.refusals()] == [2, 5, 8]
+    for old, new in [("lane-1", "spare"), ("lane-2", "lane-1"), ("spare", "lane-2")]:
+        (tmp_path / "trace" / old).rename(tmp_path / "trace" / new)
+    assert "of lane-1/records): the chain breaks" in wareyard("verify", tmp_path).err
 
 
 def test_another_runs_keys_are_named_as_the_cause(run, tmp_path):
@@ -127,8 +163,8 @@ def test_a_redacted_trace_verifies_and_holds_nothing_of_the_payloads(run, tmp_pa
         return [(e.sender, e.recipient, e.time, e.kind, e.size, e.status) for e in trace.messages()]
 
     assert outline(shared) == outline(full)
-    assert [path.name for path in out.rglob("*") if path.is_file()] == ["records"]
-    data, secrets = (out / "trace/records").read_bytes(), Secrets.load(RunFolder(run).keys)
+    assert [path.name for path in out.rglob("*") if path.is_file()] == ["records"] * 2
+    data, secrets = b"".join(map(Path.read_bytes, out.rglob("records"))), Secrets.load(RunFolder(run).keys)
     hidden = [*secrets.parties, secrets.recorder, bytes.fromhex(verify(full).digest), b"may not send"]
     for entry in full.messages():
         plain, sealed = codec.encode(full.open(entry))[0], full.envelope(entry)

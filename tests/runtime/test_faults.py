@@ -49,8 +49,7 @@ def test_a_killed_driver_is_resumed_to_the_same_summary(tmp_path):
         tempfile.TemporaryDirectory(prefix="wy", dir="/tmp") as litter,
         subprocess.Popen(command, env=marked_environment(TMPDIR=litter), stderr=subprocess.DEVNULL) as run,
     ):
-        payloads = out / "trace/payloads"
-        while not (payloads.exists() and payloads.stat().st_size):
+        while not any(out.glob("trace/lane-0/part-*")):
             assert run.poll() is None
             time.sleep(0.005)
         driver = psutil.Process(run.pid)

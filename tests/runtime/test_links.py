@@ -68,9 +68,9 @@ def test_computation_and_timers_take_virtual_time(tmp_path):
 def test_reported_bytes_are_the_lengths_of_the_envelopes_that_left(tmp_path, monkeypatch):
     lengths, hold = [], Spool.hold
 
-    def watch(self, data):
+    def watch(self, data, bundles):
         lengths.append(len(data))
-        return hold(self, data)
+        return hold(self, data, bundles)
 
     monkeypatch.setattr(Spool, "hold", watch)
     script = [(to, triple(width=width)) for to in "bc" for width in (1, 60, 20_000)]

@@ -1,13 +1,15 @@
 """What waits to be sent or received stays within bounds, and the bounds change no result."""
 
 import tracemalloc
+from random import Random
 
 import pytest
 
 from support.scripted import Scripted, play, triple
 from wareyard.protocol.trace.verify import verify
-from wareyard.runtime import hosts, spool
+from wareyard.runtime import hosts, slots, spool
 from wareyard.runtime.network import NetworkSettings
+from wareyard.runtime.scratch import ScratchFile
 
 
 class Loud(Scripted):
@@ -28,7 +30,7 @@ class Loud(Scripted):
 
 def test_envelopes_that_are_all_sent_at_once_wait_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_MEMORY_BYTES", 2**20)
-    monkeypatch.setattr(hosts, "_BYTES_A_CALL", 2**19)
+    monkeypatch.setattr(slots, "BYTES_A_CALL", 2**19)
     tracemalloc.start()
     try:
         outcomes, trace = play(tmp_path, [Loud(number) for number in range(401)])
@@ -43,8 +45,8 @@ def test_envelopes_that_are_all_sent_at_once_wait_on_disk(tmp_path, monkeypatch)
     ("module", "bound", "value"),
     [
         (spool, "_MEMORY_BYTES", 0),
-        (hosts, "_BYTES_A_CALL", 1),
-        (hosts, "_EVENTS_A_CALL", 1),
+        (slots, "BYTES_A_CALL", 1),
+        (slots, "_EVENTS_A_CALL", 1),
         (hosts, "_GUESTS_A_CALL", 1),
     ],
 )
@@ -61,3 +63,17 @@ def test_no_bound_changes_what_happens(tmp_path, monkeypatch, module, bound, val
     expected = run("usual")
     monkeypatch.setattr(module, bound, value)
     assert run("bounded") == expected
+
+
+def test_the_scratch_file_gives_back_the_room_of_what_is_let_go():
+    rng, scratch, held, largest = Random(0), ScratchFile(), {}, 0
+    for _ in range(400):
+        data = rng.randbytes(rng.randrange(200_000))
+        held[rng.randrange(30)] = data, scratch.stow(data)
+        largest = max(largest, scratch._file.seek(0, 2))
+    assert all(stowed.read() == data for data, stowed in held.values())
+    assert largest < 2 * 30 * 200_000 < 400 * 100_000 / 3
+    data, stowed = held.popitem()[1]
+    held.clear()
+    scratch.tidy()
+    assert scratch._file.seek(0, 2) == len(data) and stowed.read() == data

@@ -24,17 +24,23 @@ def cut_off(whole, folder, records=0.5, payloads=0.5):
     shutil.copytree(
         whole[1], folder, ignore=shutil.ignore_patterns("summary.json", "details.json", "report.html")
     )
-    for name, share in {"records": records, "payloads": payloads}.items():
-        data = (folder / "trace" / name).read_bytes()
-        (folder / "trace" / name).write_bytes(data[: int(share * len(data))])
+    for name, share in {"records": records, "part-*": payloads}.items():
+        for path in (folder / "trace").rglob(name):
+            data = path.read_bytes()
+            path.write_bytes(data[: int(share * len(data))])
     return folder
 
 
 def content(folder):
-    return [(folder / name).read_bytes() for name in ("trace/records", "trace/payloads", "summary.json")]
+    trace = {
+        path.relative_to(folder): path.read_bytes() for path in folder.glob("trace/**/*") if path.is_file()
+    }
+    return trace, (folder / "summary.json").read_bytes()
 
 
-@pytest.mark.parametrize(("records", "payloads"), [(0, 0), (0.01, 0.9), (0.63, 0.2), (0.999, 1), (1, 1)])
+@pytest.mark.parametrize(
+    ("records", "payloads"), [(0, 0), (0.01, 0.9), (0.63, 0.2), (0.999, 1), (1, 0.5), (1, 1)]
+)
 def test_a_resumed_run_is_the_uninterrupted_one_byte_for_byte(whole, tmp_path, records, payloads):
     folder = cut_off(whole, tmp_path / "run", records, payloads)
     assert wareyard("run", whole[0], *LOCAL, "--out", folder, "--resume").status == 0
@@ -53,11 +59,11 @@ def test_another_run_is_not_resumed_over_it(whole, tmp_path, arguments, words):
 
 def test_a_trace_that_the_run_does_not_repeat_is_left_as_it_is(whole, tmp_path):
     folder = cut_off(whole, tmp_path / "run")
-    damaged = (folder / "trace/records").read_bytes()[:-9] + b"different"
-    (folder / "trace/records").write_bytes(damaged)
+    damaged = (folder / "trace/lane-1/records").read_bytes()[:-9] + b"different"
+    (folder / "trace/lane-1/records").write_bytes(damaged)
     said = wareyard("run", whole[0], *LOCAL, "--out", folder, "--resume")
     assert said.status == 1 and "does not repeat itself" in said.err
-    assert (folder / "trace/records").read_bytes() == damaged
+    assert (folder / "trace/lane-1/records").read_bytes() == damaged
 
 
 @pytest.mark.parametrize(
@@ -85,7 +91,7 @@ def test_a_run_killed_before_it_had_keys_is_resumed_and_its_partial_files_are_cl
     for name in (".keys.partial", ".market.sqlite.4321.partial"):
         (private / name).write_bytes(b"half")
     assert wareyard("run", whole[0], *LOCAL, "--out", private.parent, "--resume").status == 0
-    assert content(private.parent)[2] == content(whole[1])[2] and not list(private.glob("*.partial"))
+    assert content(private.parent)[1] == content(whole[1])[1] and not list(private.glob("*.partial"))
 
 
 def test_a_killed_redaction_can_be_repeated(whole, tmp_path):
@@ -134,5 +140,5 @@ def test_a_full_disk_stops_the_run_cleanly_and_it_can_be_resumed(whole, tmp_path
         check=True,
     )
     assert "first 1" in ran.stdout and "No space left" in ran.stderr and "Traceback" not in ran.stderr
-    assert json.loads((tmp_path / "run/summary.json").read_bytes()) == json.loads(content(whole[1])[2])
+    assert json.loads((tmp_path / "run/summary.json").read_bytes()) == json.loads(content(whole[1])[1])
     assert wareyard("verify", tmp_path / "run").status == 0

@@ -7,7 +7,6 @@ import numpy as np
 from wareyard.base import Floats, Ints
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Measured
-from wareyard.market.registry.scores import scores_at
 from wareyard.market.state import MarketState
 from wareyard.methods.losses import NO_ANSWER, decisions, weighted_loss
 from wareyard.methods.rkme.specification import Specification
@@ -22,7 +21,7 @@ class LossTable:
 
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         self._catalogue, self._refinements, self._flops = state.catalogue, state.refinements, flops
-        self._classifying = state.terms.classifying
+        self._classifying, self._scores = state.terms.classifying, state.models.scores
 
     def losses(self, learnwares: Ints, specification: int) -> Floats:
         """L_{f,c} for each of these f."""
@@ -52,7 +51,8 @@ class LossTable:
 
     def _predict(self, learnwares: Sequence[int], where: Specification) -> Floats:
         predicted = np.full((len(learnwares), len(where.points)), NO_ANSWER, np.float32)
-        for place, each in enumerate(learnwares):
-            if (scores := scores_at(self._catalogue.learnwares[each].model, where)) is not None:
+        models = [self._catalogue.learnwares[each].model for each in learnwares]
+        for place, scores in enumerate(self._scores(models, where)):
+            if scores is not None:
                 predicted[place] = decisions(scores, self._classifying)
         return predicted

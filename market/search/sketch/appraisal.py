@@ -1,7 +1,7 @@
 """How well models do on labelled specifications. An entry is measured when first needed, and kept."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Measured
 from wareyard.market.registry.refinements import Column
-from wareyard.market.registry.scores import scores_at
 from wareyard.market.state import MarketState
+from wareyard.market.storage.models import scores_at
 from wareyard.methods.losses import NO_ANSWER
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import as_labels, squared_errors
@@ -52,8 +52,25 @@ class Appraisal:
 
     def champions(self, claim: Claim, count: int) -> list[int]:
         """The best of all the learnwares that any query has tried here."""
-        held = (each for each in claim.losses if each in self.catalogue.learnwares)
-        return sorted(held, key=claim.losses.__getitem__)[:count]
+        return self.best_tried(claim.specification, claim.developer, count)
+
+    def best_tried(self, specification: int, developer: str, count: int) -> list[int]:
+        losses = self._refinements.column(specification, developer)
+        return sorted((each for each in losses if each in self.catalogue.learnwares), key=losses.__getitem__)[
+            :count
+        ]
+
+    def has_losses(self, specification: int, developer: str) -> bool:
+        return bool(self._refinements.column(specification, developer))
+
+    def note(self, specification: int, developer: str, losses: Mapping[int, float]) -> dict[int, float]:
+        """Keep and pay for those of the losses that are new, which it returns."""
+        column, catalogue = self._refinements.column(specification, developer), self.catalogue
+        if new := {each: loss for each, loss in losses.items() if each not in column}:
+            self._refinements.note(Measured(specification, developer, new))
+            points = len(catalogue.specifications[specification].weights)
+            self._flops.add(points * sum(catalogue.learnwares[each].model.flops for each in new))
+        return new
 
     def errors(self, learnwares: Sequence[int], claim: Claim) -> Floats:
         """Squared errors, of shape (learnwares, points)."""
@@ -61,12 +78,9 @@ class Appraisal:
 
     def losses(self, learnwares: Sequence[int], claim: Claim) -> Floats:
         if missing := [each for each in learnwares if each not in claim.losses]:
-            weights = claim.where.weights
-            measured = np.sqrt((self.errors(missing, claim) * weights).sum(axis=1))
-            losses = dict(zip(missing, measured.tolist(), strict=True))
-            self._refinements.note(Measured(claim.specification, claim.developer, losses))
-            self._flops.add(
-                len(weights) * sum(self.catalogue.learnwares[each].model.flops for each in missing)
+            measured = np.sqrt((self.errors(missing, claim) * claim.where.weights).sum(axis=1))
+            self.note(
+                claim.specification, claim.developer, dict(zip(missing, measured.tolist(), strict=True))
             )
         return np.array([claim.losses[each] for each in learnwares])
 

@@ -36,7 +36,7 @@ class SketchIndex:
         self.outlines = self._outlined()
         self.anchor_points = min(max(_ANCHOR_NUMBERS // len(state.terms.columns), 1), _MOST_ANCHOR_POINTS)
         self._outliers = list(self.specifications)
-        self._overview: list[int] = []
+        self.overview = self._survey()
 
     def update(self, changed: Iterable[int]) -> None:
         """Follow the catalogue, in which these specifications may have come or gone."""
@@ -44,7 +44,6 @@ class SketchIndex:
         differing = [each for each in changed if (each in known) != (each in held)]
         added = {each: _mean(held[each]) for each in differing if each in held}
         self._outliers += added
-        self._overview = []
         removed = [each for each in differing if each not in held]
         self.outlines.update({each: held[each] for each in added}, removed)
         if self._near.update(added, removed):
@@ -52,16 +51,7 @@ class SketchIndex:
             self._outliers = list(held)
             if not 1 / _DRIFT < (best := self._best_grain()) / self.grain < _DRIFT:
                 self.grain, self.regridded = best, self._catalogue.issued.specifications
-
-    @property
-    def overview(self) -> list[int]:
-        """Every descent considers these. Neither the tree nor a neighbour leads to a remote specification."""
-        if not self._overview:
-            central = self.landmarks(_CENTRAL)
-            contenders = [each for each in self._outliers if each in self.specifications]
-            self._outliers = self._remote(contenders or central, central)
-            self._overview = central + self._outliers
-        return self._overview
+        self.overview = self._survey()
 
     def landmarks(self, count: int) -> list[int]:
         """Specifications from all over the market: the top of the tree, and then the largest subtrees."""
@@ -104,6 +94,13 @@ class SketchIndex:
             lambda: self.sketch(specification).specification(self.grain, self._gamma),
             lambda anchor: anchor.points.nbytes + 1024,
         )
+
+    def _survey(self) -> list[int]:
+        """Every descent considers these. Neither the tree nor a neighbour leads to a remote specification."""
+        central = self.landmarks(_CENTRAL)
+        contenders = [each for each in self._outliers if each in self.specifications]
+        self._outliers = self._remote(contenders or central, central)
+        return central + self._outliers
 
     def _remote(self, contenders: Sequence[int], central: Sequence[int]) -> list[int]:
         """Each is the farthest from the central ones and from those before it."""

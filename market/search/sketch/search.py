@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
-from wareyard.market.search.base import ENVELOPE_BYTES, Pick, Search, SearchMethod, Unsuitable
+from wareyard.market.search.base import ENVELOPE_BYTES, Pick, Search, SearchMethod, Unsuitable, shallow_copy
 from wareyard.market.search.sketch.appraisal import Appraisal
 from wareyard.market.search.sketch.descent import GuidedDescent
 from wareyard.market.search.sketch.generalist import Generalist
@@ -106,6 +106,11 @@ class SketchSearch(Search):
             self.stage = Stage.DESCENDING
             return offer
         return self._shortlist(room)
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.descent = shallow_copy(self.descent)
+        return twin
 
     def mixture(self) -> Mapping[int, float]:
         return self.descent.shares

@@ -13,8 +13,8 @@ from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder, clear_partials
 from wareyard.protocol.errors import TraceError
 from wareyard.protocol.roster import Opening
-from wareyard.protocol.trace.frames import read_frames
-from wareyard.protocol.trace.records import RECORDS_FILE
+from wareyard.protocol.trace.frames import read_preamble, read_root
+from wareyard.protocol.trace.records import RECORDS_FILE, TRACE_FORMAT
 from wareyard.protocol.wire.keys import Identity, Secrets
 from wareyard.scenarios.config.loading import Plan, StoredPlan
 from wareyard.scenarios.data.dataset import Dataset
@@ -72,6 +72,7 @@ def check_resumable(
         return
     earlier = StoredPlan.read(folder)
     was, now = earlier.plan.scenario, plan.scenario
+    now = replace(now, market=replace(now.market, shards=was.market.shards))  # No result depends on it.
     if folder.loaded_market.exists():
         now = replace(now, market=replace(now.market, load=was.market.load))
     changed = [key for key in now.__struct_fields__ if getattr(was, key) != getattr(now, key)]
@@ -83,6 +84,17 @@ def check_resumable(
         raise InputError(
             f"{folder.path} holds another run, which differs in {what}. It cannot be resumed as this."
         )
+
+
+def finished_by_older_release(out: str | Path | None) -> RunFolder | None:
+    folder = RunFolder(Path(out or "").expanduser())
+    return folder if _has_older_trace(folder) and folder.summary.exists() else None
+
+
+def _has_older_trace(folder: RunFolder) -> bool:
+    with suppress(TraceError):
+        return read_preamble(folder.trace / RECORDS_FILE)[0] < TRACE_FORMAT
+    return False
 
 
 def _check_keys(folder: RunFolder) -> None:
@@ -99,7 +111,7 @@ def _check_keys(folder: RunFolder) -> None:
     except TraceError as error:
         raise InputError(f"{error} {advice}") from None
     with suppress(TraceError):  # A trace may be cut off within its first record.
-        opening = next(read_frames(records)).record
+        opening = next(read_root(folder.trace)).record
         if isinstance(opening, Opening) and opening.recorder_key != Identity(secrets.recorder).signing_key:
             raise InputError(f"The keys in {folder.keys} are another run's. {advice}")
 
@@ -112,6 +124,8 @@ def run_folder(out: str | Path | None, name: str, resume: bool) -> Iterator[RunF
         folder.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder.private / "lock", blocking=False):
             clear_partials(folder.path)
+            if _has_older_trace(folder):  # Such a run kept no work, so it starts anew with its keys.
+                folder.market.unlink(missing_ok=True)
             yield folder
     except Timeout:
         raise InputError(f"Another run is writing to {folder.path}.") from None

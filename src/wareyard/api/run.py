@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wareyard.api.output import check_output, check_resumable, run_folder
+from wareyard.api.checkpoints import open_checkpoints
+from wareyard.api.output import check_output, check_resumable, finished_by_older_release, run_folder
 from wareyard.api.result import Result
 from wareyard.api.summary import summarise
 from wareyard.base import stream
@@ -20,8 +21,11 @@ from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import results_in, write_sealed
 from wareyard.report.page import write_report
 from wareyard.runtime.backend import Backend, check_backend, open_backend
+from wareyard.runtime.checkpoints import Checkpoints
+from wareyard.runtime.garbage import rare_collections
 from wareyard.runtime.placement import place
 from wareyard.runtime.simulation import check_cast, simulate
+from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import Plan, ScenarioSource, make_plan
 from wareyard.scenarios.config.schema import Scenario
@@ -68,10 +72,14 @@ def run(
     if not resume:
         check_output(out)
     with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower, ExitStack() as claim:
+        claim.enter_context(rare_collections())
         shower.stage("Reading the data")
         dataset = plan.load_data()
         if resume:
             check_resumable(out, plan, dataset, compare, baselines)
+            if earlier := finished_by_older_release(out):
+                shower.note("  An older release finished this run, so it is left as it is.")
+                return Result(read_json(earlier.summary, SUMMARY_FORMAT), earlier.path)
         for note in (*dataset.notes, *plan.scenario.idle_settings(baselines)):
             shower.note(f"  {note}")
         study = make_study(plan, dataset, compare, baselines)
@@ -86,9 +94,10 @@ def run(
             if not folder.scenario.exists():
                 plan.save(folder, dataset, compare, baselines)
                 sync(folder.scenario)
-            outcomes = play(plan, study, folder, opened, shower)
-        shower.stage("Scoring")
-        summary = score(plan, dataset, study, outcomes, folder)
+            with open_checkpoints(folder, study, own_learners(plan.scenario), shower) as checkpoints:
+                outcomes = play(plan, study, folder, opened, shower, checkpoints)
+            summary = score(plan, dataset, study, outcomes, folder, Tasks(opened, shower))
+        folder.checkpoints.unlink()
         shower.stage("Writing the report")
         write_report(folder.path)
     return Result(summary, folder.path)
@@ -133,7 +142,12 @@ def _try_estimators(scenario: Scenario, dataset: Dataset) -> None:
 
 
 def play(
-    plan: Plan, study: Study, folder: RunFolder, backend: Backend | None = None, progress: Progress = SILENT
+    plan: Plan,
+    study: Study,
+    folder: RunFolder,
+    backend: Backend | None = None,
+    progress: Progress = SILENT,
+    checkpoints: Checkpoints | None = None,
 ) -> dict[str, dict[str, object]]:
     """Write the trace, and return the parties' outcomes."""
     scenario = plan.scenario
@@ -149,6 +163,7 @@ def play(
             backend=backend,
             progress=progress,
             store=store,
+            checkpoints=checkpoints,
         )
 
 
@@ -158,14 +173,16 @@ def score(
     study: Study,
     outcomes: Mapping[str, Mapping[str, object]],
     folder: RunFolder,
+    tasks: Tasks = HERE,
 ) -> dict[str, Any]:
     """Write the seal, the details and then the summary, whose presence says that the run is complete."""
+    tasks.progress.stage("Scoring")
     trace = Trace(folder.path)
-    scores = study.score(outcomes, trace, folder)
+    scores = study.score(outcomes, trace, folder, tasks)
     notes = [note.shareable for note in study.dataset.notes]
     details = {"format": DETAILS_FORMAT, **scores.details, "notes": notes}
     used = {key: {"class": str(plugin), "sha256": plugin.sha256} for key, plugin in study.plugins.items()}
     figures = scores.summary | ({"plugins": used} if used else {})
-    summary = summarise(plan, study.dataset, trace, figures)
+    summary = summarise(plan, study.dataset, trace, figures, tasks.progress)
     write_sealed(trace, results_in(folder), [json_bytes(details), json_bytes(summary)])
     return read_json(folder.summary, SUMMARY_FORMAT)

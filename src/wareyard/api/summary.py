@@ -5,6 +5,7 @@ from typing import Any
 
 from wareyard import __version__
 from wareyard.folders import SUMMARY_FORMAT
+from wareyard.progress import SILENT, Progress
 from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
 from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.protocol.trace.verify import run_digest
@@ -12,15 +13,18 @@ from wareyard.scenarios.config.loading import Plan
 from wareyard.scenarios.data.dataset import Dataset
 
 
-def summarise(plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any]) -> dict[str, Any]:
+def summarise(
+    plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any], progress: Progress = SILENT
+) -> dict[str, Any]:
     schema, roster = dataset.schema, trace.roster
+    progress.stage("Taking the digest", trace.message_count)
     return {
         "format": SUMMARY_FORMAT,
         "version": __version__,
         "scenario": plan.name,
         "kind": plan.scenario.kind,
         "seed": plan.scenario.seed,
-        "digest": run_digest(trace),
+        "digest": run_digest(trace, progress.advance),
         "data": {
             "rows_read": dataset.rows_read,
             "rows_used": dataset.rows_used,

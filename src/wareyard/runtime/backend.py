@@ -5,12 +5,24 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from wareyard.errors import InputError, suggest
+from wareyard.protocol.crew import Objects
 
 BACKENDS = ("ray", "local")
 MAX_WORKERS = 1024
+
+
+class Remote(Objects, Protocol):
+    """The part of a backend that can be sent to a worker, and used there."""
+
+    def call(self, worker: Any, method: str, *arguments: object) -> Hashable: ...
+
+    def task(self, function: Callable[..., object], *arguments: object) -> Hashable:
+        """A ticket for the result of a pure function, which the backend's `result` takes too."""
+
+    def result(self, ticket: Any) -> Any: ...
 
 
 class Backend(Protocol):
@@ -28,6 +40,13 @@ class Backend(Protocol):
     def memory(self) -> float:
         """The bytes that all workers together may use."""
 
+    @property
+    def object_bytes(self) -> float:
+        """The bytes that shared objects can take in memory."""
+
+    @property
+    def remote(self) -> Remote: ...
+
     def start(self, make: Callable[[], object]) -> Any: ...
 
     def stop(self, worker: Any) -> None: ...
@@ -42,12 +61,36 @@ class Backend(Protocol):
         """Raises the call's `WareyardError`, or `WorkerDiedError`."""
 
 
+class _Value(NamedTuple):
+    value: Any
+
+    def get(self) -> Any:
+        return self.value
+
+
+class _LocalRemote:
+    """Runs each call at once, since nobody may ask for its result."""
+
+    def share(self, value: object) -> _Value:
+        return _Value(value)
+
+    def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
+        return self.task(getattr(worker, method), *arguments)
+
+    def task(self, function: Callable[..., object], *arguments: object) -> Hashable:
+        return _Value(function(*arguments)).get
+
+    def result(self, ticket: Callable[[], Any]) -> Any:
+        return ticket()
+
+
 class LocalBackend:
     """Runs each call when its result is asked for."""
 
     workers = 1
     separate = False
-    memory = math.inf
+    memory = object_bytes = math.inf
+    remote = _LocalRemote()
 
     def start(self, make: Callable[[], object]) -> object:
         return make()

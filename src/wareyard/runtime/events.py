@@ -17,7 +17,7 @@ class Begin(_Happening, frozen=True, tag=0):
 
 
 class Arrival(_Happening, frozen=True, tag=1):
-    """`message` is the envelope's number in the trace. `duplicate` says that it has arrived before."""
+    """`message` is the envelope's number in its lane. `duplicate` says that it has arrived before."""
 
     message: int
     size: int
@@ -50,7 +50,7 @@ _decode = msgspec.msgpack.Decoder(list[Event]).decode
 
 
 def pack(events: Sequence[Event]) -> bytes:
-    """For the way to a host, and for the journal."""
+    """For the journal."""
     return _encode(events)
 
 

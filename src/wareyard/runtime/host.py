@@ -1,33 +1,37 @@
 """A host runs some parties' state machines. What they do never depends on who shares their host."""
 
 import traceback
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from wareyard import cache
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import BudgetMeter, Budgets
-from wareyard.protocol.definition import Lane
+from wareyard.protocol.crew import Crew, Expected, Objects, Shared
+from wareyard.protocol.definition import Lane, Protocol
 from wareyard.protocol.errors import Violation
 from wareyard.protocol.party import Home, Party
-from wareyard.protocol.port import Handed, Kept, Outgoing, Output, Port, Refusal, Setting, Timer
+from wareyard.protocol.port import Output, Port, Refusal, Setting
 from wareyard.protocol.roster import Opening, Roster
+from wareyard.protocol.wire.codec import Plain
 from wareyard.protocol.wire.envelope import Envelope
 from wareyard.protocol.wire.keys import Identity
-from wareyard.runtime.events import Arrival, Begin, Event, Notice, Wake, unpack
+from wareyard.runtime.calls import Stepped, Turn, unpack_turns
+from wareyard.runtime.dispatch import Dispatch
+from wareyard.runtime.events import Arrival, Begin, Notice, Wake
 from wareyard.runtime.scratch import ScratchFile
 from wareyard.runtime.vetting import vet
 
-# An envelope comes back as a bare pair of its time and its bytes, which Ray carries several times faster.
-Result: TypeAlias = tuple[float, bytes] | Timer | Refusal | Kept
-
 
 class Briefing(NamedTuple):
-    """What every host of a run is told. `speed` is in operations a virtual second."""
+    """What every host of a run is told. `speed` is in operations a virtual second.
+
+    `hosts` gives each party's host, and `logs_work` says whether the driver keeps worklogs.
+    """
 
     opening: Opening
     lanes: Sequence[Lane]
@@ -35,6 +39,9 @@ class Briefing(NamedTuple):
     budgets: Budgets
     speed: float
     memo_bytes: float
+    hosts: Sequence[int]
+    objects: Objects | None
+    logs_work: bool
 
 
 class Guest(NamedTuple):
@@ -43,124 +50,146 @@ class Guest(NamedTuple):
     secret: bytes
 
 
+class LaneResults(NamedTuple):
+    """By name. `spending` has the parties that have spent any privacy."""
+
+    outcomes: dict[str, object]
+    spending: dict[str, dict[str, float]]
+
+
 @dataclass
 class _Seat:
     home: Home
     party: Party
     port: Port
+    protocol: Protocol
+
+
+@dataclass(slots=True)
+class _Due:
+    turn: Turn
+    seat: _Seat
+    data: bytes
+    vetted: Envelope | None
+    plains: list[Plain] | None = None
 
 
 class Host:
-    def brief(self, briefing: Briefing) -> None:
+    def brief(self, briefing: Briefing, part: int) -> None:
+        """`part` numbers its part of each lane's trace. No other host, alive or dead, has had that number."""
         cache.set_budget(briefing.memo_bytes)
         self._briefing = briefing
-        self._backlog: deque[tuple[Event, bytes, Envelope | None]] = deque()
+        self._backlog: deque[_Due] = deque()
         self._roster = Roster(briefing.opening)
-        self._seats: dict[int, _Seat] = {}
-        self._setup = self._seats
+        self._dispatch = Dispatch(self._roster, briefing.hosts, part, briefing.objects)
+        self._seats: dict[int, dict[int, _Seat]] = {}  # by lane and party
         self._scratch = ScratchFile()
-        self._enter(0)
+        self._setup = self._enter(0)
 
-    def admit(self, guests: Sequence[Guest]) -> None:
+    def admit(self, guests: Sequence[Guest], crews: dict[int, Crew]) -> None:
         for number, home, secret in guests:
             home.move_in(self._scratch)
-            self._seat(number, home, Identity(secret), BudgetMeter(self._briefing.budgets, self._roster))
+            if number in crews:
+                home.employ(crews[number])
+            meter = BudgetMeter(self._briefing.budgets, self._roster)
+            self._seats[0][number] = self._seat(0, self._setup, number, home, Identity(secret), meter)
 
     def restore(self, party: int, page: object) -> None:
-        home = self._seats[party].home
-        with self._blame(home):
-            home.restore(page)
+        seat = self._seats[0][party]
+        with _blame(seat.home, seat.protocol):
+            seat.home.restore(page)
 
     def fork(self, lane: int, elapsed: float) -> None:
         """Start a lane from where the set-up, which took `elapsed` seconds, left each home."""
-        self._seats = {}
-        self._enter(lane)
-        with_setup = self._protocol.uses_setup
-        for number, seat in self._setup.items():
-            with self._blame(seat.home):
-                home = seat.home.fork(with_setup)
-            self._seat(number, home, seat.port.identity, seat.port.meter.fork(elapsed, with_setup))
+        setting, protocol = self._enter(lane), self._briefing.lanes[lane].protocol
+        for number, seat in self._seats[0].items():
+            with _blame(seat.home, protocol):
+                home = seat.home.fork(protocol.uses_setup)
+            meter = seat.port.meter.fork(elapsed, protocol.uses_setup)
+            self._seats[lane][number] = self._seat(lane, setting, number, home, seat.port.identity, meter)
 
-    def step(self, events: bytes, envelopes: Sequence[bytes], enough: int) -> list[list[Result]]:
+    def step(self, turns: bytes, bundles: Sequence[Shared], enough: int) -> Stepped:
         """What each event led to, until `enough` bytes have been sent. The rest wait for the next call."""
-        self._backlog.extend(zip(unpack(events), envelopes, vet(envelopes, self._roster), strict=True))
-        results = []
-        while self._backlog and enough > 0:
-            outputs: list[Result] = []
-            for output in self._happen(*self._backlog.popleft()):
-                if isinstance(output, Outgoing):
-                    enough -= len(output.data)
-                    outputs.append((output.time, output.data))
-                elif not isinstance(output, Handed):
-                    outputs.append(output)
-            results.append(outputs)
+        self._backlog.extend(self._prepare(turns, bundles))
+        dispatch = self._dispatch
+        while self._backlog and dispatch.size < enough:
+            due = self._backlog.popleft()
+            dispatch.add(due.turn.lane, due.turn.event.party, *self._happen(due))
+        return dispatch.take()
+
+    def replay(self, turns: bytes, bundles: Sequence[Shared]) -> None:
+        """What the parties send was sent before, and is dropped."""
+        for due in self._prepare(turns, bundles):
+            self._happen(due)
+
+    def finish(self, lane: int) -> LaneResults:
+        """The set-up's parties stay, for later lanes to start from."""
+        results = LaneResults({}, {})
+        for seat in (self._seats.pop(lane) if lane else self._seats[0]).values():
+            with _blame(seat.home, seat.protocol):
+                results.outcomes[seat.home.name] = seat.protocol.result(seat.party)
+                seat.home.end_lane()
+            if spent := seat.home.spending():
+                results.spending[seat.home.name] = dict(spent)
+        self._dispatch.close_lane(lane)
         return results
 
-    def replay(self, events: bytes, envelopes: Sequence[bytes]) -> None:
-        """What the parties send was sent before, and is dropped."""
-        for event, data in zip(unpack(events), envelopes, strict=True):
-            self._happen(event, data)
+    def _prepare(self, packed: bytes, bundles: Sequence[Shared]) -> list[_Due]:
+        """Checks the signatures, and tells any home that looks ahead what is coming."""
+        turns, fetched = unpack_turns(packed), [each.get() for each in bundles]
+        envelopes = [
+            it if isinstance(it := turn.envelope, bytes) else fetched[it.bundle][it.start : it.end].tobytes()
+            for turn in turns
+        ]
+        dues, expected = [], defaultdict[tuple[int, int], list[Expected]](list)
+        for turn, data, vetted in zip(turns, envelopes, vet(envelopes, self._roster), strict=True):
+            dues.append(due := _Due(turn, self._seats[turn.lane][turn.event.party], data, vetted))
+            if vetted and due.seat.home.lookahead:
+                with suppress(Violation):  # It is refused when its turn comes.
+                    message, due.plains = due.seat.port.preview(vetted, len(data))
+                    expected[turn.lane, turn.event.party].append(message)
+        for (lane, party), messages in expected.items():
+            if lookahead := self._seats[lane][party].home.lookahead:
+                lookahead.expect(messages)
+        return dues
 
-    def outcomes(self) -> dict[str, object]:
-        outcomes = {}
-        for seat in self._seats.values():
-            with self._blame(seat.home):
-                outcomes[seat.home.name] = self._protocol.result(seat.party)
-        return outcomes
-
-    def spending(self) -> dict[str, dict[str, float]]:
-        return {
-            seat.home.name: dict(spent) for seat in self._seats.values() if (spent := seat.home.spending())
-        }
-
-    def _happen(self, event: Event, data: bytes, vetted: Envelope | None = None) -> list[Output]:
-        seat = self._seats[event.party]
+    def _happen(self, due: _Due) -> tuple[list[Output], bytes]:
+        """What the party put out, and its worklog."""
+        seat, turn = due.seat, due.turn
         port = seat.port
-        port.now = max(port.now, event.time)
+        port.now = max(port.now, turn.event.time)
+        if self._briefing.logs_work:
+            port.worklog.begin(turn.worklog)
         try:
-            _dispatch(seat.party, port, event, data, vetted)
+            _tell(seat.party, port, due)
         except (Exception, SystemExit) as error:
-            raise self._failure(seat.home, error) from error
+            raise _failure(seat.home, seat.protocol, error) from error
         outputs, port.outbox = port.outbox, []
-        return outputs
+        return outputs, port.worklog.end()
 
-    def _enter(self, lane: int) -> None:
+    def _enter(self, lane: int) -> Setting:
         briefing = self._briefing
-        name, self._protocol, stored = briefing.lanes[lane]
-        self._setting = Setting(
-            self._roster, name, self._protocol.table, stored, briefing.seed, briefing.speed
-        )
+        name, protocol, stored = briefing.lanes[lane]
+        self._seats[lane] = {}
+        self._dispatch.open_lane(lane)
+        return Setting(self._roster, name, protocol.table, stored, briefing.seed, briefing.speed)
 
-    def _seat(self, number: int, home: Home, identity: Identity | None, meter: BudgetMeter) -> None:
-        with self._blame(home):
-            party = self._protocol.party(home)
-        self._seats[number] = _Seat(home, party, Port(self._setting, number, meter, identity))
-
-    @contextmanager
-    def _blame(self, home: Home) -> Iterator[None]:
-        try:
-            yield
-        except (Exception, SystemExit) as error:
-            raise self._failure(home, error) from error
-
-    def _failure(self, home: Home, error: BaseException) -> RunError:
-        """With the line in the protocol's own file, if it has one."""
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).name == self._protocol.file]
-        place = (own or frames)[-1]
-        where = f" ({Path(place.filename).name}, line {place.lineno})"
-        if isinstance(error, WareyardError):
-            return RunError(f"{home.name} failed: {error}{where if own else ''}")
-        if self._protocol.file and not own:  # Such as a method with other arguments than its base's.
-            where = f" ({self._protocol.file})"
-        return RunError(f"{home.name} failed with {type(error).__name__}: {error}{where}")
+    def _seat(
+        self, lane: int, setting: Setting, number: int, home: Home, keys: Identity | None, meter: BudgetMeter
+    ) -> _Seat:
+        protocol = self._briefing.lanes[lane].protocol
+        with _blame(home, protocol):
+            party = protocol.party(home)
+        return _Seat(home, party, Port(setting, number, meter, keys, home.lookahead), protocol)
 
 
-def _dispatch(party: Party, port: Port, event: Event, data: bytes, vetted: Envelope | None) -> None:
-    match what := event.what:
+def _tell(party: Party, port: Port, due: _Due) -> None:
+    match what := due.turn.event.what:
         case Arrival():
+            if due.plains and due.seat.home.lookahead:
+                due.seat.home.lookahead.advance()
             try:
-                got = port.accept(data, vetted)
+                got = port.accept(due.data, due.vetted, due.plains)
             except Violation as violation:
                 # The link's own duplicates are in the trace already, and are nobody's fault.
                 if not what.duplicate:
@@ -173,3 +202,24 @@ def _dispatch(party: Party, port: Port, event: Event, data: bytes, vetted: Envel
             party.wake(port, what.token)
         case Notice():
             party.lost(port, what.lost)
+
+
+@contextmanager
+def _blame(home: Home, protocol: Protocol) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise _failure(home, protocol, error) from error
+
+
+def _failure(home: Home, protocol: Protocol, error: BaseException) -> RunError:
+    """With the line in the protocol's own file, if it has one."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).name == protocol.file]
+    place = (own or frames)[-1]
+    where = f" ({Path(place.filename).name}, line {place.lineno})"
+    if isinstance(error, WareyardError):
+        return RunError(f"{home.name} failed: {error}{where if own else ''}")
+    if protocol.file and not own:  # Such as a method with other arguments than its base's.
+        where = f" ({protocol.file})"
+    return RunError(f"{home.name} failed with {type(error).__name__}: {error}{where}")

@@ -1,162 +1,125 @@
 """Keeps all hosts busy with the events that are ready, and rebuilds a host whose process dies."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
-from pathlib import Path
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from wareyard.errors import WorkerDiedError
 from wareyard.progress import Progress
-from wareyard.protocol.port import Kept, Refusal, Timer
+from wareyard.runtime import slots
+from wareyard.runtime.archive import Archive
 from wareyard.runtime.backend import Backend
-from wareyard.runtime.events import Arrival, Begin, Event, pack
-from wareyard.runtime.host import Briefing, Guest, Host, Result
-from wareyard.runtime.journal import Journal
-from wareyard.runtime.router import Action, Posting
-from wareyard.runtime.spool import Spool
-from wareyard.runtime.store import StateStore
+from wareyard.runtime.calls import Posting, Refusing, Stepped, Waking, unpack_actions
+from wareyard.runtime.crews import WorkerCrew, member
+from wareyard.runtime.events import Arrival, Event
+from wareyard.runtime.host import Briefing, Guest, Host, LaneResults
+from wareyard.runtime.router import Sending
+from wareyard.runtime.slots import Pending, Slot
 
-# Calls and their results are cut to these sizes, so that progress shows and memory stays bounded.
-_BYTES_A_CALL = 4 * 2**20
-_EVENTS_A_CALL = 256
-_BEGINNINGS_A_CALL = 4
 _GUESTS_A_CALL = 256
-# One call runs while the next is on its way, so that a host need not wait for the driver.
-_CALLS_A_HOST = 2
 _CALLS_A_WORKER = 6
 # A replacement may be placed on a node whose death Ray has not yet noticed, so one rebuild is not enough.
 _REBUILDS_IN_A_ROW = 3
-
-
-@dataclass(slots=True)
-class _Turn:
-    event: Event
-    size: int
-    actions: list[Action] | None = None
-
-
-@dataclass(eq=False)
-class _Slot:
-    """A host. It has the turns in `sent`, whose envelopes come to `load` bytes, and not yet `waiting`."""
-
-    number: int
-    parties: list[int]
-    worker: Any
-    waiting: deque[_Turn] = field(default_factory=deque)
-    sent: deque[_Turn] = field(default_factory=deque)
-    load: int = 0
-    tickets: deque[Any] = field(default_factory=deque)
-    deaths: int = 0
-    # With the journals, these are all that led to its state.
-    briefing: Briefing | None = None
-    admitted: list[list[Guest]] = field(default_factory=list)
-    pages: list[tuple[int, int]] = field(default_factory=list)
-    fork: tuple[int, float] | None = None
+# With no more workers than this, the hosts and the driver keep every core busy.
+_BUSY_WORKERS = 2
 
 
 class Hosts:
-    """`placement` lists each host's parties. Scratch files go to `folder`."""
+    """`placement` lists each host's parties. Each host is given its own guests' secrets, and no others."""
 
     def __init__(
         self,
         backend: Backend,
         placement: list[list[int]],
-        names: Sequence[str],
-        spool: Spool,
-        folder: Path,
+        briefing: Briefing,
+        guests: Sequence[Guest],
+        archive: Archive,
         progress: Progress,
-        store: StateStore | None = None,
     ) -> None:
-        self._store = store
-        self._backend = backend
-        self._names = names
-        self._spool = spool
-        self._progress = progress
-        with ExitStack() as files:
-            self._setup_journal = files.enter_context(closing(Journal(folder)))
-            self._lane_journal = files.enter_context(closing(Journal(folder)))
-            self._slots = [_Slot(n, parties, backend.start(Host)) for n, parties in enumerate(placement)]
-            self._files = files.pop_all()
-        self._slot_of = {party: slot for slot in self._slots for party in slot.parties}
-        self._turns: deque[_Turn] = deque()
+        self._backend, self._briefing, self._guests = backend, briefing, guests
+        self._archive, self._progress = archive, progress
+        self._slots = [Slot(number, parties, None) for number, parties in enumerate(placement)]
+        self._parts = itertools.count()
+        self._out: defaultdict[int, deque[Pending]] = defaultdict(deque)  # by lane
         # Sets that keep their order: the hosts that have unanswered events, and those that have calls.
-        self._needed: dict[_Slot, None] = {}
-        self._called: dict[_Slot, None] = {}
+        self._needed: dict[Slot, None] = {}
+        self._called: dict[Slot, None] = {}
 
     def close(self) -> None:
-        with self._files:
-            for slot in self._slots:
-                self._backend.stop(slot.worker)
+        for slot in self._slots:
+            self._stop(slot)
 
-    def admit(self, briefing: Briefing, guests: Sequence[Guest]) -> None:
-        """Each host is given its own parties and their secrets, and no others."""
-        for slot, _ in self._ask("brief", dict.fromkeys(self._slots, (briefing,))):
-            slot.briefing = briefing
-        for start in range(0, max(len(slot.parties) for slot in self._slots), _GUESTS_A_CALL):
-            calls = {
-                slot: ([guests[number] for number in slot.parties[start : start + _GUESTS_A_CALL]],)
-                for slot in self._slots
-                if start < len(slot.parties)
-            }
-            for slot, _ in self._ask("admit", calls):
-                slot.admitted.append(*calls[slot])
+    def start(self) -> None:
+        """Start every host, and move its guests in."""
+        for slot in self._slots:
+            self._start(slot)
+        for slot, _ in self._ask(self._slots, self._brief):
+            slot.briefed = True
+        for first in range(0, max(len(slot.parties) for slot in self._slots), _GUESTS_A_CALL):
+            admit = partial(self._admit, first)
+            for slot, _ in self._ask([each for each in self._slots if first < len(each.parties)], admit):
+                slot.admitted.append(first)
 
     def restore(self, party: int, pages: int) -> None:
         for number in range(pages):
-            for slot, _ in self._ask("restore", {self._slot_of[party]: (party, self._page(number))}):
+            for slot, _ in self._ask([self._slot_of(party)], partial(self._restore, party, number)):
                 slot.pages.append((party, number))
             self._progress.advance()
 
     def fork(self, lane: int, elapsed: float) -> None:
-        self._lane_journal.clear()
-        for slot, _ in self._ask("fork", dict.fromkeys(self._slots, (lane, elapsed))):
-            slot.fork = lane, elapsed
+        for slot, _ in self._ask(self._slots, lambda _: ("fork", lane, elapsed)):
+            slot.forks[lane] = elapsed
 
-    def outcomes(self) -> dict[str, object]:
-        return self._by_party("outcomes")
+    def finish(self, lane: int) -> LaneResults:
+        """The parties' results, in the roster's order. None of the lane's events may be out."""
+        outcomes, spending = LaneResults({}, {})
+        for slot, results in self._ask(self._slots, lambda _: ("finish", lane)):
+            slot.forks.pop(lane, None)
+            outcomes |= results.outcomes
+            spending |= results.spending
+        names = [guest.home.name for guest in self._guests]
+        return LaneResults(
+            {name: outcomes[name] for name in names},
+            {name: spending[name] for name in names if name in spending},
+        )
 
-    def spending(self) -> dict[str, dict[str, float]]:
-        """Of the parties that have spent any privacy."""
-        return self._by_party("spending")
-
-    def _by_party(self, method: str) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        for _, answers in self._ask(method, dict.fromkeys(self._slots, ())):
-            merged |= answers
-        return {name: merged[name] for name in self._names if name in merged}
-
-    def give(self, events: Iterable[Event]) -> bool:
-        """Start on these events, after all earlier ones. False if no event is left to `take`."""
+    def give(self, lane: int, events: Iterable[Event]) -> bool:
+        """Start on these events, after all earlier ones. False if none of the lane's is left to `take`."""
+        out, hosts = self._out[lane], self._briefing.hosts
         for event in events:
-            turn = _Turn(event, event.what.size if isinstance(event.what, Arrival) else 0)
-            slot = self._slot_of[event.party]
-            self._turns.append(turn)
-            slot.waiting.append(turn)
+            out.append(
+                pending := Pending(lane, event, it.size if isinstance(it := event.what, Arrival) else 0)
+            )
+            slot = self._slots[hosts[event.party]]
+            slot.waiting.append(pending)
             self._needed[slot] = None
         self._feed()
-        return bool(self._turns)
+        return bool(out)
 
-    def take(self) -> Iterator[list[Action]]:
-        """Wait for one call. Yields what events led to, in the order of giving, as far as that is known."""
+    def wait(self) -> None:
+        """For one call."""
+        self._feed()
         heads = {slot.tickets[0]: slot for slot in self._called}
         slot = heads[self._backend.next_done(list(heads))]
         try:
-            results = self._backend.result(slot.tickets.popleft())
+            stepped = self._backend.result(slot.tickets.popleft())
         except WorkerDiedError as error:
-            slot.waiting.extendleft(reversed(slot.sent))
-            slot.sent, slot.load, slot.tickets = deque(), 0, deque()
             self._rebuild(slot, error)
         else:
-            self._note(slot, results)
+            self._note(slot, stepped)
         if not slot.tickets:
-            del self._called[slot]
+            self._called.pop(slot, None)
         if not slot.sent and not slot.waiting:
             self._needed.pop(slot, None)
         self._feed()
-        while self._turns and (actions := self._turns[0].actions) is not None:
-            self._turns.popleft()
+
+    def take(self, lane: int) -> Iterator[list[Sending | Waking | Refusing]]:
+        """What the lane's events led to, in the order of giving, as far as that is known."""
+        out = self._out[lane]
+        while out and (actions := out[0].actions) is not None:
+            out.popleft()
             yield actions
 
     def _feed(self) -> None:
@@ -164,40 +127,37 @@ class Hosts:
         for slot in self._needed:
             if room <= 0:
                 return
-            # A second call waits until it is full, since a call costs as much as ten small events.
-            while not slot.tickets or (len(slot.tickets) < _CALLS_A_HOST and _has_full_batch(slot)):
-                events = _next_batch(slot)
-                arguments = pack(events), self._envelopes(events), _BYTES_A_CALL
-                slot.tickets.append(self._backend.call(slot.worker, "step", *arguments))
+            while slot.wants_call:
+                turns = self._archive.turns((each.lane, each.event) for each in slot.next_batch())
+                slot.tickets.append(self._backend.call(slot.worker, "step", *turns, slots.BYTES_A_CALL))
                 self._called[slot] = None
                 room -= 1
 
-    def _note(self, slot: _Slot, results: list[list[Result]]) -> None:
-        """The results are those of the host's oldest unanswered events."""
-        events, changes = [], []
-        for outputs in results:
-            turn = slot.sent.popleft()
-            events.append(turn.event)
-            slot.load -= turn.size
-            turn.actions = []
-            for output in outputs:
-                if isinstance(output, Kept):
-                    changes.append(output.change)
-                elif isinstance(output, (Timer, Refusal)):
-                    turn.actions.append(output)
+    def _note(self, slot: Slot, stepped: Stepped) -> None:
+        """It answers the host's oldest unanswered events."""
+        spool, events = self._archive.spool, []
+        bundles = spool.admit(stepped.bundles)
+        for actions in unpack_actions(stepped.actions):
+            pending = slot.sent.popleft()
+            events.append((pending.lane, pending.event))
+            slot.load -= pending.size
+            pending.actions = []
+            for action in actions:
+                if isinstance(action, Posting):
+                    held, action.envelope = spool.hold(action.envelope, bundles), b""
+                    pending.actions.append(Sending(action, held))
                 else:
-                    turn.actions.append(Posting(output[0], self._spool.hold(output[1])))
-        if changes and self._store:
-            self._store.keep(changes)
-        if self._backend.separate:
-            (self._lane_journal if slot.fork else self._setup_journal).write(slot.number, events)
+                    pending.actions.append(action)
+        self._archive.note(slot.number if self._backend.separate else None, events, stepped)
         slot.deaths = 0
-        self._progress.advance(len(results))
+        self._progress.advance(len(events))
 
-    def _ask(self, method: str, arguments: Mapping[_Slot, tuple[Any, ...]]) -> Iterator[tuple[_Slot, Any]]:
+    def _ask(
+        self, asked: Sequence[Slot], call: Callable[[Slot], tuple[Any, ...]]
+    ) -> Iterator[tuple[Slot, Any]]:
         """One call on each of these hosts, all at once."""
-        tickets = deque(self._backend.call(slot.worker, method, *arguments[slot]) for slot in arguments)
-        for slot in arguments:
+        tickets = deque(self._backend.call(slot.worker, *call(slot)) for slot in asked)
+        for slot in asked:
             ticket = tickets.popleft()
             while True:
                 try:
@@ -205,18 +165,34 @@ class Hosts:
                     break
                 except WorkerDiedError as error:
                     self._rebuild(slot, error)
-                    ticket = self._backend.call(slot.worker, method, *arguments[slot])
+                    ticket = self._backend.call(slot.worker, *call(slot))
             slot.deaths = 0
             yield slot, result
 
-    def _rebuild(self, slot: _Slot, death: WorkerDiedError) -> None:
+    def _start(self, slot: Slot) -> None:
+        backend = self._backend
+        slot.worker = backend.start(Host)
+        for party in slot.parties:
+            if (wanted := self._guests[party].home.crew_wanted()) is not None:
+                makers = (partial(member, make, backend.remote, self._briefing.memo_bytes) for make in wanted)
+                slot.crews[party] = list(map(backend.start, makers))
+
+    def _stop(self, slot: Slot) -> None:
+        for worker in filter(None, (slot.worker, *itertools.chain(*slot.crews.values()))):
+            self._backend.stop(worker)
+        slot.worker, slot.crews = None, {}
+
+    def _rebuild(self, slot: Slot, death: WorkerDiedError) -> None:
+        slot.take_back()
+        self._called.pop(slot, None)
+        self._archive.spool.distrust_bundles()
         first, *others = slot.parties
-        guests = self._names[first] + (f" and {len(others):,} more" if others else "")
+        guests = self._guests[first].home.name + (f" and {len(others):,} more" if others else "")
         while slot.deaths < _REBUILDS_IN_A_ROW:
             slot.deaths += 1
-            self._progress.note(f"The host of {guests} died. Rebuilding it from the trace.")
-            self._backend.stop(slot.worker)
-            slot.worker = self._backend.start(Host)
+            self._progress.note(f"The host of {guests} died. Rebuilding it from the trace. {death}")
+            self._stop(slot)
+            self._start(slot)
             try:
                 for call in self._history(slot):
                     self._backend.result(self._backend.call(slot.worker, *call))
@@ -227,47 +203,32 @@ class Hosts:
             f"The host of {guests} died {slot.deaths + 1} times in a row. {death}"
         ) from death
 
-    def _history(self, slot: _Slot) -> Iterator[tuple[Any, ...]]:
+    def _history(self, slot: Slot) -> Iterator[tuple[Any, ...]]:
         """The calls that bring a new worker to where the host was."""
-        if slot.briefing:
-            yield "brief", slot.briefing
-        for guests in slot.admitted:
-            yield "admit", guests
+        if slot.briefed:
+            yield self._brief(slot)
+        for first in slot.admitted:
+            yield self._admit(first, slot)
         for party, number in slot.pages:
-            yield "restore", party, self._page(number)
-        for events in self._setup_journal.read(slot.number):
-            yield "replay", pack(events), self._envelopes(events)
-        if slot.fork:
-            yield "fork", *slot.fork
-            for events in self._lane_journal.read(slot.number):
-                yield "replay", pack(events), self._envelopes(events)
+            yield self._restore(party, number, slot)
+        for lane, elapsed in {0: 0.0, **slot.forks}.items():
+            if lane:
+                yield "fork", lane, elapsed
+            for turns in self._archive.past(slot.number, lane):
+                yield "replay", *turns
 
-    def _envelopes(self, events: Sequence[Event]) -> list[bytes]:
-        deliver = self._spool.deliver
-        return [deliver(what.message) if isinstance(what := event.what, Arrival) else b"" for event in events]
+    def _brief(self, _: Slot) -> tuple[Any, ...]:
+        return "brief", self._briefing, next(self._parts)
 
-    def _page(self, number: int) -> object:
-        assert self._store
-        return self._store.page(number)
+    def _admit(self, first: int, slot: Slot) -> tuple[Any, ...]:
+        guests = [self._guests[number] for number in slot.parties[first : first + _GUESTS_A_CALL]]
+        remote, spare = self._backend.remote, self._backend.workers > _BUSY_WORKERS
+        numbers = (guest.number for guest in guests if guest.number in slot.crews)
+        return "admit", guests, {number: WorkerCrew(remote, slot.crews[number], spare) for number in numbers}
 
+    def _restore(self, party: int, page: int, _: Slot) -> tuple[Any, ...]:
+        assert self._archive.store
+        return "restore", party, self._archive.store.page(page)
 
-def _batch_length(slot: _Slot) -> int:
-    if slot.waiting and isinstance(slot.waiting[0].event.what, Begin):  # Parties train when they begin.
-        return min(max(_BEGINNINGS_A_CALL, len(slot.parties) // 100), _EVENTS_A_CALL)
-    return _EVENTS_A_CALL
-
-
-def _has_full_batch(slot: _Slot) -> bool:
-    return len(slot.waiting) >= _batch_length(slot) and slot.load < _BYTES_A_CALL
-
-
-def _next_batch(slot: _Slot) -> list[Event]:
-    """It may be empty, if the host cut its last result short and still has enough to do."""
-    most = _batch_length(slot)
-    most = min(most, _CALLS_A_HOST * most - len(slot.sent))
-    events: list[Event] = []
-    while slot.waiting and len(events) < most and slot.load < _BYTES_A_CALL:
-        slot.sent.append(turn := slot.waiting.popleft())
-        slot.load += turn.size
-        events.append(turn.event)
-    return events
+    def _slot_of(self, party: int) -> Slot:
+        return self._slots[self._briefing.hosts[party]]

@@ -20,10 +20,6 @@ class Journal:
     def close(self) -> None:
         self._file.close()
 
-    def clear(self) -> None:
-        self._file.seek(0)
-        self._file.truncate()
-
     def write(self, host: int, events: Sequence[Event]) -> None:
         packed = pack(events)
         self._file.seek(0, os.SEEK_END)

@@ -32,9 +32,15 @@ def place(parties: Sequence[Home], backend: Backend, isolation: Isolation) -> li
         groups[party.name if isolation == "party" else party.role].append(number)
     count = backend.workers
     hosts = [group[first::count] for group in groups.values() for first in range(min(count, len(group)))]
-    if len(hosts) * _BYTES_A_HOST > backend.memory:
+    members = crew_members(parties)
+    if (needed := (len(hosts) + members) * _BYTES_A_HOST) > backend.memory:
+        who, fewer = (f" and {members:,} shards", "workers or shards") if members else ("", "workers")
         raise InputError(
-            f"{len(hosts):,} hosts need at least {len(hosts) * _BYTES_A_HOST / 2**30:.1f} GiB of memory, "
-            f'and Ray has {backend.memory / 2**30:.1f} GiB. Use fewer workers, or isolation = "role".'
+            f"{len(hosts):,} hosts{who} need at least {needed / 2**30:.1f} GiB of memory, "
+            f'and Ray has {backend.memory / 2**30:.1f} GiB. Use fewer {fewer}, or isolation = "role".'
         )
     return hosts
+
+
+def crew_members(parties: Sequence[Home]) -> int:
+    return sum(len(party.crew_wanted() or ()) for party in parties)

@@ -11,20 +11,19 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from wareyard.protocol.budget import BudgetMeter, Route, cost_of
 from wareyard.protocol.definition import Lane
-from wareyard.protocol.errors import Violation
-from wareyard.protocol.port import Cause, Lost, Refusal, Timer
+from wareyard.protocol.port import Cause, Lost, Refusal
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.rules import Rule
-from wareyard.protocol.trace.recorder import Recorder
+from wareyard.protocol.trace.lane_log import LaneLog
 from wareyard.protocol.trace.records import Abandoned, Transmitted
-from wareyard.protocol.wire import envelope
+from wareyard.runtime.calls import Posting, Refusing, Waking
 from wareyard.runtime.events import Arrival, Begin, Event, Happening, Notice, Wake
 from wareyard.runtime.network import LaneNetwork
 from wareyard.runtime.spool import Held, Spool
@@ -34,12 +33,9 @@ _BEFORE_ALL = -1
 _ORDERS_A_PHASE = 2**32
 
 
-class Posting(msgspec.Struct):
-    time: float
+class Sending(NamedTuple):
+    posting: Posting
     envelope: Held
-
-
-Action: TypeAlias = Posting | Timer | Refusal
 
 
 class _Flight(msgspec.Struct, eq=False, gc=False):
@@ -84,17 +80,17 @@ class Router:
         roster: Roster,
         network: LaneNetwork,
         meter: BudgetMeter,
-        recorder: Recorder,
+        log: LaneLog,
         spool: Spool,
     ) -> None:
         self._spool = spool
         self.elapsed = 0.0
         self._now = 0.0
-        self._lane, self._table = roster.lanes.index(lane.name), lane.protocol.table
+        self._lane, self._table = log.lane, lane.protocol.table
         self._roster = roster
         self._network = network
         self._meter = meter
-        self._recorder = recorder
+        self._log = log
         self._events: list[Event] = []
         self._jobs: list[tuple[float, int, int, Callable[[], None]]] = []
         self._out: deque[Event] = deque()
@@ -124,7 +120,7 @@ class Router:
         out.extend(ready)
         return ready
 
-    def collect(self, actions: Iterable[Action]) -> None:
+    def collect(self, actions: Iterable[Sending | Waking | Refusing]) -> None:
         """What the oldest event that is out led to."""
         event = self._out.popleft()
         self._catch_up(event.time)
@@ -136,13 +132,12 @@ class Router:
         self.elapsed, party, self._orders = event.time, event.party, self._party_orders
         for action in actions:
             match action:
-                case Posting():
-                    self._later(action.time, party, partial(self._post, party, action.envelope))
-                case Refusal():
-                    self._later(
-                        action.time, party, partial(self._recorder.refused, self._lane, party, action)
-                    )
-                case Timer():
+                case Sending():
+                    self._later(action.posting.time, party, partial(self._post, party, *action))
+                case Refusing():
+                    refusal = Refusal(*astuple(action))
+                    self._later(action.time, party, partial(self._log.refused, party, refusal))
+                case Waking():
                     delay = max(self._network.latency, action.delay)
                     self._tell(action.time + delay, party, party, Wake(action.token))
         self._orders = self._network_orders
@@ -154,22 +149,14 @@ class Router:
             self._now, _, _, job = heapq.heappop(jobs)
             job()
 
-    def _post(self, origin: int, held: Held) -> None:
-        data = self._spool.take(held)
-        try:
-            sealed = envelope.parse(data, self._roster)
-        except Violation as violation:
-            self._recorder.refused(
-                self._lane, origin, Refusal(self._now, None, violation.reason, str(violation))
-            )
-            return
-        header, members = sealed.header, self._roster.members
-        rule = self._table.find(header.kind, members[origin].role, members[header.recipient].role)
-        route = Route(origin, header.recipient, header.exchange, rule.phase if rule else None)
-        number = self._recorder.sent(self._lane, origin, sealed, len(data))
-        self._spool.remember(number, data)
+    def _post(self, origin: int, posting: Posting, held: Held) -> None:
+        members = self._roster.members
+        rule = self._table.find(posting.kind, members[origin].role, members[posting.recipient].role)
+        route = Route(origin, posting.recipient, posting.exchange, rule.phase if rule else None)
+        number = self._log.sent(posting.record, posting.tail)
+        self._spool.number(self._lane, number, held)
         line = self._lines[origin]
-        line.queue.append(_Flight(number, len(data), header.kind, rule, route))
+        line.queue.append(_Flight(number, posting.size, posting.kind, rule, route))
         if not line.sending:
             self._take_turn(origin)
 
@@ -213,7 +200,7 @@ class Router:
                 return None
             self._meter.charge(route, self._now, cost)
         arrives = not luck.lost and network.connects(sender, recipient, self._now, arrival)
-        self._recorder.write(Transmitted(flight.number, self._now, arrival if arrives else None))
+        self._log.write(Transmitted(flight.number, self._now, arrival if arrives else None))
         flight.attempts += 1
         link.transmissions += 1
 
@@ -242,8 +229,8 @@ class Router:
         if flight.duplicate:
             return
         sender, recipient, exchange, _ = flight.route
-        self._spool.forget(flight.number)
-        self._recorder.write(Abandoned(flight.number, self._now, cause))
+        self._spool.forget(self._lane, flight.number)
+        self._log.write(Abandoned(flight.number, self._now, cause))
         link = self._links[sender, recipient]
         link.clear = max(link.clear, self._now + self._network.latency)
         notice = Lost(self._roster.name(sender), self._roster.name(recipient), exchange, flight.kind, cause)

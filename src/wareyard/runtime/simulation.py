@@ -1,28 +1,28 @@
-"""Runs the set-up and then each protocol's lane, and leaves a trace."""
+"""Gives the parties their keys and hosts, has the lanes played, and leaves a trace."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from wareyard import cache
 from wareyard.errors import InputError
 from wareyard.folders import RunFolder
 from wareyard.progress import SILENT, Progress
-from wareyard.protocol.budget import BudgetMeter, Budgets
+from wareyard.protocol.budget import Budgets
 from wareyard.protocol.definition import Lane
 from wareyard.protocol.limits import MAX_PARTIES
 from wareyard.protocol.party import Home
-from wareyard.protocol.roster import SETUP, Member, Opening, Roster
-from wareyard.protocol.trace.frames import begun_in_format_1
+from wareyard.protocol.roster import Member, Opening, Roster
 from wareyard.protocol.trace.recorder import Recorder
 from wareyard.protocol.wire.keys import Identity, Secrets
+from wareyard.runtime.archive import Archive
 from wareyard.runtime.backend import Backend, LocalBackend
-from wareyard.runtime.host import Briefing, Guest
+from wareyard.runtime.checkpoints import Checkpoints
+from wareyard.runtime.host import Briefing, Guest, LaneResults
 from wareyard.runtime.hosts import Hosts
-from wareyard.runtime.network import LaneNetwork, NetworkSettings
-from wareyard.runtime.placement import Isolation, check_isolation, place
-from wareyard.runtime.router import Router
-from wareyard.runtime.spool import Spool
+from wareyard.runtime.lanes import Lanes
+from wareyard.runtime.network import NetworkSettings
+from wareyard.runtime.placement import Isolation, check_isolation, crew_members, place
 from wareyard.runtime.store import StateStore
 
 
@@ -57,58 +57,60 @@ def simulate(
     backend: Backend | None = None,
     progress: Progress = SILENT,
     store: StateStore | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Played:
     """Write the folder's keys and trace, and return each party's result by lane and name.
 
-    The first lane is the set-up.
-    In a folder that an unfinished run left, that run is repeated with its keys, and its trace is continued.
+    The first lane is the set-up. In a folder that an unfinished run left, that run goes on with its keys:
+    what the `checkpoints` hold is not done again, and the rest must repeat what the trace holds.
     Without a backend the parties run in this process, and the set-up changes the objects that were given.
     """
     network, budgets, backend = network or NetworkSettings(), budgets or Budgets(), backend or LocalBackend()
     check_cast(homes, network, isolation)
-    names, placement = [home.name for home in homes], place(homes, backend, isolation)
     if not folder.keys.exists():
         Secrets.draw(len(homes)).save(folder.keys)
     secrets = Secrets.load(folder.keys)
-    recorder_identity = Identity(secrets.recorder)
+    identity = Identity(secrets.recorder)
     members = tuple(_member(home, secret) for home, secret in zip(homes, secrets.parties, strict=True))
     definitions = tuple(lane.protocol.table.definition(lane.protocol.uses_setup) for lane in lanes)
-    if begun_in_format_1(folder.trace):
-        definitions = ()
-    roster = Roster(
-        Opening(members, tuple(lane.name for lane in lanes), recorder_identity.signing_key, definitions)
-    )
+    roster = Roster(Opening(members, tuple(lane.name for lane in lanes), identity.signing_key, definitions))
+    recorder = Recorder(folder.trace, roster, identity)
 
-    outcomes = Played()
-    with (
-        Recorder(folder.trace, roster, recorder_identity) as recorder,
-        closing(Spool(folder.private, recorder.envelope)) as spool,
-        closing(Hosts(backend, placement, names, spool, folder.private, progress, store)) as hosts,
-    ):
-
-        def play(lane: Lane, meter: BudgetMeter) -> float:
-            router = Router(
-                lane, roster, LaneNetwork(network, roster, seed, lane.name), meter, recorder, spool
-            )
-            _run_lane(lane.name, router, hosts, progress)
-            outcomes[lane.name] = hosts.outcomes()
-            outcomes.spending[lane.name] = hosts.spending()
-            return router.elapsed
-
-        guests = [Guest(number, home, secrets.parties[number]) for number, home in enumerate(homes)]
-        memo_bytes = min(cache.MOST_BYTES, backend.memory / len(placement) / 2)
-        hosts.admit(
-            Briefing(roster.opening, lanes, seed, budgets, network.gigaflops * 1e9, memo_bytes), guests
+    results = dict(_kept_results(lanes, recorder, checkpoints))
+    if results:
+        progress.note(f"  Finished earlier: {', '.join(lanes[number].name for number in results)}.")
+    if len(results) < len(lanes):
+        placement = place(homes, backend, isolation)
+        processes = len(placement) + crew_members(homes) * backend.separate
+        briefing = Briefing(
+            roster.opening,
+            lanes,
+            seed,
+            budgets,
+            network.gigaflops * 1e9,
+            min(cache.MOST_BYTES, backend.memory / processes / 2),
+            _host_of_each(placement),
+            backend.remote if backend.separate else None,
+            checkpoints is not None,
         )
-        if store and store.pages:
-            progress.stage("Opening the saved market", store.pages)
-            hosts.restore(roster.id(roster.market), store.pages)
-        meter = BudgetMeter(budgets, roster)
-        elapsed = play(lanes[0], meter)
-        for number, lane in enumerate(lanes[1:], 1):
-            hosts.fork(number, elapsed)
-            play(lane, meter.fork(elapsed, lane.protocol.uses_setup))
-    return outcomes
+        guests = [Guest(number, home, secrets.parties[number]) for number, home in enumerate(homes)]
+        with (
+            closing(
+                Archive(recorder, folder.private, backend.object_bytes / 2, store, checkpoints)
+            ) as archive,
+            closing(Hosts(backend, placement, briefing, guests, archive, progress)) as hosts,
+        ):
+            hosts.start()
+            if store and store.pages:
+                progress.stage("Opening the saved market", store.pages)
+                hosts.restore(roster.id(roster.market), store.pages)
+            left = [number for number in range(1, len(lanes)) if number not in results]
+            results |= Lanes(briefing, roster, network, hosts, archive, progress).play(left, backend.workers)
+
+    played = Played()
+    for number, lane in enumerate(lanes):
+        played[lane.name], played.spending[lane.name] = results[number]
+    return played
 
 
 def _member(home: Home, secret: bytes) -> Member:
@@ -116,17 +118,13 @@ def _member(home: Home, secret: bytes) -> Member:
     return Member(home.name, home.role, identity.signing_key, identity.sealing_key)
 
 
-def _run_lane(lane: str, router: Router, hosts: Hosts, progress: Progress) -> None:
-    events = router.ready()
-    training = len(events) if lane == SETUP else 0
-    if training:
-        progress.stage("Parties are training", training)
-    elif events:
-        progress.stage(f"Messages of {lane}")
-    while hosts.give(events):
-        for actions in hosts.take():
-            router.collect(actions)
-            training -= 1
-            if training == 0:
-                progress.stage("Set-up messages")
-        events = router.ready()
+def _kept_results(
+    lanes: Sequence[Lane], recorder: Recorder, checkpoints: Checkpoints | None
+) -> Iterator[tuple[int, LaneResults]]:
+    for number in filter(recorder.has_ended, range(len(lanes))):
+        if checkpoints and (kept := checkpoints.results(number)):
+            yield number, LaneResults(*kept)
+
+
+def _host_of_each(placement: list[list[int]]) -> list[int]:
+    return [host for _, host in sorted((party, host) for host, own in enumerate(placement) for party in own)]

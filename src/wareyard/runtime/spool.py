@@ -1,69 +1,79 @@
-"""Holds envelopes that are on their way: in memory up to a bound, and on disk beyond it."""
+"""Holds envelopes that are on their way, up to a bound. Any other is read back from the trace."""
 
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
+
+from wareyard.protocol.crew import Shared
+from wareyard.runtime.calls import Slice
 
 _MEMORY_BYTES = 32 * 2**20
 
 
-class _Spilled(NamedTuple):
-    offset: int
-    length: int
+@dataclass(eq=False, slots=True)
+class Bundle:
+    """Envelopes that a host has put in the object store for another. `era` counts the deaths before it."""
+
+    shared: Shared
+    era: int
 
 
-Held: TypeAlias = bytes | _Spilled
+class Piece(NamedTuple):
+    bundle: Bundle
+    start: int
+    end: int
+
+
+Held: TypeAlias = bytes | Piece | None
 
 
 class Spool:
-    """An envelope is held until its time to leave comes, and after that `recorded` reads it from the trace.
+    """`recorded` reads an envelope by its lane and number. Bundles may take `object_bytes` together."""
 
-    The file in `folder` has no name, so not even a killed run leaves it behind.
-    """
-
-    def __init__(self, folder: Path, recorded: Callable[[int], bytes]) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    def __init__(self, recorded: Callable[[int, int], bytes], object_bytes: float) -> None:
         self._recorded = recorded
-        self._room = _MEMORY_BYTES
-        self._spilled = self._end = 0
-        self._travelling: dict[int, bytes] = {}
+        self._room, self._object_room = _MEMORY_BYTES, object_bytes
+        self._era = 0
+        self._travelling: dict[tuple[int, int], Held] = {}
 
-    def close(self) -> None:
-        self._file.close()
+    def admit(self, bundles: Sequence[tuple[Shared, int]]) -> list[Bundle | None]:
+        """A call's bundles, with None for each that there is no room for."""
+        admitted: list[Bundle | None] = []
+        for shared, size in bundles:
+            fits = size <= self._object_room
+            self._object_room -= size * fits
+            admitted.append(Bundle(shared, self._era) if fits else None)
+        return admitted
 
-    def hold(self, data: bytes) -> Held:
-        if len(data) <= self._room:
-            self._room -= len(data)
-            return data
-        held = _Spilled(self._file.seek(self._end), len(data))
-        self._end += self._file.write(data)
-        self._spilled += 1
+    def hold(self, envelope: bytes | Slice, bundles: Sequence[Bundle | None]) -> Held:
+        if isinstance(envelope, Slice):
+            bundle = bundles[envelope.bundle]
+            return Piece(bundle, envelope.start, envelope.end) if bundle else None
+        if len(envelope) > self._room:
+            return None
+        self._room -= len(envelope)
+        return envelope
+
+    def number(self, lane: int, message: int, held: Held) -> None:
+        """Once for each `hold`, when the envelope has been recorded."""
+        if held:
+            self._travelling[lane, message] = held
+
+    def forget(self, lane: int, message: int) -> Held:
+        held = self._travelling.pop((lane, message), None)
+        if isinstance(held, bytes):
+            self._room += len(held)
+        elif held:
+            self._object_room += held.end - held.start
         return held
 
-    def take(self, held: Held) -> bytes:
-        """Once for each `hold`."""
-        if not isinstance(held, _Spilled):
-            self._room += len(held)
-            return held
-        self._file.seek(held.offset)
-        data = self._file.read(held.length)
-        self._spilled -= 1
-        if not self._spilled:
-            self._end = self._file.truncate(0)
-        return data
-
-    def remember(self, message: int, data: bytes) -> None:
-        """Saves reading a recorded envelope back, if there is room."""
-        if len(data) <= self._room:
-            self._room -= len(data)
-            self._travelling[message] = data
-
-    def forget(self, message: int) -> bytes:
-        data = self._travelling.pop(message, b"")
-        self._room += len(data)
-        return data
-
-    def deliver(self, message: int) -> bytes:
+    def deliver(self, lane: int, message: int) -> bytes | Piece:
         """A recorded envelope, as often as it is asked for."""
-        return self.forget(message) or self._recorded(message)
+        held = self.forget(lane, message)
+        if held is None or (isinstance(held, Piece) and held.bundle.era != self._era):
+            return self._recorded(lane, message)
+        return held
+
+    def distrust_bundles(self) -> None:
+        """A bundle dies with the host that made it, and others may have died unnoticed."""
+        self._era += 1

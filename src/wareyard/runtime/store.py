@@ -13,4 +13,7 @@ class StateStore(Protocol):
         """Read afresh each time, so that the pages need not fit in memory together."""
 
     def keep(self, changes: Sequence[Any]) -> None:
-        """Returns once they are on disk. A resumed run hands over the same changes again, in order."""
+        """Returns once any promise among them is on disk. A resumed run hands them over again, in order."""
+
+    def commit(self) -> None:
+        """Returns once all that it was given is on disk."""

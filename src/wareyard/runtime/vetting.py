@@ -18,7 +18,7 @@ def vet(envelopes: Sequence[bytes], roster: Roster) -> list[Envelope | None]:
         return [_vetted(data, roster) if data else None for data in batch]
 
     if sum(map(bool, envelopes)) < _WORTH_A_THREAD:
-        return [None] * len(envelopes)
+        return each_of(envelopes)
     half = len(envelopes) // 2
     with ThreadPoolExecutor(1) as thread:
         later = thread.submit(each_of, envelopes[half:])

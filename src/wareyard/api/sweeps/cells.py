@@ -37,6 +37,7 @@ _LATER_KEYS = (
     "privacy.epsilon",
     "privacy.submissions",
     "privacy.planted",
+    "market.shards",
 )
 
 

@@ -9,11 +9,11 @@ from wareyard.audit.exposure.disclosures import Disclosure, Disclosures
 from wareyard.market.registry.catalogue import Catalogue
 from wareyard.market.registry.changes import Admitted, Change, Issued, Key, Numbered
 from wareyard.market.storage.database import Store
-from wareyard.market.storage.models import StoredModel
+from wareyard.market.storage.models import ModelStore
 from wareyard.protocol.messages.parts import SpecPart
 from wareyard.protocol.roster import Roster
 
-_NO_MODEL = StoredModel(b"", 0, 0, b"")
+_NO_MODEL = ModelStore().put(b"", 0, b"")
 
 
 class Ids:

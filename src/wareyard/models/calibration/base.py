@@ -6,10 +6,11 @@ stands for every other. Its score is the model's last column, and the max-model 
 
 import importlib.util
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Protocol, TypeAlias
+from typing import Annotated, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from wareyard.base import Floats, Ints
 from wareyard.errors import InputError
@@ -27,6 +28,16 @@ class Trainer(Protocol):
     def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
         """Trains on, and returns the model and the flops. `outputs` grows once, by the reserved class."""
         ...
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    """A trainer that has nothing but numbers to remember. Any other is trained again after a crash."""
+
+    def learned(self) -> list[NDArray[Any]]: ...
+
+    def resume(self, learned: list[NDArray[Any]]) -> None:
+        """Be exactly as the trainer was that gave these."""
 
 
 def training_flops(model: Model, rows: int) -> int:

@@ -56,9 +56,9 @@ def calibrator(learner: PeerLearner | Custom, image_shape: tuple[int, ...] | Non
     if isinstance(learner, Custom):
         return learner.make()
     if isinstance(learner, CNN | Torch):
-        from wareyard.models.calibration.pytorch import TorchNetwork
+        from wareyard.models.calibration.pytorch import Convolutional, TorchNetwork
 
-        return TorchNetwork(learner, image_shape)
+        return (Convolutional if isinstance(learner, CNN) else TorchNetwork)(learner, image_shape)
     return DenseNetwork(learner) if isinstance(learner, Network) else Refitted(learner)
 
 
@@ -70,6 +70,12 @@ class Refitted:
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
+
+    def learned(self) -> list[Floats]:
+        return []
+
+    def resume(self, learned: list[Floats]) -> None:
+        pass
 
     def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
         X, y = lesson()
@@ -93,8 +99,13 @@ class DenseNetwork:
 
     def start_from(self, model: Model) -> None:
         """Go on from the weights of a classifier that this learner trained."""
-        tensors = [tensor.copy() for tensor in model.tensors() if tensor.dtype.kind == "f"]
-        self._layers = list(zip(tensors[::2], tensors[1::2], strict=True))
+        self.resume([tensor.copy() for tensor in model.tensors() if tensor.dtype.kind == "f"])
+
+    def learned(self) -> list[Floats]:
+        return [array for layer in self._layers for array in layer]
+
+    def resume(self, learned: list[Floats]) -> None:
+        self._layers = list(zip(learned[::2], learned[1::2], strict=True))
 
     def learn(self, lesson: Lesson, outputs: int, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
         from wareyard.models.graph import dense_model

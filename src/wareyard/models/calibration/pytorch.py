@@ -77,6 +77,20 @@ class TorchNetwork:
         return module
 
 
+class Convolutional(TorchNetwork):
+    """Unlike a user's own module, it is known to keep nothing outside its `state_dict`."""
+
+    def learned(self) -> list[Any]:
+        return [tensor.numpy() for tensor in self._module.state_dict().values()]
+
+    def resume(self, learned: list[Any]) -> None:
+        with torch.random.fork_rng(devices=[]):
+            self._module = self._build(0, len(learned[-1])).eval()
+        self._module.load_state_dict(
+            dict(zip(self._module.state_dict(), map(torch.from_numpy, learned), strict=True))
+        )
+
+
 class _Images(nn.Module):
     """Rows as images; in training, each under its own random affine map."""
 

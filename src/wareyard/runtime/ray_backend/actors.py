@@ -11,9 +11,11 @@ from typing import Any
 import ray
 
 from wareyard.errors import InputError, RunError, WareyardError, WorkerDiedError
+from wareyard.runtime.garbage import rare_collections
 from wareyard.runtime.ray_backend.cluster import check_installations, joined, on_node, working_nodes
 from wareyard.runtime.ray_backend.head import Head
 from wareyard.runtime.ray_backend.imports import CallerImports, source_digest
+from wareyard.runtime.ray_backend.remote import LOSSES, RayRemote
 from wareyard.runtime.ray_backend.start import own_ray
 from wareyard.runtime.ray_backend.switches import WORKER
 from wareyard.runtime.threads import single_threaded
@@ -30,8 +32,9 @@ class _Worker:
     def __init__(self, make: Callable[[], object], imports: CallerImports) -> None:
         # For a Ray that somebody else started, whose workers do not inherit our environment.
         os.environ.update(WORKER)
-        self._limits = single_threaded()
-        self._limits.__enter__()
+        self._for_life = ExitStack()
+        self._for_life.enter_context(single_threaded())
+        self._for_life.enter_context(rare_collections())
         self._refusal: WareyardError | None = None
         try:
             imports.adopt()
@@ -43,9 +46,10 @@ class _Worker:
         if self._refusal:
             return None, self._refusal
         try:
-            return getattr(self._held, method)(*arguments), None
+            outcome = getattr(self._held, method)(*arguments), None
         except WareyardError as error:
-            return None, error
+            return None, LOSSES[0] if LOSSES else error
+        return (None, LOSSES[0]) if LOSSES else outcome
 
 
 class _Importer:
@@ -54,11 +58,15 @@ class _Importer:
 
 class RayBackend:
     separate = True
+    remote = RayRemote()
 
     def __init__(self, workers: int, imports: CallerImports) -> None:
         self.workers = workers
         self._imports = imports
         self.memory = ray.cluster_resources().get("memory", math.inf)
+        self.object_bytes = min(
+            node["Resources"].get("object_store_memory", math.inf) for node in ray.nodes() if node["Alive"]
+        )
         self._head = Head(ray.get_runtime_context().gcs_address)
         self._placed: Counter[str] = Counter()
         # An actor that asks for a CPU when none is free waits for ever, and a retried call runs twice.

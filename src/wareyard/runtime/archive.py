@@ -1,0 +1,88 @@
+"""All that the driver writes down of a run while it goes on, and from which it can give any event again."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from wareyard.protocol.crew import Shared
+from wareyard.protocol.trace.lane_log import LaneLog
+from wareyard.protocol.trace.recorder import Recorder
+from wareyard.runtime.calls import Slice, Stepped, Turn, pack
+from wareyard.runtime.checkpoints import Checkpoints
+from wareyard.runtime.events import Arrival, Event
+from wareyard.runtime.journal import Journal
+from wareyard.runtime.spool import Bundle, Spool
+from wareyard.runtime.store import StateStore
+
+
+class Archive:
+    """The trace's lanes, the journals, the checkpoints and the store. Scratch files go to `folder`."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        folder: Path,
+        object_bytes: float,
+        store: StateStore | None,
+        checkpoints: Checkpoints | None,
+    ) -> None:
+        self._recorder, self._folder, self.store, self.checkpoints = recorder, folder, store, checkpoints
+        self.spool = Spool(lambda lane, number: self._logs[lane].envelope(number), object_bytes)
+        self._logs: dict[int, LaneLog] = {}
+        self._journals: dict[int, Journal] = {}
+        self._files = ExitStack()
+
+    def close(self) -> None:
+        self._files.close()
+
+    def open_lane(self, lane: int) -> LaneLog:
+        self._logs[lane] = self._files.enter_context(closing(self._recorder.open_lane(lane)))
+        self._journals[lane] = self._files.enter_context(closing(Journal(self._folder)))
+        return self._logs[lane]
+
+    def end_lane(self, lane: int, results: object) -> None:
+        """The results come last: where they are found, all else of the lane is on disk."""
+        if self.store:
+            self.store.commit()
+        self._recorder.end_lane(self._logs[lane])
+        if self.checkpoints:
+            self.checkpoints.keep_results(lane, results)
+        if lane:  # A host can always be rebuilt from the set-up.
+            self._logs.pop(lane).close()
+            self._journals.pop(lane).close()
+
+    def note(self, host: int | None, events: Sequence[tuple[int, Event]], stepped: Stepped) -> None:
+        """What a host answered to these events, each in its lane. A `host` that cannot die is None."""
+        for lane, segment in stepped.segments:
+            self._logs[lane].add_segment(segment)
+        if self.store and stepped.changes:
+            self.store.keep(stepped.changes)
+        if self.checkpoints:
+            for place, worklog in stepped.worklogs.items():
+                self.checkpoints.keep_work(*events[place], worklog)
+        if host is not None:
+            for lane in {lane for lane, _ in events}:
+                self._journals[lane].write(host, [event for its, event in events if its == lane])
+
+    def turns(self, events: Iterable[tuple[int, Event]]) -> tuple[bytes, list[Shared]]:
+        """The events as a host takes them, and the bundles that their envelopes lie in."""
+        turns: list[Turn] = []
+        bundles: dict[Bundle, int] = {}
+        for lane, event in events:
+            envelope: bytes | Slice = b""
+            if isinstance(event.what, Arrival):
+                held = self.spool.deliver(lane, event.what.message)
+                envelope = (
+                    held
+                    if isinstance(held, bytes)
+                    else Slice(bundles.setdefault(held.bundle, len(bundles)), held.start, held.end)
+                )
+            turns.append(
+                Turn(lane, event, envelope, self.checkpoints.work(lane, event) if self.checkpoints else b"")
+            )
+        return pack(turns), [each.shared for each in bundles]
+
+    def past(self, host: int, lane: int) -> Iterator[tuple[bytes, list[Shared]]]:
+        """The turns that a host has been through in a lane."""
+        for events in self._journals[lane].read(host) if lane in self._journals else ():
+            yield self.turns((lane, event) for event in events)

@@ -1,0 +1,138 @@
+"""A sharded market does exactly what a market of one process does."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import wareyard
+from support.hostile import ATTEMPTS, hostile_parties
+from support.markets import LEARNERS, play_market, sites
+from support.scripted import invite
+from wareyard.market.search.sketch.search import SketchSearch
+from wareyard.market.search.sketch.trail import GeneralistDue
+from wareyard.market.shards import pages, serving
+from wareyard.market.shards.shard import Shard
+from wareyard.market.storage.database import Store
+
+CHURN = {
+    "evolution": {"arrivals": 0.25, "replacements": 0.25, "withdrawals": 0.4, "seconds": 0.6},
+    "users.visits": 3,
+    "users.cache_anchors": True,
+}
+BAD_LINKS = {"network": {"preset": "mobile", "loss": 0.3, "duplicates": 0.3, "retries": 1}}
+CASES = {
+    "churn": CHURN,
+    "bad links": BAD_LINKS,
+    "budgets": {"budget.query.bytes": 2500, "budget.delivery.bytes": 1500},
+    "starved": {"budget.query.rounds": 1},
+    "screened liars": {"market.screen": True, "developers.poor": 0.3, "developers.false_specifications": 0.3},
+    "packed": {"market.compress": True, "market.model_precision": "8-bit", "developers.labels": False},
+    "emptied": {"evolution": {"withdrawals": 1.0, "seconds": 0.3}, "users.visits": 3},
+    "probes": {"market.probes": 4},
+}
+
+
+def all_that_happened(played):
+    said = [(entry.sent.header, entry.fate, message) for entry, message in played.messages]
+    return said, played.summary, played.details
+
+
+def assert_same(case, shards=3, **options):
+    sharded = play_market(case | {"market.shards": shards}, **options)
+    assert all_that_happened(sharded) == all_that_happened(play_market(case, **options))
+    return sharded
+
+
+@pytest.fixture(autouse=True, scope="module")
+def pages_for_all_models():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pages, "_SMALL_BYTES", 0)
+        patch.setattr(pages, "_PAGE_BYTES", 1000)
+        yield
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """Counts what shards were asked to do."""
+    counts, serve = Counter(), Shard.serve
+
+    def watched(shard, number, news, steps):
+        outcomes = serve(shard, number, news, steps)
+        counts["steps"] += len(steps)
+        counts["corrected"] += sum(bool(step.champions) for step in steps)
+        counts["generalist due"] += sum(isinstance(each.error, GeneralistDue) for each in outcomes)
+        counts["largest call"] = max(counts["largest call"], len(steps))
+        return outcomes
+
+    monkeypatch.setattr(Shard, "serve", watched)
+    return counts
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_shards_change_no_message_and_no_result(case):
+    assert_same(CASES[case], table=sites(16, 100))
+
+
+def test_nor_for_any_other_method(monkeypatch):
+    evaluated, evaluate = [], Shard.evaluate
+    monkeypatch.setattr(pages, "_WORTH_A_CALL", 2)
+    monkeypatch.setattr(Shard, "evaluate", lambda *call: evaluated.append(call) or evaluate(*call))
+    assert_same(CHURN | {"users.visits": 2}, table=sites(12, 100), compare=True)
+    assert evaluated
+
+
+def test_nor_for_teams():
+    played = assert_same({"market.method": "hmr", "data.users.mix": 2}, table=sites(6, 120, classes=True))
+    assert played.sent("commission", "hmr")
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 1000), st.integers(2, 5), st.sampled_from([{}, BAD_LINKS, CASES["budgets"]]))
+def test_nor_while_learnwares_come_and_go_on_any_seed(seed, shards, more):
+    assert_same(CHURN | {"seed": seed, "users.visits": 2} | more, shards, table=sites(10, 60))
+
+
+def test_wrong_guesses_and_a_stale_generalist_are_really_met_and_mended(served):
+    assert_same(CHURN | {"specification.gamma": 0.1}, table=sites(30, 100))
+    assert served["corrected"] > served["generalist due"] > 0
+
+
+def test_the_market_itself_takes_no_step_of_a_search_and_shards_take_them_in_batches(served, monkeypatch):
+    methods, respond = [], SketchSearch.respond
+    monkeypatch.setattr(
+        SketchSearch,
+        "respond",
+        lambda it, *step: methods.append(type(it._appraisal).__name__) or respond(it, *step),
+    )
+    played = play_market({"market.shards": 2}, sites(16, 100))
+    asked = sum(entry.lane == "default" and entry.recipient == "market" for entry, _ in played.messages)
+    assert set(methods) == {"_Witness"} and served["steps"] - served["corrected"] == asked
+    assert served["largest call"] == 8 <= serving._STEPS_A_CALL
+
+
+def test_every_hostile_message_is_refused_as_it_is_without_shards():
+    played = assert_same({}, change=lambda study: invite(study, *hostile_parties()))
+    refused = Counter(entry.fate.refused for entry in played.entries if entry.fate.refused)
+    assert refused["model"] == sum(reason == "model" for _, reason, _ in ATTEMPTS.values())
+
+
+def test_a_sharded_market_saves_and_loads_what_one_process_does(tmp_path):
+    scenario = {
+        "data": {"target": "y", "party": ["site"], "drop": ["site"], "min_rows": 20},
+        "developers": {"learners": LEARNERS},
+    }
+
+    def run(name, settings):
+        options = {"data": sites(10, 100), "backend": "local", "progress": False}
+        result = wareyard.run(scenario, out=tmp_path / name, settings=settings, **options)
+        store = Store(result.folder / "private/market.sqlite")
+        try:
+            return result.summary, [store.page(rows) for rows in store.paging()]
+        finally:
+            store.close()
+
+    assert run("three", CHURN | {"market.shards": 3}) == run("one", CHURN)
+    loaded = {"market.load": str(tmp_path / "three")}
+    assert run("four", loaded | {"market.shards": 4}) == run("again", loaded)
