@@ -1,16 +1,16 @@
-"""Runs one quiet Ray node until its input closes: node.py IP FOLDER [HEAD_ADDRESS]."""
+"""Runs one quiet Ray node until its input closes: node.py IP CPUS FOLDER [HEAD_ADDRESS]."""
 
 import sys
 
 from wareyard.runtime.ray_backend.start import quiet_switches, ray
 
 if __name__ == "__main__":
-    ip, folder, *head = sys.argv[1:]
+    ip, cpus, folder, *head = sys.argv[1:]
     with quiet_switches():
         parameters = ray._private.parameter.RayParams(
             node_ip_address=ip,
             gcs_address=head[0] if head else None,
-            num_cpus=1,
+            num_cpus=int(cpus),
             num_gpus=0,
             resources={"TPU": 0},
             object_store_memory=2**27,
