@@ -1,10 +1,12 @@
 """The tests share one cluster, and the last of them kills one of its nodes."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,13 @@ from support.learners import SOURCE
 from support.small import wareyard as command
 from support.small import write_market
 
+IN_JOB = """
+import os
+from sklearn.linear_model import Ridge as make
+
+os.environ["OF_THE_JOB"]
+"""
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -22,9 +31,12 @@ def cluster():
 
 
 def start_run(cluster, folder, *arguments, **environment):
+    """At the cluster's address, unless the arguments or the environment have one."""
+    if "--address" not in arguments and "RAY_ADDRESS" not in environment:
+        arguments = "--address", cluster.address, *arguments
     run = [sys.executable, "-m", "wareyard", "run", write_market(folder), "--out", folder / "run"]
     return subprocess.Popen(
-        cluster.on(0, *run, "--address", cluster.address, *arguments),
+        cluster.on(0, *run, *arguments),
         env=cluster.environment | environment,
         stderr=subprocess.PIPE,
         text=True,
@@ -62,11 +74,12 @@ class TestTwoNodes:
     def test_too_few_cpus_are_named(self, cluster, tmp_path):
         assert "2 CPUs, which is too few for 3" in refusal(cluster, tmp_path, "--workers", "3")
 
-    def test_another_version_is_named(self, cluster, tmp_path):
-        (tmp_path / "site/wareyard-9.9.dist-info").mkdir(parents=True)
-        (tmp_path / "site/wareyard-9.9.dist-info/METADATA").write_text("Name: wareyard\nVersion: 9.9\n")
+    def test_other_versions_are_named(self, cluster, tmp_path):
+        for name in ("wareyard", "daqp"):
+            (tmp_path / f"site/{name}-9.9.dist-info").mkdir(parents=True)
+            (tmp_path / f"site/{name}-9.9.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 9.9\n")
         path = f"{tmp_path / 'site'}:{cluster.environment['PYTHONPATH']}"
-        assert "this one has 9.9" in refusal(cluster, tmp_path, PYTHONPATH=path)
+        assert "this one has 9.9. They also differ in daqp." in refusal(cluster, tmp_path, PYTHONPATH=path)
 
     @pytest.mark.parametrize(
         ("there", "words"),
@@ -83,10 +96,76 @@ class TestTwoNodes:
         said = refusal(cluster, tmp_path, "--set", learners, PYTHONPATH=path)
         assert f"On the node {IPS[1]}" in said and words in said
 
+    def test_a_sweep_needs_no_shared_files(self, cluster, tmp_path):
+        scenario = write_market(tmp_path)
+        shutil.copy(Path(__file__).parents[2] / "examples/method.py", tmp_path)
+        saved = wareyard.run(
+            write_market(tmp_path / "first", shops="ab"), out=tmp_path / "saved", backend="local"
+        )
+        sweep = [
+            "sweep",
+            scenario,
+            f"--set=market.load={saved.folder}",
+            "--set=plugins.method=method.py:RandomAnchors",
+        ]
+        sweep += ["--vary=data.path=shops.csv,absent.csv", "--audit"]
+        # One cell is finished, and goes to a worker only to be audited.
+        assert command(*sweep[:-1], "--backend=local", "--out", tmp_path / "spread").status == 1
+        sweep.append("--seeds=2")
+        assert command(*sweep, "--backend=local", "--out", tmp_path / "alone").status == 1
+
+        cluster.hide(tmp_path)
+        seconds, (received, sent) = cluster.seconds(1), cluster.traffic(1)
+        spread = cluster.driver(sys.executable, "-m", "wareyard", *sweep, "--out", tmp_path / "spread")
+        ran = subprocess.run(
+            [*spread, "--address", cluster.address], env=cluster.environment, capture_output=True, text=True
+        )
+        assert ran.returncode == 1 and "Cells    4; 2 failed" in ran.stdout, ran.stderr
+        assert (
+            cluster.seconds(1) > seconds and cluster.traffic(1)[0] > received and cluster.traffic(1)[1] > sent
+        )
+
+        def modes(out):
+            return {path.relative_to(out): path.stat().st_mode for path in out.rglob("*")}
+
+        assert modes(tmp_path / "spread") == modes(tmp_path / "alone")
+        for name in ("results.csv", "cells/*/summary.json", "cells/*/audit.json", "cells/*/report.html"):
+            there, here = (
+                [path.read_text() for path in sorted(tmp_path.glob(f"{out}/{name}"))]
+                for out in ("spread", "alone")
+            )
+            assert there == here and here
+        for cell in (tmp_path / "spread/cells").iterdir():
+            assert command("verify", cell).status == 0
+        deadline = time.monotonic() + 120
+        while left := list(cluster.folder.glob("wareyard-sweep-*")):  # These hold rows and keys.
+            assert time.monotonic() < deadline, left
+            time.sleep(0.05)
+
+    def test_a_run_in_a_ray_job_joins_its_cluster_with_the_jobs_environment(self, cluster, tmp_path):
+        (tmp_path / "in_job.py").write_text(IN_JOB)
+        learners = 'developers.learners=[{kind="estimator", path="in_job.make"}]'
+        job = {"runtime_env": {"env_vars": {"OF_THE_JOB": "1"}}, "metadata": {"job_submission_id": "job"}}
+        run = start_run(
+            cluster,
+            tmp_path,
+            *("--set", learners, "--workers", "1"),
+            PYTHONPATH=f"{tmp_path}:{cluster.environment['PYTHONPATH']}",
+            RAY_ADDRESS=cluster.address,
+            RAY_JOB_CONFIG_JSON_ENV_VAR=json.dumps(job),
+            OF_THE_JOB="1",
+        )
+        said = run.communicate(timeout=240)[1]
+        assert run.returncode == 0, said
+        assert f"Joined the Ray cluster at {cluster.address}, named by this Ray job: 2 nodes, 2 CPUs." in said
+
     @pytest.mark.parametrize("node_dies", [False, True])
     def test_the_digest_is_that_of_one_process(self, cluster, tmp_path, node_dies):
         before = cluster.actors(1)
-        run = start_run(cluster, tmp_path)
+        source = "RAY_ADDRESS" if node_dies else "--address"
+        run = start_run(
+            cluster, tmp_path, *[source, "auto"] * (not node_dies), RAY_ADDRESS="auto" * node_dies
+        )
         while run.poll() is None and cluster.actors(1) == before:
             time.sleep(0.02)
         assert cluster.actors(1) > before, f"no host was placed on the second node: {run.communicate()[1]}"
@@ -94,5 +173,6 @@ class TestTwoNodes:
             cluster.kill(1)
         said = run.communicate(timeout=240)[1]
         assert run.returncode == 0 and ("Rebuilding" in said) == node_dies, said
+        assert f"Joined the Ray cluster at {cluster.address}, found by {source} auto: 2 nodes" in said
         alone = wareyard.run(tmp_path / "shops.toml", out=tmp_path / "alone", backend="local", progress=False)
         assert json.loads((tmp_path / "run/summary.json").read_bytes()) == alone.summary

@@ -73,10 +73,11 @@ class Cluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "HOME": str(self.folder),
-            "RAY_TMPDIR": str(self.folder),  # where "auto" looks for the address of the last cluster
+            "TMPDIR": str(self.folder),
             "RAY_worker_niceness": "0",
         }
-        self.environment = os.environ | token | certificates(self.folder) | environment
+        inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+        self.environment = inherited | token | certificates(self.folder) | environment
         # Each node has its own processes too: Ray's driver looks through them for its local node.
         holder = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-c", "echo; exec cat"]
         self._holders = [self._spawn(holder) for _ in range(len(cpus) + 1)]  # The last is the switch.

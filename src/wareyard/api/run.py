@@ -56,7 +56,8 @@ def run(
     overrides the scenario, as in `{"market.ratio": 0.4}`. `compare` also runs every other method, and
     `baselines` what a market is measured against. The setting `metric` may be a function. The summary, trace
     and report go to `out`, which must be new or empty, or else to a new folder under `runs`.
-    `address` joins a Ray cluster. `resume` finishes the same run in `out`, if it was cut off.
+    `address` joins a Ray cluster, in place of any that `RAY_ADDRESS` names: HOST:PORT, or "auto".
+    `resume` finishes the same run in `out`, if it was cut off.
 
     Raises `InputError`, before anything is written, if the input is wrong.
     """
@@ -78,9 +79,7 @@ def run(
         for note in study.notes:
             shower.note(f"  {note}")
         _try_estimators(plan.scenario, dataset)
-        if backend == "ray":
-            shower.stage("Joining the cluster" if address else "Starting Ray")
-        with open_backend(backend, workers, address, own_learners(plan.scenario)) as opened:
+        with open_backend(backend, workers, address, own_learners(plan.scenario), shower) as opened:
             place(study.homes, opened, plan.scenario.isolation)  # Too little memory is bad input too.
             folder = claim.enter_context(run_folder(out, plan.name, resume))
             if not folder.scenario.exists():

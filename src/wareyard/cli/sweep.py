@@ -31,6 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", metavar="N", type=int, default=1, help="run each combination with N seeds")
     parser.add_argument("--audit", action="store_true", help="audit each run, and add the figures to its row")
     parser.add_argument(
+        "--address",
+        metavar="HOST:PORT|auto",
+        help="join this Ray cluster, from one of its nodes (default: RAY_ADDRESS)",
+    )
+    parser.add_argument(
         "--out",
         metavar="DIR",
         type=Path,
@@ -44,7 +49,7 @@ def execute(args: argparse.Namespace) -> int:
     from wareyard.report.toolkit.text import number
 
     vary = parse_varied(args.vary)
-    options = scenario_options(args)
+    options = scenario_options(args) | {"address": args.address}
     table = sweep(args.scenario, out=args.out, vary=vary, seeds=args.seeds, audit=args.audit, **options)
 
     columns = [name for name in dict.fromkeys([*vary, "seed", "status", *_FIGURES]) if name in table]

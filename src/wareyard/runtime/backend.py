@@ -1,13 +1,14 @@
 """Where hosts live: in Ray actors, or in this process."""
 
 import math
-import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
 
 from wareyard.errors import InputError, suggest
+from wareyard.progress import SILENT, Progress
+from wareyard.runtime.address import address_problem
 
 BACKENDS = ("ray", "local")
 MAX_WORKERS = 1024
@@ -23,6 +24,10 @@ class Backend(Protocol):
     @property
     def separate(self) -> bool:
         """Whether each worker is a process of its own."""
+
+    @property
+    def shares_files(self) -> bool:
+        """Whether every worker is known to see the files that this process sees."""
 
     @property
     def memory(self) -> float:
@@ -47,6 +52,7 @@ class LocalBackend:
 
     workers = 1
     separate = False
+    shares_files = True
     memory = math.inf
 
     def start(self, make: Callable[[], object]) -> object:
@@ -72,16 +78,21 @@ def check_backend(name: str, workers: int | None, address: str | None = None) ->
         raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.")
     if address is not None and name != "ray":
         raise InputError("An address is that of a Ray cluster, so it needs the ray backend.")
-    if address is not None and not re.fullmatch(r"(\[[0-9a-fA-F:]+]|[\w.-]+):[0-9]{1,5}", address):
-        raise InputError(f"{address!r} is not of the form HOST:PORT. Give the address of the cluster's head.")
+    if address is not None and (problem := address_problem(address)):
+        raise InputError(problem)
 
 
 @contextmanager
 def open_backend(
-    name: str = "ray", workers: int | None = None, address: str | None = None, learners: Collection[str] = ()
+    name: str = "ray",
+    workers: int | None = None,
+    address: str | None = None,
+    learners: Collection[str] = (),
+    progress: Progress = SILENT,
 ) -> Iterator[Backend]:
     """A Ray that this starts, it also ends. One that the caller started is used, and left running.
 
+    `address` is HOST:PORT, "auto" or "local". Without it, `RAY_ADDRESS` is honoured.
     `learners` are the import paths of the caller's own code, which every worker must be able to use.
     """
     check_backend(name, workers, address)
@@ -90,5 +101,5 @@ def open_backend(
         return
     from wareyard.runtime.ray_backend.actors import open_ray
 
-    with open_ray(workers, address, MAX_WORKERS, learners) as backend:
+    with open_ray(workers, address, MAX_WORKERS, learners, progress) as backend:
         yield backend

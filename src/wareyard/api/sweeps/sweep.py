@@ -1,7 +1,7 @@
 """A sweep, from a scenario and the keys to vary to results.csv and its report."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ from wareyard.api.sweeps.folder import SweepFolder
 from wareyard.api.sweeps.markets import check_markets, copy_markets
 from wareyard.api.sweeps.shareable import shareable_rows
 from wareyard.api.sweeps.table import make_table
-from wareyard.api.sweeps.workers import Worker, run_cells
+from wareyard.api.sweeps.worker import Worker
+from wareyard.api.sweeps.workers import run_cells
 from wareyard.errors import InputError, RunError
 from wareyard.escaping import escaped
 from wareyard.folders import SUMMARY_FORMAT, RunFolder, read_json
@@ -22,7 +23,7 @@ from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import audit_in, check_seal, results_in
 from wareyard.report.sweep import write_sweep_report
 from wareyard.report.toolkit.spreadsheet import write_csv
-from wareyard.runtime.backend import check_backend, open_backend
+from wareyard.runtime.backend import Backend, LocalBackend, check_backend, open_backend
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import ScenarioSource, StoredPlan
 from wareyard.scenarios.plugins.reading import read_plugins
@@ -45,6 +46,7 @@ def sweep(
     audit: bool = False,
     backend: str = "ray",
     workers: int | None = None,
+    address: str | None = None,
     progress: bool = True,
 ) -> "pandas.DataFrame":
     """Run the scenario for each combination of the values in `vary`, with `seeds` seeds counted from its own.
@@ -55,19 +57,24 @@ def sweep(
 
     Raises `InputError`, before anything is started or written, if the input is wrong.
     """
-    check_backend(backend, workers)
+    check_backend(backend, workers, address)
     cells = make_cells(scenario, vary or {}, seeds, data, settings or {}, compare, baselines)
     folder = SweepFolder(Path(out).expanduser().resolve())
     folder.check(cells)
-    with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower:
+    with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower, ExitStack() as stack:
         shower.stage("Reading the data")
         _check_finished(cells, folder)
         check_markets(cells, folder)
         _check_data(cells, folder)
+        opened: Backend = LocalBackend()
+        if _pending(cells, folder, audit):  # A cluster that cannot be used is bad input too.
+            learners = {path for cell in cells for path in own_learners(cell.plan.scenario)}
+            opened = stack.enter_context(open_backend(backend, workers, address, learners, shower))
         try:
             with folder.begun(cells):
                 copy_markets(cells, folder)
-                failures = _finish(cells, folder, audit, backend, workers, shower)
+                failures = _finish(cells, folder, audit, opened, shower)
+                stack.close()
                 rows = make_table(cells, folder, failures, audit)
                 write_csv(folder.results, list(rows[0]), [list(row.values()) for row in rows])
                 shower.stage("Writing the report")
@@ -136,32 +143,25 @@ def _check_plugins(cell: Cell, folder: SweepFolder) -> None:
             )
 
 
-def _finish(
-    cells: Sequence[Cell],
-    folder: SweepFolder,
-    audit: bool,
-    backend: str,
-    workers: int | None,
-    shower: Progress,
-) -> dict[str, str]:
-    """Runs the cells that are not done, and returns the reasons of those that failed, by name."""
-    pending = [
+def _pending(cells: Sequence[Cell], folder: SweepFolder, audit: bool) -> list[Cell]:
+    return [
         cell
         for cell in cells
         if not folder.cell(cell).summary.exists() or (audit and not _is_audited(folder.cell(cell)))
     ]
+
+
+def _finish(
+    cells: Sequence[Cell], folder: SweepFolder, audit: bool, backend: Backend, shower: Progress
+) -> dict[str, str]:
+    """Runs the cells that are not done, and returns the reasons of those that failed, by name."""
+    pending = _pending(cells, folder, audit)
     if len(pending) < len(cells):
         shower.note(f"{len(cells) - len(pending):,} of {len(cells):,} cells are already done.")
     failures: dict[str, str] = {}
     if not pending:
         return failures
-    if backend == "ray":
-        shower.stage("Starting Ray")
-    learners = {path for cell in pending for path in own_learners(cell.plan.scenario)}
-    with (
-        open_backend(backend, workers, None, learners) as opened,
-        closing(run_cells(opened, pending, folder, audit)) as ended,
-    ):
+    with closing(run_cells(backend, pending, folder, audit)) as ended:
         shower.stage("Running the cells", len(pending))
         for cell, failure in ended:
             shower.advance()

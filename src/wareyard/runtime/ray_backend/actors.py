@@ -11,17 +11,17 @@ from typing import Any
 import ray
 
 from wareyard.errors import InputError, RunError, WareyardError, WorkerDiedError
-from wareyard.runtime.ray_backend.cluster import check_installations, joined, on_node, working_nodes
-from wareyard.runtime.ray_backend.head import Head
+from wareyard.progress import Progress
+from wareyard.runtime.ray_backend.cluster import check_installations, on_node, working_nodes
+from wareyard.runtime.ray_backend.connection import connected
+from wareyard.runtime.ray_backend.deaths import cause_of_death
+from wareyard.runtime.ray_backend.head import QUIET_SECONDS, Head
 from wareyard.runtime.ray_backend.imports import CallerImports, source_digest
-from wareyard.runtime.ray_backend.start import own_ray
 from wareyard.runtime.ray_backend.switches import WORKER
 from wareyard.runtime.threads import single_threaded
 
 # An actor costs over 100 MiB, so a large machine does not get one for each core unasked.
 _MOST_DEFAULT_WORKERS = 8
-# After this long without a result, the head is asked whether it is still there.
-_QUIET_SECONDS = 3
 
 
 class _Worker:
@@ -55,11 +55,12 @@ class _Importer:
 class RayBackend:
     separate = True
 
-    def __init__(self, workers: int, imports: CallerImports) -> None:
+    def __init__(self, workers: int, imports: CallerImports, head: Head, shares_files: bool) -> None:
         self.workers = workers
+        self.shares_files = shares_files
         self._imports = imports
-        self.memory = ray.cluster_resources().get("memory", math.inf)
-        self._head = Head(ray.get_runtime_context().gcs_address)
+        self.memory = head.ask(ray.cluster_resources).get("memory", math.inf)
+        self._head = head
         self._placed: Counter[str] = Counter()
         # An actor that asks for a CPU when none is free waits for ever, and a retried call runs twice.
         self._actor = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0, enable_task_events=False)(
@@ -69,7 +70,7 @@ class RayBackend:
     def start(self, make: Callable[[], object]) -> Any:
         """On the live node that has had the fewest workers for its CPUs."""
         self._head.check()
-        cpus = working_nodes()
+        cpus = self._head.ask(working_nodes)
         if not cpus:
             raise RunError("No node of the Ray cluster that has a CPU is left.")
         node = min(cpus, key=lambda node: (self._placed[node] + 1) / cpus[node])
@@ -77,12 +78,13 @@ class RayBackend:
         return self._start_on(node, make)
 
     def _start_on(self, node: str, make: Callable[[], object], soft: bool = True) -> Any:
-        return self._actor.options(scheduling_strategy=on_node(node, soft)).remote(make, self._imports)
+        placed = self._actor.options(scheduling_strategy=on_node(node, soft))
+        return self._head.ask(lambda: placed.remote(make, self._imports))
 
     def check_learners(self, learners: Collection[str]) -> None:
         """Every node must find the same source. Ray's word on which of several is ours is not relied on."""
-        names = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
-        others = [node for node in working_nodes() if len(names) > 1 or node != self._imports.node]
+        names = {node["NodeID"]: node["NodeManagerAddress"] for node in self._head.ask(ray.nodes)}
+        others = [n for n in self._head.ask(working_nodes) if len(names) > 1 or n != self._imports.node]
         with ExitStack() as stack:
             workers = {node: self._start_on(node, _Importer, soft=False) for node in others}
             for worker in workers.values():
@@ -98,7 +100,7 @@ class RayBackend:
 
     def stop(self, worker: Any) -> None:
         if self._head.present:  # Without a head, nothing can be killed, and the attempt would block.
-            ray.kill(worker)
+            self._head.ask(lambda: ray.kill(worker))
 
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
         return worker.call.remote(method, *arguments)
@@ -106,7 +108,7 @@ class RayBackend:
     def next_done(self, tickets: Sequence[Any]) -> Any:
         if len(tickets) == 1:
             return tickets[0]
-        while not (done := ray.wait(list(tickets), timeout=_QUIET_SECONDS)[0]):
+        while not (done := ray.wait(list(tickets), timeout=QUIET_SECONDS)[0]):
             self._head.check()
         return done[0]
 
@@ -116,37 +118,34 @@ class RayBackend:
         except ray.exceptions.RayTaskError as failure:
             raise RunError(f"A Ray worker failed with {failure.cause!r}.") from failure
         except ray.exceptions.RayError as failure:
-            raise WorkerDiedError(f"A Ray worker died: {str(failure).splitlines()[0]}") from failure
+            raise WorkerDiedError(f"A Ray worker died: {cause_of_death(failure, self._head)}") from failure
         if error is not None:
             raise error
         return value
 
     def _get(self, ticket: Any) -> Any:
+        self._head.check_if_due()
         while True:
             try:
-                return ray.get(ticket, timeout=_QUIET_SECONDS)
+                return ray.get(ticket, timeout=QUIET_SECONDS)
             except ray.exceptions.GetTimeoutError:
                 self._head.check()
 
 
 @contextmanager
 def open_ray(
-    workers: int | None, address: str | None, most_workers: int, learners: Collection[str]
+    workers: int | None, address: str | None, most_workers: int, learners: Collection[str], progress: Progress
 ) -> Iterator[RayBackend]:
-    with ExitStack() as stack:
-        if address:
-            stack.enter_context(joined(address))
-        elif not ray.is_initialized():
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            stack.enter_context(own_ray(workers or min(cores, _MOST_DEFAULT_WORKERS)))
-        nodes = working_nodes()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with connected(address, workers or min(cores, _MOST_DEFAULT_WORKERS), progress) as (head, own):
+        nodes = head.ask(working_nodes)
         cpus = int(sum(nodes.values()))
         if cpus < (workers or 1):
             raise InputError(f"The Ray cluster has {cpus} CPUs, which is too few for {workers or 1} workers.")
-        if address or len(nodes) > 1:
-            check_installations()
+        if not own:
+            check_installations(head)
         workers = workers or min(cpus, _MOST_DEFAULT_WORKERS * len(nodes), most_workers)
-        backend = RayBackend(workers, CallerImports.gather(learners))
+        backend = RayBackend(workers, CallerImports.gather(learners), head, shares_files=own)
         if learners:
             backend.check_learners(learners)
         yield backend

@@ -1,8 +1,6 @@
 """Starts a Ray that contacts nothing beyond loopback, and ends every one of its processes."""
 
 import logging
-import os
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,6 +8,8 @@ from pathlib import Path
 import ray
 
 from wareyard.errors import RunError
+from wareyard.runtime.address import JOB_VARIABLE, VARIABLE
+from wareyard.runtime.ray_backend.process import process_kept
 from wareyard.runtime.ray_backend.reaper import MARK
 from wareyard.runtime.ray_backend.switches import OWN_RAY, QUIET, WORKER
 from wareyard.runtime.ray_backend.workspace import workspace
@@ -17,6 +17,8 @@ from wareyard.runtime.threads import environment
 from wareyard.signals import uninterrupted
 
 _OBJECT_STORE_BYTES = 512 * 2**20
+# These would tie a new Ray to another cluster: to its head, its job's packages, or its head's database.
+_OTHER_CLUSTERS = (VARIABLE, JOB_VARIABLE, "RAY_REDIS_ADDRESS")
 
 
 @contextmanager
@@ -53,7 +55,7 @@ def quiet_switches() -> Iterator[None]:
 
 @contextmanager
 def own_ray(workers: int) -> Iterator[None]:
-    with quiet_switches(), environment(OWN_RAY), process_kept(), workspace() as folder:
+    with process_kept(OWN_RAY, _OTHER_CLUSTERS), quiet_switches(), workspace() as folder:
         try:
             _start(workers, folder)
             yield
@@ -79,14 +81,3 @@ def _start(workers: int, folder: Path) -> None:
             )
     except Exception as error:  # Ray raises bare exceptions here.
         raise RunError(f"Ray did not start: {error}") from error
-
-
-@contextmanager
-def process_kept() -> Iterator[None]:
-    """Ray takes over `breakpoint()`, and draws from Python's global stream. Undo both."""
-    state = random.getstate()
-    try:
-        with environment({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}):
-            yield
-    finally:
-        random.setstate(state)

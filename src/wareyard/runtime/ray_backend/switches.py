@@ -16,7 +16,7 @@ QUIET = {
 }
 
 OWN_RAY = {
-    # Ray reads its token once in a process, so every start shares this. Given none, it writes one under HOME.
+    # Given no token, Ray writes one under HOME.
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     # Ray would give its workers the lowest priority, and any other busy program would starve them.
