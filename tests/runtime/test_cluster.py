@@ -20,7 +20,7 @@ IN_JOB = """
 import os
 from sklearn.linear_model import Ridge as make
 
-os.environ["OF_THE_JOB"]
+assert "OF_THE_JOB" in os.environ
 """
 
 
@@ -48,6 +48,11 @@ def refusal(cluster, folder, *arguments, **environment):
     said = run.communicate(timeout=180)[1]
     assert run.returncode == 2 and "Traceback" not in said and not (folder / "run").exists(), said
     return said
+
+
+def assert_as_in_one_process(folder, *arguments):
+    command("run", folder / "shops.toml", "--out", folder / "alone", "--backend", "local", *arguments)
+    assert (folder / "run/summary.json").read_bytes() == (folder / "alone/summary.json").read_bytes()
 
 
 @pytest.mark.ray
@@ -99,9 +104,7 @@ class TestTwoNodes:
     def test_a_sweep_needs_no_shared_files(self, cluster, tmp_path):
         scenario = write_market(tmp_path)
         shutil.copy(Path(__file__).parents[2] / "examples/method.py", tmp_path)
-        saved = wareyard.run(
-            write_market(tmp_path / "first", shops="ab"), out=tmp_path / "saved", backend="local"
-        )
+        saved = wareyard.run(scenario, out=tmp_path / "saved", backend="local", progress=False)
         sweep = [
             "sweep",
             scenario,
@@ -142,37 +145,36 @@ class TestTwoNodes:
             assert time.monotonic() < deadline, left
             time.sleep(0.05)
 
-    def test_a_run_in_a_ray_job_joins_its_cluster_with_the_jobs_environment(self, cluster, tmp_path):
+    def test_a_ray_job_joins_its_cluster_and_gives_the_summary_of_one_process(
+        self, cluster, tmp_path, monkeypatch
+    ):
         (tmp_path / "in_job.py").write_text(IN_JOB)
-        learners = 'developers.learners=[{kind="estimator", path="in_job.make"}]'
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.setenv("OF_THE_JOB", "1")
+        learners = "--set", 'developers.learners=[{kind="estimator", path="in_job.make"}]'
         job = {"runtime_env": {"env_vars": {"OF_THE_JOB": "1"}}, "metadata": {"job_submission_id": "job"}}
         run = start_run(
             cluster,
             tmp_path,
-            *("--set", learners, "--workers", "1"),
+            *learners,
             PYTHONPATH=f"{tmp_path}:{cluster.environment['PYTHONPATH']}",
             RAY_ADDRESS=cluster.address,
             RAY_JOB_CONFIG_JSON_ENV_VAR=json.dumps(job),
             OF_THE_JOB="1",
         )
         said = run.communicate(timeout=240)[1]
-        assert run.returncode == 0, said
+        assert run.returncode == 0 and "Rebuilding" not in said, said
         assert f"Joined the Ray cluster at {cluster.address}, named by this Ray job: 2 nodes, 2 CPUs." in said
+        assert_as_in_one_process(tmp_path, *learners)
 
-    @pytest.mark.parametrize("node_dies", [False, True])
-    def test_the_digest_is_that_of_one_process(self, cluster, tmp_path, node_dies):
+    def test_auto_finds_the_cluster_and_a_dead_node_changes_no_result(self, cluster, tmp_path):
         before = cluster.actors(1)
-        source = "RAY_ADDRESS" if node_dies else "--address"
-        run = start_run(
-            cluster, tmp_path, *[source, "auto"] * (not node_dies), RAY_ADDRESS="auto" * node_dies
-        )
+        run = start_run(cluster, tmp_path, "--address", "auto")
         while run.poll() is None and cluster.actors(1) == before:
             time.sleep(0.02)
         assert cluster.actors(1) > before, f"no host was placed on the second node: {run.communicate()[1]}"
-        if node_dies:
-            cluster.kill(1)
+        cluster.kill(1)
         said = run.communicate(timeout=240)[1]
-        assert run.returncode == 0 and ("Rebuilding" in said) == node_dies, said
-        assert f"Joined the Ray cluster at {cluster.address}, found by {source} auto: 2 nodes" in said
-        alone = wareyard.run(tmp_path / "shops.toml", out=tmp_path / "alone", backend="local", progress=False)
-        assert json.loads((tmp_path / "run/summary.json").read_bytes()) == alone.summary
+        assert run.returncode == 0 and "Rebuilding" in said, said
+        assert f"Joined the Ray cluster at {cluster.address}, found by --address auto: 2 nodes" in said
+        assert_as_in_one_process(tmp_path)

@@ -55,7 +55,7 @@ def _records(actor_id: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the head knows of the actor, and of its node. Either may be empty."""
     deadline = time.monotonic() + _VERDICT_SECONDS
     while actor_id and (actor := ray._private.state.actors(actor_id)):
-        node = next((node for node in ray.nodes() if node["NodeID"] == actor["Address"]["NodeID"]), {})
+        node = {node["NodeID"]: node for node in ray.nodes()}.get(actor["Address"]["NodeID"], {})
         if actor["State"] == "DEAD" or time.monotonic() > deadline or (node and not _is_up(node)):
             return actor, node
         time.sleep(0.2)
