@@ -62,12 +62,16 @@ from functools import partial
 from wareyard.errors import RunError
 from wareyard.runtime.backend import open_backend
 from wareyard.runtime.ray_backend import head, ray
+from wareyard.runtime.ray_backend.cluster import working_nodes
 
 try:
     with open_backend("ray", None, "auto") as backend:
         head._PATIENCE_SECONDS = 1
         (node,) = [node["NodeID"] for node in ray.nodes() if node["NodeManagerAddress"] == sys.argv[1]]
-        worker = backend._start_on(node, partial(partial, time.sleep, 0.05))
+        # Left to itself, the backend must choose the only node that has a CPU.
+        start = backend.start if node in working_nodes() else partial(backend._start_on, node)
+        worker = start(partial(partial, time.sleep, 0.05))
+        assert ray.get(worker.__ray_call__.remote(lambda _: ray.util.get_node_ip_address())) == sys.argv[1]
         backend.result(backend.call(worker, "__call__"))
         print("at work", flush=True)
         while True:

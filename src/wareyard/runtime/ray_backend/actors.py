@@ -12,7 +12,7 @@ import ray
 
 from wareyard.errors import InputError, RunError, WareyardError, WorkerDiedError
 from wareyard.progress import Progress
-from wareyard.runtime.ray_backend.cluster import check_installations, on_node, working_nodes
+from wareyard.runtime.ray_backend.cluster import check_installations, first_up, on_node, working_nodes
 from wareyard.runtime.ray_backend.connection import connected
 from wareyard.runtime.ray_backend.deaths import cause_of_death
 from wareyard.runtime.ray_backend.head import QUIET_SECONDS, Head
@@ -73,20 +73,21 @@ class RayBackend:
         cpus = self._head.ask(working_nodes)
         if not cpus:
             raise RunError("No node of the Ray cluster that has a CPU is left.")
-        node = min(cpus, key=lambda node: (self._placed[node] + 1) / cpus[node])
+        ranked = sorted(cpus, key=lambda node: (self._placed[node] + 1) / cpus[node])
+        node = self._head.ask(lambda: first_up(ranked))
         self._placed[node] += 1
         return self._start_on(node, make)
 
-    def _start_on(self, node: str, make: Callable[[], object], soft: bool = True) -> Any:
-        placed = self._actor.options(scheduling_strategy=on_node(node, soft))
+    def _start_on(self, node: str, make: Callable[[], object]) -> Any:
+        placed = self._actor.options(scheduling_strategy=on_node(node))
         return self._head.ask(lambda: placed.remote(make, self._imports))
 
     def check_learners(self, learners: Collection[str]) -> None:
-        """Every node must find the same source. Ray's word on which of several is ours is not relied on."""
+        """Every other node must find the same source."""
         names = {node["NodeID"]: node["NodeManagerAddress"] for node in self._head.ask(ray.nodes)}
-        others = [n for n in self._head.ask(working_nodes) if len(names) > 1 or n != self._imports.node]
+        others = [node for node in self._head.ask(working_nodes) if node != self._imports.node]
         with ExitStack() as stack:
-            workers = {node: self._start_on(node, _Importer, soft=False) for node in others}
+            workers = {node: self._start_on(node, _Importer) for node in others}
             for worker in workers.values():
                 stack.callback(self.stop, worker)
             for (node, worker), learner in itertools.product(workers.items(), sorted(learners)):

@@ -1,13 +1,13 @@
 """The nodes of a Ray cluster, and whether they can take part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from wareyard.errors import InputError
-from wareyard.runtime.ray_backend.head import Head
+from wareyard.runtime.ray_backend.head import Head, answers
 from wareyard.runtime.versions import installed_versions
 
 _PROBE_SECONDS = 120
@@ -19,8 +19,22 @@ def working_nodes() -> dict[str, float]:
     return {node: count for node, count in sorted(cpus.items()) if count}
 
 
-def on_node(node: str, soft: bool = True) -> Any:
-    return NodeAffinitySchedulingStrategy(node, soft=soft)
+def on_node(node: str) -> Any:
+    # With a soft affinity, Ray places an actor that reserves nothing on a node that it draws at random.
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def is_up(node: dict[str, Any]) -> bool:
+    """`node` is one of `ray.nodes()`. Ray takes up to a minute to find that a node is dead."""
+    return node["Alive"] and answers(f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}")
+
+
+def first_up(ranked: Sequence[str]) -> str:
+    """The first of these nodes that answers, or else the very first."""
+    if len(ranked) == 1:
+        return ranked[0]
+    nodes = {node["NodeID"]: node for node in ray.nodes()}
+    return next((node for node in ranked if is_up(nodes[node])), ranked[0])
 
 
 def check_installations(head: Head) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import ray
 
-from wareyard.runtime.ray_backend.cluster import on_node
-from wareyard.runtime.ray_backend.head import Head, answers
+from wareyard.runtime.ray_backend.cluster import is_up, on_node
+from wareyard.runtime.ray_backend.head import Head
 
 _LOG_SECONDS = 20
 # The driver may notice a death before the head has heard its cause.
@@ -35,7 +35,8 @@ def cause_of_death(failure: Exception, head: Head) -> str:
         return (
             f"its node{name} ran out of memory{amount}, so Ray ended it. Use fewer workers, or more memory."
         )
-    if "node has died" in said or (node and not _is_up(node)):
+    unplaced = isinstance(failure, ray.exceptions.ActorUnschedulableError)
+    if unplaced or "node has died" in said or (node and not is_up(node)):
         return f"its node{name} is dead, or cannot be reached."
     if "receives a SIGTERM" in said:
         return f"it was ended by SIGTERM{where}."
@@ -56,22 +57,17 @@ def _records(actor_id: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
     deadline = time.monotonic() + _VERDICT_SECONDS
     while actor_id and (actor := ray._private.state.actors(actor_id)):
         node = {node["NodeID"]: node for node in ray.nodes()}.get(actor["Address"]["NodeID"], {})
-        if actor["State"] == "DEAD" or time.monotonic() > deadline or (node and not _is_up(node)):
+        if actor["State"] == "DEAD" or time.monotonic() > deadline or (node and not is_up(node)):
             return actor, node
         time.sleep(0.2)
     return {}, {}
-
-
-def _is_up(node: dict[str, Any]) -> bool:
-    """Ray takes up to a minute to find that a node is dead."""
-    return node["Alive"] and answers(f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}")
 
 
 def _fatal_signal(node: dict[str, Any], pid: int) -> str | None:
     """A crash leaves its signal only in the worker's log, which is on its node."""
     read = ray.remote(num_cpus=0, max_retries=0)(_log_reader())
     with suppress(ray.exceptions.RayError):
-        asked = read.options(scheduling_strategy=on_node(node["NodeID"], soft=False)).remote(pid)
+        asked = read.options(scheduling_strategy=on_node(node["NodeID"])).remote(pid)
         found = re.search(r"\*\*\* (SIG\w+) received", ray.get(asked, timeout=_LOG_SECONDS))
         return found[1] if found else None
     return None
