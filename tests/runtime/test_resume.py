@@ -77,7 +77,7 @@ def test_a_trace_that_the_run_does_not_repeat_is_left_as_it_is(whole, tmp_path):
     ids=["no keys", "no private folder", "empty keys", "other keys"],
 )
 def test_without_its_keys_a_run_is_not_resumed_and_nothing_changes(whole, tmp_path, harm, words):
-    folder = cut_off(whole, tmp_path / "run")
+    folder = cut_off(whole, tmp_path / "run", records=0.95)
     harm(folder / "private/keys")
     before = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
     said = wareyard("run", whole[0], *LOCAL, "--out", folder, "--resume")

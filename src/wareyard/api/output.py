@@ -110,7 +110,7 @@ def _check_keys(folder: RunFolder) -> None:
         secrets = Secrets.load(folder.keys)
     except TraceError as error:
         raise InputError(f"{error} {advice}") from None
-    with suppress(TraceError):  # A trace may be cut off within its first record.
+    with suppress(TraceError):  # A trace of an older format may be cut off within its first record.
         opening = next(read_root(folder.trace)).record
         if isinstance(opening, Opening) and opening.recorder_key != Identity(secrets.recorder).signing_key:
             raise InputError(f"The keys in {folder.keys} are another run's. {advice}")

@@ -70,6 +70,8 @@ def simulate(
     if not folder.keys.exists():
         Secrets.draw(len(homes)).save(folder.keys)
     secrets = Secrets.load(folder.keys)
+    if len(secrets.parties) != len(homes):
+        raise InputError(f"The keys in {folder.keys} are another run's. Put this run's back, or start anew.")
     identity = Identity(secrets.recorder)
     members = tuple(_member(home, secret) for home, secret in zip(homes, secrets.parties, strict=True))
     definitions = tuple(lane.protocol.table.definition(lane.protocol.uses_setup) for lane in lanes)

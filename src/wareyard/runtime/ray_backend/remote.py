@@ -9,6 +9,8 @@ from typing import Any
 import ray
 
 from wareyard.errors import RunError, WareyardError, WorkerDiedError
+from wareyard.runtime.ray_backend.deaths import cause_of_death
+from wareyard.runtime.ray_backend.head import Head
 from wareyard.runtime.ray_backend.switches import WORKER
 from wareyard.runtime.threads import single_threaded
 
@@ -66,5 +68,6 @@ def _get(reference: Any) -> Any:
     except ray.exceptions.RayTaskError as failure:
         raise RunError(f"A Ray worker failed with {failure.cause!r}.") from failure
     except ray.exceptions.RayError as failure:
-        LOSSES.append(WorkerDiedError(f"A Ray worker died: {str(failure).splitlines()[0]}"))
+        cause = cause_of_death(failure, Head(ray.get_runtime_context().gcs_address))
+        LOSSES.append(WorkerDiedError(f"A Ray worker that it depends on died: {cause}"))
         raise LOSSES[-1] from failure
