@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.runtime.threads import single_threaded
+from wareyard.scenarios.data import builtin
 from wareyard.scenarios.data.features.schema import FeatureSchema
+from wareyard.scenarios.data.generated import clustered_tasks
 from wareyard.scenarios.data.notes import Note
 from wareyard.scenarios.data.rows import Dataset, PartRows, Rows
 from wareyard.scenarios.data.settings import DataSettings
@@ -21,15 +23,21 @@ def load(
     A relative `data.path` is sought in each folder in turn. `table` stands in for the files: a data frame,
     a mapping of column names to arrays, or a mapping of party names to data frames.
     """
-    # Imported here so that whoever needs only the types does not pay for Arrow.
-    import pyarrow
-
+    # Imported here so that whoever needs only the types, or reads no table, does not pay for Arrow.
     from wareyard.scenarios.data.assemble import assemble
-    from wareyard.scenarios.data.io.read import read_source
 
     notes: list[Note] = []
-    source = read_source(settings, [folder] if isinstance(folder, Path) else folder, seed, table, notes)
-    pyarrow.default_memory_pool().release_unused()  # the cells as text, which outweigh the arrays
+    if table is None and settings.source == "generated":
+        source = clustered_tasks(settings.generated, seed)
+    elif table is None and settings.source:
+        source = builtin.digits() if settings.source == "digits" else builtin.hmr_toy(seed)
+    else:
+        import pyarrow
+
+        from wareyard.scenarios.data.io.read import read_source
+
+        source = read_source(settings, [folder] if isinstance(folder, Path) else folder, table, notes)
+        pyarrow.default_memory_pool().release_unused()  # the cells as text, which outweigh the arrays
     # Sums come out differently with more threads, and a run's digest must not.
     with single_threaded():
         return assemble(source, settings, seed, kind, notes)

@@ -87,7 +87,7 @@ def draft_scenario(path: str, folder: Path, target: str | None = None, party: Se
 def _read(draft: Draft, folder: Path) -> tuple[Draft, Source]:
     while True:
         try:
-            return draft, read_source(draft.settings(), [folder], 0, None, [])
+            return draft, read_source(draft.settings(), [folder], None, [])
         except AmbiguousError as error:
             if error.key != "drop":
                 guessed = draft.also(error.key, error.guess, f"CHECK: this is a guess. {error}")

@@ -32,7 +32,7 @@ def clustered_tasks(settings: Generated, seed: int) -> Source:
             centre, slope, bend = stream(seed, "family", task).standard_normal((3, width))
         rng = stream(seed, "task", task)
         place, tilt = rng.standard_normal((2, width))
-        offsets = rng.standard_normal((width, rows), np.float32)
+        offsets = rng.standard_normal((width, rows), np.float32).astype(np.float64)
         X[:, task] = offsets + (_FAMILY_PLACE * centre + _TASK_PLACE * place)[:, None]
         signal = (slope + _TASK_SLOPE * tilt) @ offsets + _BEND * np.abs(bend @ offsets)
         y[task] = signal / np.sqrt(width) + _NOISE * rng.standard_normal(rows)

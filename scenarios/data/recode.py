@@ -17,7 +17,7 @@ def recode(table: Any, encodings: Mapping[str, Mapping[str, Any]]) -> Floats:
     """`encodings` has the form of `[data.schema]`."""
     schema = msgspec.convert(encodings, dict[str, Encoding])
     settings = DataSettings(features=tuple(schema), schema=schema)
-    source = read_source(settings, (), 0, table, [])
+    source = read_source(settings, (), table, [])
     columns = {name: source.columns[find(name, source.columns, "the table")] for name in schema}
     rows = np.arange(len(source))
     return encode_table(columns, settings, rows, rows, []).X

@@ -46,7 +46,7 @@ def read_text(folder, text, **keys):
     """The typed columns of a file with this content, as lists with None for a gap, and the notes."""
     (folder / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
     notes = []
-    source = read_source(msgspec.convert({"path": "t.csv", **keys}, DataSettings), [folder], 0, None, notes)
+    source = read_source(msgspec.convert({"path": "t.csv", **keys}, DataSettings), [folder], None, notes)
     columns = {
         name: [
             None if not present else column.labels[value] if column.labels else value

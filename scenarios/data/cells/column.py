@@ -28,6 +28,12 @@ class Column:
     def present(self) -> NDArray[np.bool_]:
         return self.values >= 0 if self.kind == "category" else ~np.isnan(self.values)
 
+    @property
+    def known(self) -> NDArray[Any]:
+        """The values without the gaps. It is not a copy if there are none."""
+        present = self.present
+        return self.values if present.all() else self.values[present]
+
     def take(self, rows: Ints) -> "Column":
         return replace(self, values=self.values[rows])
 

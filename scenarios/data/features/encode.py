@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from wareyard.scenarios.data.settings import DataSettings, Encoding, listed
 
 # A wild test value must not overflow float32, or float16 on the wire.
 MAX_DEVIATIONS = 1e4
+_BLOCK_ROWS = 2**13
 IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|key|index|idx)|no\.?|nr\.?|#|row|unnamed:? ?\d+|__index_\w+)|.*[a-z]I[dD]"
 )
@@ -32,14 +34,23 @@ class Features:
     image_shape: tuple[int, ...] | None = None
 
 
+class _Number(NamedTuple):
+    """A numeric column of the source, and its place among the encoded ones."""
+
+    place: int
+    values: Floats
+    mean: float
+    scale: float
+
+
 def encode_table(
     columns: dict[str, Column], settings: DataSettings, rows: Ints, train: Ints, notes: list[Note]
 ) -> Features:
     """Encodes `rows`, with statistics of the training rows alone. `columns` are the candidates."""
     supplied = {find(name, columns, "data.schema"): given for name, given in settings.schema.items()}
     encodings = {
-        name: supplied.get(name) or _fit(name, columns[name].take(train), settings.max_categories, notes)
-        for name in _useful(columns, settings, train, notes)
+        name: supplied.get(name) or _fit(name, trained, settings.max_categories, notes)
+        for name, trained in _useful(columns, settings, train, notes)
     }
     if not encodings:
         raise InputError(
@@ -50,15 +61,19 @@ def encode_table(
         for name, encoding in encodings.items()
     }
     X = allocate(len(rows), sum(map(len, groups.values())), "Drop columns, or lower data.max_categories")
-    start = 0
+    start, numbers = 0, {}
     for name, encoding in encodings.items():
-        _fill(X[:, start : start + len(groups[name])], name, columns[name].take(rows), encoding)
-        if name in supplied and encoding.categories:
-            _report_unlisted(name, columns[name].take(rows).as_category(), encoding, notes)
+        if encoding.mean is None or encoding.scale is None:
+            column = columns[name].take(rows).as_category()
+            _fill_categories(X[:, start : start + len(groups[name])], name, column, encoding)
+            if name in supplied:
+                _report_unlisted(name, column, encoding, notes)
+        elif columns[name].kind == "category":
+            raise InputError(f"data.schema: {quote(name)} is read as categories, so it has no mean or scale.")
+        else:
+            numbers[name] = _Number(start, columns[name].values, encoding.mean, encoding.scale)
         start += len(groups[name])
-    gaps = {
-        name: int((~columns[name].present[rows]).sum()) for name, e in encodings.items() if not e.categories
-    }
+    gaps = _fill_numbers(X, rows, numbers)
     if filled := [f"{quote(name)} ({number:,})" for name, number in gaps.items() if number]:
         notes.append(Note(f"Filled missing values with the mean in {', '.join(filled)}."))
     variance = sum(1 - 1 / len(e.categories) if e.categories else 1 for e in encodings.values())
@@ -81,7 +96,8 @@ def allocate(rows: int, width: int, advice: str) -> Floats:
 
 def _useful(
     columns: dict[str, Column], settings: DataSettings, train: Ints, notes: list[Note]
-) -> Iterator[str]:
+) -> Iterator[tuple[str, Column]]:
+    """Each column that is worth encoding, with its training rows."""
     asked = (
         *listed(settings.features),
         *listed(settings.numeric),
@@ -91,35 +107,38 @@ def _useful(
     wanted = {match(name, columns) for name in asked}
     supplied = {match(name, columns) for name in settings.schema}
     for name, column in columns.items():
+        trained = column.take(train)
         if name in supplied:
-            yield name
-        elif reason := uninformative(column.take(train)):
+            yield name, trained
+        elif reason := uninformative(trained):
             notes.append(Note(f"Dropped column {quote(name)}: it is {reason} in the training rows."))
         elif name not in wanted and is_identifier(name, column):
             notes.append(
                 Note(f"Dropped column {quote(name)}: it looks like an identifier. data.features keeps it.")
             )
         else:
-            yield name
+            yield name, trained
 
 
 def uninformative(column: Column) -> str | None:
-    if not column.present.any():
+    if not len(known := column.known):
         return "empty"
-    values = column.values if column.kind == "category" else column.values[column.present]
+    values = column.values if column.kind == "category" else known
     return "constant" if values.min() == values.max() and not _is_tick(column) else None
 
 
 def _is_tick(column: Column) -> bool:
     """One number or a blank, as where people put a 1 for yes and nothing for no."""
-    present = column.present
-    return column.kind == "number" and 0.01 <= present.mean() <= 0.9 and np.ptp(column.values[present]) == 0
+    share = int(np.count_nonzero(column.present)) / len(column.values)
+    return column.kind == "number" and 0.01 <= share <= 0.9 and bool(np.ptp(column.known) == 0)
 
 
 def is_identifier(name: str, column: Column) -> bool:
     """Text that hardly repeats, or whole numbers that count the rows or are many and named like a key."""
-    values = column.values[column.present]
-    if column.kind == "date" or len(values) < 20 or (values != np.round(values)).any():
+    values = column.known
+    if column.kind == "date" or len(values) < 20:
+        return False
+    if any((part != np.round(part)).any() for part in (values[:20], values)):
         return False
     distinct = len(np.unique(values))
     if column.kind == "category":
@@ -135,9 +154,10 @@ def _fit(name: str, column: Column, most: int, notes: list[Note]) -> Encoding:
         )
         column = column.as_category()
     if column.kind != "category":
-        values = column.values[column.present]
+        values = column.known
         unit = np.abs(values).max()  # so that squares neither overflow nor vanish
-        return Encoding(mean=float((values / unit).mean() * unit), scale=float((values / unit).std() * unit))
+        values = values / unit
+        return Encoding(mean=float(values.mean() * unit), scale=float(values.std() * unit))
     labels = (MISSING, *column.labels)
     counts = np.bincount(column.values + 1)
     seen = np.flatnonzero(counts)
@@ -178,19 +198,26 @@ def _report_unlisted(name: str, column: Column, encoding: Encoding, notes: list[
         )
 
 
-def _fill(out: Floats, name: str, column: Column, encoding: Encoding) -> None:
-    if encoding.mean is None or encoding.scale is None:
-        column = column.as_category()
-        hot = _places(column, encoding)
-        if (hot < 0).all():
-            raise InputError(f"data.schema: {quote(name)} holds {some(column.labels)}, and none is listed.")
-        out[np.flatnonzero(hot >= 0), hot[hot >= 0]] = 1
-        return
-    if column.kind == "category":
-        raise InputError(f"data.schema: {quote(name)} is read as categories, so it has no mean or scale.")
+def _fill_categories(out: Floats, name: str, column: Column, encoding: Encoding) -> None:
+    hot = _places(column, encoding)
+    if (hot < 0).all():
+        raise InputError(f"data.schema: {quote(name)} holds {some(column.labels)}, and none is listed.")
+    out[np.flatnonzero(hot >= 0), hot[hot >= 0]] = 1
+
+
+def _fill_numbers(X: Floats, rows: Ints, numbers: dict[str, _Number]) -> dict[str, int]:
+    """Returns the gaps in each column. Writing a whole column at a time would pass all of `X` for each."""
+    gaps = dict.fromkeys(numbers, 0)
     with np.errstate(over="ignore"):
-        standard = (column.values - encoding.mean) / encoding.scale
-    out[:, 0] = np.nan_to_num(np.clip(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS))
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            for name, (place, values, mean, scale) in numbers.items():
+                taken = values.take(rows[block])
+                gaps[name] += int(np.count_nonzero(np.isnan(taken)))
+                standard = ((taken - mean) / scale).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+                standard[np.isnan(standard)] = 0
+                X[block, place] = standard
+    return gaps
 
 
 def _pooled(fitted: dict[str, Encoding]) -> Iterator[str]:

@@ -57,7 +57,7 @@ def read_grid(
         remarks["skipped {} of totals or means of other rows"] = lines[:end][totals].tolist()
         columns = [cells[:end].filter(~totals) if totals.any() else cells[:end] for cells in columns]
         lines = lines[:end][~totals]
-        remarks[_PADDED] = np.intersect1d(remarks[_PADDED], lines).astype(int).tolist()
+        remarks[_PADDED] = lines[np.isin(lines, remarks[_PADDED])].tolist()
     notes += [
         about_file(name, f": {w.format(count(len(at), 'line'))} ({first_few(at)}).")
         for w, at in remarks.items()

@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wareyard.errors import InputError
-from wareyard.scenarios.data import builtin
 from wareyard.scenarios.data.cells.column import Column
-from wareyard.scenarios.data.generated import clustered_tasks
 from wareyard.scenarios.data.io import images, typed
 from wareyard.scenarios.data.io.choose import Choice, choose, once, tables_among
 from wareyard.scenarios.data.io.combine import combine
@@ -44,15 +42,9 @@ class Piece:
     is_test: NDArray[np.bool_] | None = None
 
 
-def read_source(
-    settings: DataSettings, folders: Sequence[Path], seed: int, table: Any, notes: list[Note]
-) -> Source:
+def read_source(settings: DataSettings, folders: Sequence[Path], table: Any, notes: list[Note]) -> Source:
     if table is not None:
         return _from_memory(table, settings, notes)
-    if settings.source == "generated":
-        return clustered_tasks(settings.generated, seed)
-    if settings.source:
-        return builtin.digits() if settings.source == "digits" else builtin.hmr_toy(seed)
     if not settings.path:
         raise InputError("Set data.path to a file, a folder or a glob.")
     choices = [choose(pattern, folders) for pattern in listed(settings.path)]

@@ -15,6 +15,7 @@ from wareyard.scenarios.data.source import Source
 
 # Dirichlet skew of a regression target is over this many quantile bins.
 TARGET_BINS = 10
+_GLANCE = 100  # rows, which rule out most columns
 
 
 def usable_rows(source: Source, target: str, settings: DataSettings, notes: list[Note]) -> Ints:
@@ -96,16 +97,19 @@ def _named_like_the_files(files: Column, columns: dict[str, Column]) -> Column:
     A part's name seeds its split. With this, a table gives the same run as one file and as a file for each
     party, whatever the files are called.
     """
-    codes, firsts, file_of = np.unique(files.values, return_index=True, return_inverse=True)
+    codes, file_of = partition.ranked(files.values)
+    examples = np.empty(len(codes), np.intp)  # any one row of each file
+    examples[file_of] = np.arange(len(file_of))
     candidates = []
     for column in columns.values():
-        values = column.values[firsts]
+        values = column.values[examples]
         if (
-            column.present.all()
+            (values[file_of[:_GLANCE]] == column.values[:_GLANCE]).all()
+            and column.present.all()
             and len(set(values)) == len(codes)
             and (values[file_of] == column.values).all()
         ):
-            named = column.take(firsts).as_category()
+            named = column.take(examples).as_category()
             pairs = zip(named.values, codes, strict=True)
             if all(named.labels[own].casefold() in files.labels[file].casefold() for own, file in pairs):
                 return column

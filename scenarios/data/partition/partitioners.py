@@ -17,9 +17,9 @@ CLUSTER_SAMPLE = 20_000
 def by_columns(columns: Sequence[Column], rows: Ints) -> dict[str, Ints]:
     """One party for each combination of values, named by those values."""
     categories = [column.take(rows).as_category() for column in columns]
-    owner = np.zeros(len(rows), np.int64)
+    owner: Ints = np.zeros(len(rows), np.int64)
     for category in categories:
-        owner = np.unique(owner * len(category.labels) + category.values, return_inverse=True)[1]
+        owner = ranked(owner * len(category.labels) + category.values)[1]
     if owner.max() >= MAX_PARTIES:
         raise InputError(f"data.party makes {owner.max() + 1:,} parties; the limit is {MAX_PARTIES:,}.")
     parts: dict[str, Ints] = {}
@@ -29,6 +29,14 @@ def by_columns(columns: Sequence[Column], rows: Ints) -> dict[str, Ints]:
             name += "'"
         parts[name] = rows[members]
     return parts
+
+
+def ranked(codes: Ints) -> tuple[Ints, Ints]:
+    """The different codes in order, and each code's place among them. Small ones are counted, not sorted."""
+    if codes.min() < 0 or codes.max() > len(codes):
+        return np.unique(codes, return_inverse=True)
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[codes]
 
 
 def by_classes(rule: Partitioning, target: Column, rows: Ints, rng: np.random.Generator) -> dict[str, Ints]:

@@ -133,3 +133,15 @@ def test_extreme_values_stay_finite():
 )
 def test_the_task_follows_from_the_target(values, task):
     assert loaded(table=patients().assign(outcome=np.resize(list(values), 120)), **KEYS).schema.task == task
+
+
+def test_a_long_table_is_standardised_and_filled_as_a_whole():
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random(20_000) < 0.05, np.nan, rng.normal(3, 2, 20_000))
+    table = {"x": values, "site": rng.integers(2, size=20_000), "y": rng.normal(size=20_000)}
+    data = loaded(table=table, target="y", party="site", features=["x"], max_rows=20_000)
+    train = values[np.concatenate([part.train.ids for part in data.parts])]
+    expected = np.nan_to_num((values - np.nanmean(train)) / np.nanstd(train))
+    for rows in (data.test, *(part.train for part in data.parts)):
+        np.testing.assert_allclose(rows.X[:, 0], expected[rows.ids], atol=1e-6)
+    assert f"'x' ({np.isnan(values).sum():,})" in " ".join(data.notes)

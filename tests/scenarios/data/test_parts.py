@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.tables import loaded
 from wareyard.errors import InputError
 from wareyard.scenarios.data.builtin import TOY_GAP, hmr_toy
+from wareyard.scenarios.data.partition.partitioners import ranked
 from wareyard.scenarios.data.partition.split import stratified
 
 N = 1400
@@ -150,3 +151,11 @@ def test_the_toy_has_five_equal_classes_with_gaps_between():
     assert distances[label[:, None] != label].min() > 2 * TOY_GAP
     probes = [(-1, 0.5), (-1, -0.5), (1.2, -0.5), (0.8, 0.5), (0, 1.3)]
     assert [label[np.linalg.norm(points - probe, axis=1).argmin()] for probe in probes] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (3, 40), (-1, 40), (0, 10**12)])
+def test_codes_are_ranked_as_sorting_would_rank_them(low, high):
+    codes = [*np.random.default_rng(0).integers(low, high, 60).tolist(), low]
+    distinct, places = ranked(np.array(codes))
+    assert distinct.tolist() == sorted(set(codes))
+    assert places.tolist() == [sorted(set(codes)).index(code) for code in codes]

@@ -120,7 +120,7 @@ def _read(name: str, given: Any, wanted: Wanted, target: str | None, progress: P
     )
     notes: list[Note] = []
     try:
-        source = read_source(settings, (), 0, frame, notes)
+        source = read_source(settings, (), frame, notes)
     except InputError as error:
         mixed = isinstance(error, AmbiguousError) and error.key == "drop"
         advice = f" {_ENCODE}, {_CHOOSE}." if mixed else ""
