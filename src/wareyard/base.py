@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
+Layer: TypeAlias = tuple[Floats, Floats]  # a network's weights (inputs, outputs) and biases (outputs,)
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, ModelProto, helper, numpy_helper
 
-from wareyard.base import Floats, Ints
+from wareyard.base import Floats, Ints, Layer
 from wareyard.models.model import Model
 from wareyard.models.validation.check import GRAPH_NAME, IR_VERSION, rows_of
 from wareyard.models.validation.operators import DOMAINS, ML
-
-Layer = tuple[Floats, Floats]  # weights (inputs, outputs) and biases (outputs,)
 
 
 class Graph:
@@ -36,7 +34,7 @@ class Graph:
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         """Adds an operator with one output."""
-        return self.node(kind, inputs, [helper.make_attribute(*pair) for pair in attributes.items()], 1)[0]
+        return self.node(kind, inputs, [_attribute(*pair) for pair in attributes.items()], 1)[0]
 
     def node(
         self, kind: str, inputs: Iterable[str], attributes: Iterable[AttributeProto], outputs: int
@@ -89,6 +87,13 @@ class Graph:
             # Version 5 brought TreeEnsemble, and withdrew the tree operators that converters still write.
             self._proto.opset_import.add(domain=ML, version=5 if "TreeEnsemble" in classical else 3)
         return Model.from_bytes(self._proto.SerializeToString())
+
+
+def _attribute(name: str, value: Any) -> AttributeProto:
+    # The helper tests the type of each item, and an ensemble has thousands.
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+        return AttributeProto(name=name, type=AttributeProto.INTS, ints=value.tolist())
+    return helper.make_attribute(name, value)
 
 
 def dense_model(layers: Sequence[Layer], softmax: bool) -> Model:

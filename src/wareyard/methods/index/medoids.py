@@ -3,6 +3,7 @@
 import numpy as np
 
 from wareyard.base import Floats, Ints
+from wareyard.methods.optional import import_without
 
 # A node with more members than this picks its medoids from a sample, which keeps the build near-linear.
 SAMPLE = 96
@@ -11,8 +12,7 @@ SAMPLE = 96
 def k_medoids(distances: Floats, count: int, rng: np.random.Generator) -> Ints:
     if len(distances) <= count:
         return np.arange(len(distances))
-    import kmedoids  # it imports scikit-learn, which only the market should pay for
-
+    kmedoids = import_without("kmedoids", "sklearn")  # which would take a second to import
     # Given its first medoids and one thread, FasterPAM draws nothing at random itself.
     first = rng.choice(len(distances), count, replace=False)
     found = kmedoids.fasterpam(np.ascontiguousarray(distances), first, n_cpu=1)

@@ -4,7 +4,6 @@ import numpy as np
 
 from wareyard.base import Floats, Ints
 from wareyard.methods.hmr.margin import additive_update
-from wareyard.models.graph import dense_model
 from wareyard.models.model import Model
 from wareyard.models.training.learners import Linear
 
@@ -26,4 +25,6 @@ class AdditiveScorer:
         self._weights = additive_update(self._weights, x / np.linalg.norm(x), raised, lowered, self._step)
 
     def model(self) -> Model:
+        from wareyard.models.graph import dense_model
+
         return dense_model([(self._weights[:-1], self._weights[-1])], softmax=False)

@@ -29,7 +29,12 @@ class Splits(NamedTuple):
 
 def add_booster(graph: Graph, value: str, booster: Any, wide: bool = False) -> str:
     """Adds the probabilities or the predicted number from `value`, which is float64 if `wide`."""
-    header, *trees = _blocks(booster)
+    return add_text(graph, value, booster.model_to_string(), wide)
+
+
+def add_text(graph: Graph, value: str, text: str, wide: bool = False) -> str:
+    """As `add_booster`, from the booster's text form."""
+    header, *trees = _blocks(text)
     width = int(header["num_tree_per_iteration"])
     weight = width / len(trees) if "average_output" in header else 1.0
     raw = add_ensemble(graph, value, [_splits(tree, weight) for tree in trees], width, wide)
@@ -48,13 +53,14 @@ def add_booster(graph: Graph, value: str, booster: Any, wide: bool = False) -> s
 
 
 def thresholds_of(booster: Any) -> Floats:
-    thresholds = np.fromstring(" ".join(tree["threshold"] for tree in _blocks(booster)[1:]).strip(), sep=" ")
+    _, *trees = _blocks(booster.model_to_string())
+    thresholds = np.fromstring(" ".join(tree["threshold"] for tree in trees).strip(), sep=" ")
     return thresholds[np.abs(thresholds) < 1e300]  # LightGBM parts missing values from the rest at 1e300.
 
 
-def _blocks(booster: Any) -> list[Fields]:
+def _blocks(text: str) -> list[Fields]:
     """The header, and then each tree."""
-    text = booster.model_to_string().partition("\nend of trees")[0]
+    text = text.partition("\nend of trees")[0]
     lines = (block.splitlines() for block in text.split("\nTree="))
     return [{key: value for key, _, value in (line.partition("=") for line in block)} for block in lines]
 
@@ -65,7 +71,7 @@ def _splits(tree: Fields, weight: float) -> Splits:
 
     require(tree["is_linear"] == "0", "LightGBM's linear trees cannot be exported")
     require(
-        not (numbers("decision_type", int) & (_CATEGORICAL | _ZERO_IS_MISSING)).any(),
+        not any(int(kind) & (_CATEGORICAL | _ZERO_IS_MISSING) for kind in set(tree["decision_type"].split())),
         "LightGBM's categorical splits and `zero_as_missing` cannot be exported; encode the columns instead",
     )
     return Splits(
@@ -90,18 +96,18 @@ def add_ensemble(graph: Graph, value: str, trees: list[Splits], width: int, wide
     children = {}
     for side, child in (("true", joined.left), ("false", joined.right)):
         position = np.where(child < 0, first_leaf[tree_of] + ~child, first_split[tree_of] + child)
-        children[f"nodes_{side}nodeids"] = position.tolist()
-        children[f"nodes_{side}leafs"] = (child < 0).astype(int).tolist()
+        children[f"nodes_{side}nodeids"] = position
+        children[f"nodes_{side}leafs"] = (child < 0).astype(int)
     thresholds = np.nan_to_num(joined.thresholds) if wide else _round_down(joined.thresholds)
     sums = graph.op(
         "TreeEnsemble",
         value,
         n_targets=width,
-        tree_roots=first_split.tolist(),
-        nodes_featureids=joined.columns.tolist(),
+        tree_roots=first_split,
+        nodes_featureids=joined.columns,
         nodes_modes=numpy_helper.from_array(np.zeros(len(tree_of), np.uint8)),  # x <= threshold
         nodes_splits=numpy_helper.from_array(thresholds),
-        leaf_targetids=np.repeat(np.arange(len(trees)) % width, leaves).tolist(),
+        leaf_targetids=np.repeat(np.arange(len(trees)) % width, leaves),
         leaf_weights=numpy_helper.from_array(joined.leaves.astype(thresholds.dtype)),
         **children,
     )

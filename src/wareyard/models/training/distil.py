@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wareyard.base import Floats
+from wareyard.base import Floats, Layer
 from wareyard.methods.rkme.specification import Specification
-from wareyard.models.graph import Layer
 from wareyard.models.training.learners import Network
 from wareyard.models.training.network import initial_layers, train_layers
 

@@ -17,8 +17,8 @@ from wareyard.models.graph import Graph
 from wareyard.models.limits import check_size, first_line
 from wareyard.models.model import Model
 from wareyard.models.training import network
+from wareyard.models.training.boosting import boost
 from wareyard.models.training.learners import SVM, Estimator, Learner, LightGBM, Linear, Neighbours, Network
-from wareyard.models.training.openmp import import_lightgbm
 
 Labels = NDArray[Any]
 
@@ -89,7 +89,6 @@ def _linear(graph: Graph, settings: Linear, X: Floats, y: Labels, classes: int |
 
 
 def _lightgbm(graph: Graph, settings: LightGBM, X: Floats, y: Labels, classes: int | None) -> str:
-    lightgbm = import_lightgbm()
     objective = {None: "regression", 2: "binary"}.get(classes, "multiclass")
     parameters = {
         "objective": objective,
@@ -104,8 +103,7 @@ def _lightgbm(graph: Graph, settings: LightGBM, X: Floats, y: Labels, classes: i
         "metric": "none",
         "verbosity": -1,
     }
-    booster = lightgbm.train(parameters, lightgbm.Dataset(X, y), settings.trees, keep_training_booster=True)
-    return trees.add_booster(graph, graph.INPUT, booster)
+    return trees.add_text(graph, graph.INPUT, boost(parameters, X, y, settings.trees))
 
 
 def _network(

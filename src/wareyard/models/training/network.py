@@ -9,8 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wareyard.base import Floats
-from wareyard.models.graph import Layer
+from wareyard.base import Floats, Layer
 from wareyard.models.training.learners import Network
 
 BATCH = 128
@@ -39,13 +38,16 @@ def train_layers(
     """
     sizes = [len(start[0][0]), *(len(biases) for _, biases in start)]
     values = np.concatenate([part.ravel() for layer in start for part in layer], dtype=np.float32)
-    gradient, mean, square = np.zeros((3, len(values)), np.float32)
+    # The gradient and its square, and the running means of both.
+    news, moments = np.zeros((2, 2, len(values)), np.float32)
+    gradient, (mean, square) = news[0], moments
+    shares = np.repeat(np.array([[1 - MOMENTUM], [1 - MEMORY]], np.float32), len(values), axis=1)
     layers, slopes = _views(values, sizes), _views(gradient, sizes)
     step = 0
     for epoch in range(settings.epochs):
         X, targets = draw()
         order = rng.permutation(len(X))
-        X, targets = X[order], targets[order]
+        X, targets = X.take(order, axis=0), targets.take(order, axis=0)
         batches = min(max(-(-len(X) // BATCH), MIN_BATCHES), len(X))
         for index in range(batches):
             batch = slice(index * len(X) // batches, (index + 1) * len(X) // batches)
@@ -53,8 +55,10 @@ def train_layers(
             gradient += 1e-15  # A dead unit's moments would decay into denormals, which are very slow.
             rate = settings.rate * (1 - (epoch + index / batches) / settings.epochs)
             step += 1
-            mean += (1 - MOMENTUM) * (gradient - mean)
-            square += (1 - MEMORY) * (gradient * gradient - square)
+            np.multiply(gradient, gradient, out=news[1])
+            news -= moments
+            news *= shares
+            moments += news
             unbias = (1 - MEMORY**step) ** 0.5 / (1 - MOMENTUM**step)
             values *= 1 - rate * settings.decay
             values -= rate * unbias * mean / (np.sqrt(square) + 1e-8)
@@ -67,7 +71,9 @@ def backpropagate(
     """Writes the gradient of the batch's mean loss into `slopes`."""
     inputs = [X]
     for weights, biases in layers[:-1]:
-        inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
+        hidden = inputs[-1] @ weights
+        hidden += biases
+        inputs.append(np.maximum(hidden, 0, out=hidden))
     scores = inputs[-1] @ layers[-1][0] + layers[-1][1]
     if softmax:
         scores = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))  # No denormals.
@@ -75,9 +81,10 @@ def backpropagate(
     error = (scores - targets) / len(X)
     for depth in reversed(range(len(layers))):
         np.dot(inputs[depth].T, error, out=slopes[depth][0])
-        error.sum(axis=0, out=slopes[depth][1])
+        np.add.reduce(error, axis=0, out=slopes[depth][1])
         if depth:
-            error = np.dot(error, layers[depth][0].T) * (inputs[depth] > 0)
+            error = np.dot(error, layers[depth][0].T)
+            error *= inputs[depth] > 0
 
 
 def _views(vector: Floats, sizes: list[int]) -> list[Layer]:

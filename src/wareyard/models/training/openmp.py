@@ -1,9 +1,11 @@
-"""Imports LightGBM, whose wheel needs an OpenMP library that a bare system lacks."""
+"""Loads LightGBM, whose wheel needs an OpenMP library that a bare system lacks."""
 
 import ctypes
 import importlib
 import importlib.util
 import tempfile
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,31 @@ from wareyard.errors import RunError
 from wareyard.models.limits import first_line
 
 _WANTED = b"libgomp.so.1"
+_IN_THE_WHEEL = ("lib/lib_lightgbm.so", "lib/lib_lightgbm.dylib", "bin/lib_lightgbm.dll")
 
 
 def import_lightgbm() -> Any:
+    return _with_openmp(lambda: importlib.import_module("lightgbm"))
+
+
+@cache
+def lightgbm_library() -> Any:
+    """The compiled library. Where it lies as in the wheel, the Python package is not imported."""
+    spec = importlib.util.find_spec("lightgbm")
+    homes = spec.submodule_search_locations if spec else None
+    files = [Path(home, place) for home in homes or () for place in _IN_THE_WHEEL]
+    if found := next(filter(Path.is_file, files), None):
+        return _with_openmp(lambda: ctypes.CDLL(str(found)))
+    return import_lightgbm().basic._LIB
+
+
+def _with_openmp(load: Callable[[], Any]) -> Any:
     try:
         try:
-            return importlib.import_module("lightgbm")
+            return load()
         except OSError:
             _lend_openmp()
-            return importlib.import_module("lightgbm")
+            return load()
     except OSError as error:
         raise RunError(
             f"LightGBM cannot be loaded ({first_line(error)}). It needs the system's OpenMP library: "
