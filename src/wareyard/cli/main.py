@@ -4,6 +4,8 @@ A subcommand's module is imported for its arguments, so it imports its real work
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -35,6 +37,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # The process is the command's own.
+        _collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows, for one, cannot carry every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -55,6 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"wareyard: {printable(str(error))}", file=sys.stderr)
         return 1
+
+
+def _collect_seldom() -> None:
+    """The collector would walk all that the libraries hold, many times as they load and again at the exit."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _execute(arguments: Sequence[str]) -> int:
