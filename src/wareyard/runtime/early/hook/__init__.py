@@ -1,0 +1,1 @@
+"""A folder for `PYTHONPATH`, so it holds only what Python should find there."""
