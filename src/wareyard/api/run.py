@@ -20,6 +20,7 @@ from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import results_in, write_sealed
 from wareyard.report.page import write_report
 from wareyard.runtime.backend import Backend, check_backend, open_backend
+from wareyard.runtime.early.start import early_imports
 from wareyard.runtime.placement import place
 from wareyard.runtime.simulation import check_cast, simulate
 from wareyard.runtime.threads import single_threaded
@@ -68,6 +69,7 @@ def run(
     if not resume:
         check_output(out)
     with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower, ExitStack() as claim:
+        template = claim.enter_context(early_imports(backend, address, [__name__]))
         shower.stage("Reading the data")
         dataset = plan.load_data()
         if resume:
@@ -80,7 +82,7 @@ def run(
         _try_estimators(plan.scenario, dataset)
         if backend == "ray":
             shower.stage("Joining the cluster" if address else "Starting Ray")
-        with open_backend(backend, workers, address, own_learners(plan.scenario)) as opened:
+        with template.serving(open_backend(backend, workers, address, own_learners(plan.scenario))) as opened:
             place(study.homes, opened, plan.scenario.isolation)  # Too little memory is bad input too.
             folder = claim.enter_context(run_folder(out, plan.name, resume))
             if not folder.scenario.exists():
