@@ -24,13 +24,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from specification import mixture
+from specification import exposure, mixture
 
 from wareyard.runtime.ray_backend.switches import OWN_RAY, QUIET, WORKER
+from wareyard.scenarios.config.loading import make_plan
 
 HERE = Path(__file__).resolve().parent
 PEERS_QUIET = {
@@ -40,7 +43,7 @@ PEERS_QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 GAMMA = 0.1
-DRAWS = {400: 10, 2000: 10, 20_000: 3}
+DRAWS = {200: 10, 400: 10, 2000: 10, 20_000: 3}
 
 
 def require_loopback_only():
@@ -97,47 +100,92 @@ def round_trips(flower, clients, repeats):
     print()
 
 
-def mean_kernel(left, right):
+def mean_kernel(left, right, gamma):
     """For each row of `left`. It is written out here, so that neither side's code judges the other."""
     blocks = np.array_split(left, 1 + len(left) // 500)
-    return np.concatenate([np.exp(-GAMMA * cdist(b, right, "sqeuclidean")).mean(axis=1) for b in blocks])
+    return np.concatenate([np.exp(-gamma * cdist(b, right, "sqeuclidean")).mean(axis=1) for b in blocks])
 
 
-def mmd_squared(X, own, points, weights):
-    points, weights = np.array(points), np.array(weights)
+def mmd_squared(X, own, points, weights, gamma):
     assert weights.min() > -1e-6 and abs(weights.sum() - 1) < 1e-6, "the weights are off the simplex"
-    gram = np.exp(-GAMMA * cdist(points, points, "sqeuclidean"))
-    return own - 2 * weights @ mean_kernel(points, X) + weights @ gram @ weights
+    gram = np.exp(-gamma * cdist(points, points, "sqeuclidean"))
+    return own - 2 * weights @ mean_kernel(points, X, gamma) + weights @ gram @ weights
 
 
-def specifications(learnware, repeats):
-    print(f"At most 100 points, γ = {GAMMA}, one thread, each side's defaults. Median CPU time of a fit.\n")
-    print(
-        "| Rows × 20 | wareyard, ms | learnware, ms | Times faster | Points | MMD² | Its points | Its MMD² |"
-    )
-    print("|---|---|---|---|---|---|---|---|")
+class Fits(NamedTuple):
+    """One figure for each table."""
+
+    points: np.ndarray
+    copies: np.ndarray
+    mmd: np.ndarray
+    milliseconds: np.ndarray
+
+
+def cases(data):
+    """Each case's name, tables and γ. Of a real table, every fourth party's training rows are taken."""
     for rows, draws in DRAWS.items():
-        tables = [mixture(rows, seed) for seed in range(draws)]
-        owns = [mean_kernel(X, X).mean() for X in tables]
-        fits = {"wareyard": [], "learnware": []}
+        yield f"Mixture, {rows:,} rows", [mixture(rows, seed) for seed in range(draws)], GAMMA
+    for name in ("flights", "bank") if data else ("flights",):
+        dataset = make_plan(name, data=data if name != "flights" else None).load_data()
+        tables = [part.train.X.astype(np.float64) for part in dataset.parts[::4]]
+        yield f"{name}, {len(tables)} parts", tables, dataset.schema.gamma
+
+
+def fit_all(learnware, tables, gamma, repeats):
+    """Our fits and its fits, in each way of comparing them."""
+    owns = [mean_kernel(X, X, gamma).mean() for X in tables]
+
+    def fit(side, python, options):
         with tempfile.TemporaryDirectory() as folder:
-            np.save(Path(folder, "tables.npy"), tables)
-            for _ in range(repeats):
-                for side, python in zip(fits, (sys.executable, learnware), strict=True):
-                    fits[side] += measure(python, "peers_fit.py", side, Path(folder, "tables.npy"), GAMMA)
-        ours, theirs = (1000 * statistics.median(fit["seconds"] for fit in each) for each in fits.values())
-        cells = [f"{rows:,}", f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"]
-        for each in fits.values():
-            cases = zip(tables * repeats, owns * repeats, each, strict=True)
-            mmd = np.mean([mmd_squared(X, own, fit["points"], fit["weights"]) for X, own, fit in cases])
-            cells += [f"{np.mean([len(fit['points']) for fit in each]):.0f}", f"{mmd:.4f}"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+            saved, jobs = Path(folder, "tables.npz"), Path(folder, "jobs.json")
+            np.savez(saved, *tables)
+            jobs.write_text(json.dumps([(f"arr_{n % len(tables)}", gamma, o) for n, o in enumerate(options)]))
+            runs = [measure(python, "peers_fit.py", side, saved, jobs) for _ in range(repeats)]
+        figures = []
+        for (X, own), fits in zip(cycle(zip(tables, owns, strict=True)), zip(*runs, strict=True)):
+            points, weights = np.array(fits[0]["points"]), np.array(fits[0]["weights"])
+            mmd = mmd_squared(X, own, points, weights, gamma)
+            seconds = statistics.median(each["seconds"] for each in fits)
+            figures.append((len(points), exposure(X, points)[0], mmd, 1000 * seconds))
+        return [Fits(*part.T) for part in np.split(np.array(figures), len(options) // len(tables))]
+
+    defaults = [{}] * len(tables)
+    ours, lifted = fit("wareyard", sys.executable, defaults + [{"min_rows_per_point": 1}] * len(tables))
+    as_many = [{"size": int(count)} for count in (*ours.points, *lifted.points)]
+    theirs, like_ours, like_lifted = fit("learnware", learnware, defaults + as_many)
+    return {
+        "Each side's defaults": (ours, theirs),
+        "Equal points": (ours, like_ours),
+        "Rules lifted": (lifted, theirs),
+        "Rules lifted, equal points": (lifted, like_lifted),
+    }
+
+
+def specifications(learnware, data, repeats):
+    print("At most 100 points, one thread. Ours / its. Means over the tables, and median processor time.")
+    print("For equal points, it is asked for as many as we kept. min_rows_per_point = 1 lifts our rules.\n")
+    print("| Rows | Comparison | Points | MMD² | We fit better | Near copies | ms | Times faster |")
+    print("|---|---|---|---|---|---|---|---|")
+    for name, tables, gamma in cases(data):
+        for setting, sides in fit_all(learnware, tables, gamma, repeats).items():
+            ours, theirs = sides
+            times = [np.median(side.milliseconds) for side in sides]
+            cells = [
+                " / ".join(f"{side.points.mean():.0f}" for side in sides),
+                " / ".join(f"{side.mmd.mean():.2g}" for side in sides),
+                f"{(ours.mmd < theirs.mmd).sum()} of {len(tables)}",
+                " / ".join(f"{side.copies.sum() / side.points.sum():.0%}" for side in sides),
+                " / ".join(f"{each:,.0f}" for each in times),
+                f"{times[1] / times[0]:.1f}",
+            ]
+            print(f"| {name} | {setting} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--flower", metavar="PYTHON")
     parser.add_argument("--learnware", metavar="PYTHON")
+    parser.add_argument("--data", type=Path, help="the folder of the bank data, which is then fitted too")
     parser.add_argument("--clients", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
@@ -147,7 +195,7 @@ def main():
     if options.flower:
         round_trips(options.flower, options.clients, options.repeats)
     if options.learnware:
-        specifications(options.learnware, options.repeats)
+        specifications(options.learnware, options.data, options.repeats)
 
 
 if __name__ == "__main__":

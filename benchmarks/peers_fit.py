@@ -1,4 +1,7 @@
-"""Fits one side's specifications. peers.py runs it in that side's environment: RESULT SIDE TABLES GAMMA."""
+"""Fits one side's specifications. peers.py runs it in that side's environment: RESULT SIDE TABLES JOBS.
+
+JOBS is a JSON file that lists, for each fit, the name of an array in TABLES, γ, and the fit's options.
+"""
 
 import importlib
 import importlib.util
@@ -13,8 +16,8 @@ import numpy as np
 def ours():
     from wareyard import Specification
 
-    def fit(X, gamma):
-        fitted = Specification.fit(X, gamma=gamma)
+    def fit(X, gamma, **options):
+        fitted = Specification.fit(X, gamma=gamma, **options)
         return fitted.points, fitted.weights
 
     return fit
@@ -27,20 +30,22 @@ def theirs():
     module = importlib.import_module("learnware.specification.regular.table.rkme")
     module.torch.set_num_threads(1)
 
-    def fit(X, gamma):
+    def fit(X, gamma, size=100):
         fitted = module.RKMETableSpecification(gamma=gamma)
-        fitted.generate_stat_spec_from_data(X)
+        fitted.generate_stat_spec_from_data(X, K=size)
         return fitted.get_z(), fitted.get_beta()
 
     return fit
 
 
-def main(result, side, tables, gamma):
+def main(result, side, tables, jobs):
     fit, tables, fits = {"wareyard": ours, "learnware": theirs}[side](), np.load(tables), []
-    fit(tables[0].copy(), float(gamma))  # The first call pays for lazy imports.
-    for X in tables:
+    jobs = json.loads(Path(jobs).read_bytes())
+    fit(tables[jobs[0][0]], jobs[0][1])  # The first call pays for lazy imports.
+    for name, gamma, options in jobs:
+        X = tables[name]
         start = time.process_time()
-        points, weights = fit(X, float(gamma))
+        points, weights = fit(X, gamma, **options)
         seconds = time.process_time() - start
         fits.append({"seconds": seconds, "points": points.tolist(), "weights": weights.tolist()})
     Path(result).write_text(json.dumps(fits))

@@ -29,13 +29,18 @@ def measure(X, gamma, min_rows):
     start = time.process_time()
     fitted = Specification.fit(X, gamma=gamma, min_rows_per_point=min_rows)
     milliseconds = 1000 * (time.process_time() - start)
+    copies, cell = exposure(X, fitted.points)
+    return len(fitted.points), copies, cell, mmd_squared(fitted, empirical(X, gamma)), milliseconds
+
+
+def exposure(X, points):
+    """The near copies among the points, and the rows in the smallest cell."""
     rows = np.unique(X, axis=0)
-    distances = cdist(fitted.points, rows)
+    distances = cdist(points, rows)
     # A near copy is closer to a row than a quarter of the way to that row's nearest neighbour.
     neighbours = np.partition(cdist(rows[distances.argmin(axis=1)], rows), 1, axis=1)[:, 1]
     copies = (distances.min(axis=1) < neighbours / 4).sum()
-    cell = np.bincount(distances.argmin(axis=0), minlength=len(distances)).min()
-    return len(distances), copies, cell, mmd_squared(fitted, empirical(X, gamma)), milliseconds
+    return copies, np.bincount(distances.argmin(axis=0), minlength=len(distances)).min()
 
 
 def main():
