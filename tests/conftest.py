@@ -21,6 +21,8 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)])
 )
 
+os.environ.pop("RAY_ADDRESS", None)  # No test may join the cluster of whoever runs it.
+
 DATA = os.environ.get("WAREYARD_DATA")
 NEEDS = {
     "root": (

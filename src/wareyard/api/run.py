@@ -22,6 +22,7 @@ from wareyard.protocol.trace.seals import results_in, write_sealed
 from wareyard.report.page import write_report
 from wareyard.runtime.backend import Backend, check_backend, open_backend
 from wareyard.runtime.checkpoints import Checkpoints
+from wareyard.runtime.early.start import early_imports
 from wareyard.runtime.garbage import rare_collections
 from wareyard.runtime.placement import place
 from wareyard.runtime.simulation import check_cast, simulate
@@ -74,6 +75,7 @@ def run(
         check_output(out)
     with sigterm_as_interrupt(), single_threaded(), shown(progress) as shower, ExitStack() as claim:
         claim.enter_context(rare_collections())
+        template = claim.enter_context(early_imports(backend, address, [__name__]))
         shower.stage("Reading the data")
         dataset = plan.load_data()
         if resume:
@@ -87,7 +89,8 @@ def run(
         for note in study.notes:
             shower.note(f"  {note}")
         _try_estimators(plan.scenario, dataset)
-        with open_backend(backend, workers, address, own_learners(plan.scenario), shower) as opened:
+        opening = open_backend(backend, workers, address, own_learners(plan.scenario), shower)
+        with template.serving(opening) as opened:
             place(study.homes, opened, plan.scenario.isolation)  # Too little memory is bad input too.
             folder = claim.enter_context(run_folder(out, plan.name, resume))
             if not folder.scenario.exists():
