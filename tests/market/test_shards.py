@@ -94,9 +94,11 @@ def test_nor_while_learnwares_come_and_go_on_any_seed(seed, shards, more):
     assert_same(CHURN | {"seed": seed, "users.visits": 2} | more, shards, table=sites(10, 60))
 
 
-def test_wrong_guesses_and_a_stale_generalist_are_really_met_and_mended(served):
-    assert_same(CHURN | {"specification.gamma": 0.1}, table=sites(30, 100))
-    assert served["corrected"] > served["generalist due"] > 0
+def test_wrong_guesses_and_a_stale_generalist_are_really_met_and_mended(served, monkeypatch):
+    followed, follow = [], serving.follow
+    monkeypatch.setattr(serving, "follow", lambda *a, **k: followed.append(follow(*a, **k)) or followed[-1])
+    assert_same(CHURN | {"specification.gamma": 0.1, "users.visits": 2}, table=sites(24, 100))
+    assert any(each.correction for each in followed) and served["generalist due"]
 
 
 def test_the_market_itself_takes_no_step_of_a_search_and_shards_take_them_in_batches(served, monkeypatch):

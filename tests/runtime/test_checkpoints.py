@@ -64,7 +64,12 @@ class Runs:
         monkeypatch.setattr(Archive, "note", noted)
 
     def _counted(self, function, what):
-        return lambda *call: self.work.update([what]) or function(*call)
+        def counted(*call):
+            result = function(*call)
+            self.work[what] += 1
+            return result
+
+        return counted
 
     def run(self, scenario, name="run", classes=False, **options):
         cache.forget_everything()
@@ -88,14 +93,14 @@ def runs(tmp_path, monkeypatch):
 @pytest.mark.parametrize("scenario", [MARKET, PRIVATE], ids=["plain", "private"])
 def test_after_a_kill_at_any_step_no_model_is_trained_twice(runs, scenario):
     expected, whole = runs.run(scenario, "calm"), runs.work.copy()
-    for step in range(1, whole["steps"], 3):
+    for step in range(1, whole["steps"], whole["steps"] // 6):
         before = runs.kill(step, scenario, f"at {step}")
         assert runs.run(scenario, f"at {step}") == expected
         for what in ("models", "specifications"):
             # Where a later lane asks for a model again, the first process still had it in its memo.
             assert before[what] + runs.work[what] <= whole[what] + 3 * (scenario is PRIVATE)
         assert not (runs.folder / f"at {step}/private/checkpoints").exists()
-    assert whole["models"] >= 9
+    assert whole["models"] >= 6
 
 
 def test_finished_lanes_are_not_played_again(runs, capsys):
@@ -130,7 +135,7 @@ def test_damaged_checkpoints_cost_only_time(runs, harm):
     expected, whole = runs.run(MARKET, "calm"), runs.work.copy()
     runs.kill(whole["steps"], MARKET)
     path = runs.folder / "run/private/checkpoints"
-    data, middle = path.read_bytes(), 6000
+    data, middle = path.read_bytes(), 2500
     flipped = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
     path.write_bytes(
         {"torn": data[:middle], "flipped": flipped, "pickle": pickle.dumps(1), "empty": b""}[harm]

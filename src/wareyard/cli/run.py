@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, help="a new folder (default: one under runs/)")
     parser.add_argument("--seed", metavar="N", type=int, help="in place of the scenario's seed")
     parser.add_argument(
-        "--address", metavar="HOST:PORT", help="join this Ray cluster, or `auto`, from one of its nodes"
+        "--address", metavar="HOST:PORT", help="join this Ray cluster, or with auto a local one"
     )
     parser.add_argument(
         "--resume", action="store_true", help="finish the same run in --out, if it was cut off"
