@@ -15,12 +15,15 @@ from wareyard.protocol.limits import MAX_INDEX
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.rules import ExchangeStates, Rule, RuleTable
-from wareyard.protocol.wire import codec, envelope
-from wareyard.protocol.wire.envelope import Envelope, Header
+from wareyard.protocol.wire import batches, codec, envelope
+from wareyard.protocol.wire.envelope import Envelope, Header, Unsigned
 from wareyard.protocol.wire.keys import Identity
 from wareyard.protocol.worklog import Worklog
 
 Cause: TypeAlias = Literal["link", "budget"]
+
+# So many of the messages that one event leads to are signed one by one. A batch's proof costs 65 bytes more.
+_SIGNED_ALONE = 8
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class Setting:
 class Port:
     """All that a party can see and do. `now` is virtual time, in seconds since the lane began.
 
-    What the party does is left in `outbox`, for the runtime to collect. Without an `identity`, messages are
+    What the party does is left in `outbox`, for the runtime to `collect`. Without an `identity`, messages are
     neither encoded nor checked, which is for the package's own parties in one process.
     """
 
@@ -116,7 +119,8 @@ class Port:
         self._setting, self._number = setting, number
         self._lane = self.roster.lanes.index(self.lane)
         self._exchanges = ExchangeStates()
-        self._sent = 0
+        self._sent = self._sent_before = 0  # in all, and before this event
+        self._batch: list[tuple[int, Unsigned]] = []  # each with its place in the outbox
         self._last_seen: dict[int, int] = {}
 
     @cached_property
@@ -146,23 +150,20 @@ class Port:
             header = self._header(to, message, exchange, plains)
             envelope.check_address(header, self.roster)
             rule = self._allowed(header)
-            envelope.check_fits(header, plains)
+            envelope.check_fits(header, plains, self._batching)
             codec.decode(rule, plains, self._checked)
         except Violation as violation:
             self.outbox.append(Refusal(self.now, None, violation.reason, violation.detail))
             return False
-        sealed = envelope.sealed(self.identity, self.roster, header, plains)
-        data = envelope.encoded(sealed)
+        self._apply(header, rule, self._post(self.identity, header, plains))
         self._sent += 1
-        self._apply(header, rule, len(data))
-        self.outbox.append(Outgoing(self.now, data, sealed))
         return True
 
     def size(self, to: str, message: Message, exchange: int = 0) -> int:
         """The bytes that sending it now would take."""
         plains = codec.encode(message)
         header = self._header(to, message, exchange, plains)
-        return envelope.sealed_size(header, [len(plain.data) for plain in plains])
+        return envelope.sealed_size(header, [len(plain.data) for plain in plains], self._batching)
 
     def room(self, to: str, exchange: int = 0, phase: str = "search") -> Room:
         """What the budgets leave for messages to `to`, not counting retries, which a party does not see."""
@@ -186,6 +187,12 @@ class Port:
         """Have a change written to the market's store. It is on disk before any later message leaves."""
         if self._setting.stored:
             self.outbox.append(Kept(change))
+
+    def collect(self) -> list[Output]:
+        """For the runtime: all that one event led to."""
+        self._sign_batch()
+        outputs, self.outbox, self._sent_before = self.outbox, [], self._sent
+        return outputs
 
     def preview(self, vetted: Envelope, size: int) -> tuple[Expected, list[codec.Plain]]:
         """For the runtime: open an envelope before its turn, which changes nothing. Raises `Violation`."""
@@ -221,6 +228,30 @@ class Port:
         message = codec.decode(rule, plains, self._checked)
         self._apply(header, rule, len(data))
         return Received(self.roster.name(header.sender), header.exchange, message)
+
+    @property
+    def _batching(self) -> bool:
+        return self._sent - self._sent_before >= _SIGNED_ALONE
+
+    def _post(self, identity: Identity, header: Header, plains: list[codec.Plain]) -> int:
+        """Returns the envelope's size."""
+        unsigned = envelope.encrypt(identity, self.roster, header, plains)
+        if not self._batching:
+            sealed = unsigned.signed(identity.sign(unsigned.statement))
+            self.outbox.append(outgoing := Outgoing(self.now, envelope.encoded(sealed), sealed))
+            return len(outgoing.data)
+        self._batch.append((len(self.outbox), unsigned))
+        self.outbox.append(Outgoing(self.now, b""))
+        if len(self._batch) == batches.BATCH:
+            self._sign_batch()
+        return envelope.sealed_size(header, [len(plain.data) for plain in plains], batched=True)
+
+    def _sign_batch(self) -> None:
+        if self._batch and self.identity:
+            signed = envelope.sign_batch(self.identity, self.roster, [each for _, each in self._batch])
+            for (place, _), sealed in zip(self._batch, signed, strict=True):
+                self.outbox[place] = Outgoing(sealed.header.time, envelope.encoded(sealed), sealed)
+            self._batch = []
 
     def _header(self, to: str, message: Message, exchange: int, plains: list[codec.Plain]) -> Header:
         recipient, payload = self.roster.id(to), sum(len(plain.data) for plain in plains)

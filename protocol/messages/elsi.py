@@ -82,9 +82,8 @@ class Weights(Message, frozen=True):
     def check(self) -> None:
         require(len(self.weights.shape) == 1, "weights must be a vector")
         values = self.weights.values
-        require(
-            (values >= 0).all() and abs(values.sum(dtype=float) - 1) < 1e-3, "weights must lie on the simplex"
-        )
+        weights = values.tolist()  # They are few, and numpy's calls would take longer.
+        require(abs(sum(weights) - 1) < 1e-3 and min(weights) >= 0, "weights must lie on the simplex")
         if self.places is not None:
             distinct = len(set(self.places)) == len(self.places) == len(values)
             require(distinct, "each weight must have a place of its own")

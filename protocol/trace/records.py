@@ -19,7 +19,7 @@ from wareyard.protocol.errors import Reason
 from wareyard.protocol.messages.base import Index, NonNegative, Record
 from wareyard.protocol.port import Cause
 from wareyard.protocol.roster import Opening
-from wareyard.protocol.wire.envelope import Envelope, Hash, Header, Signature
+from wareyard.protocol.wire.envelope import Attestation, Envelope, Hash, Header, Signature
 
 TRACE_FORMAT = 3
 LAST_SINGLE_CHAIN = 2  # Format 1 differs from it only in that its opening has no definitions.
@@ -36,7 +36,7 @@ class Sent(Record, frozen=True, tag=1):
     origin: Index
     header: Header
     commitment: Hash
-    signature: Signature
+    signature: Attestation
     size: Index
     seal: Hash
 

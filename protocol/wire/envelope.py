@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, NamedTuple
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -12,13 +13,19 @@ from wareyard.protocol.errors import Violation, require
 from wareyard.protocol.limits import MAX_ENVELOPE_BYTES, MAX_PARTS
 from wareyard.protocol.messages.base import NAME_PATTERN, Index, NonNegative, Record
 from wareyard.protocol.roster import Roster
+from wareyard.protocol.wire import batches
 from wareyard.protocol.wire.codec import Plain
 from wareyard.protocol.wire.keys import Identity, is_signed
 
 Hash = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 Signature = Annotated[bytes, msgspec.Meta(min_length=64, max_length=64)]
 
+# A signature alone, or followed by the proof that a signed batch holds the message.
+Attestation = Annotated[bytes, msgspec.Meta(min_length=64, max_length=64 + batches.PROOF_BYTES)]
+
+_SIGNATURE = 64
 _SALT, _KEY, _TAG = 16, 32, 16
+_BATCH_MARK = b"batch"  # No header's encoding begins so.
 _MOST_ADDED_A_PART = 512  # bytes, even if one part bears the whole header
 # A part's key is derived from its content, so no key ever meets a second plaintext.
 _PART_NONCE = bytes(12)
@@ -42,7 +49,7 @@ class Envelope(Record, frozen=True):
 
     header: Header
     commitment: Hash
-    signature: Signature
+    signature: Attestation
     wrapped: bytes
     parts: Annotated[tuple[bytes, ...], msgspec.Meta(max_length=MAX_PARTS)]
 
@@ -51,34 +58,55 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Envelope).decode
 
 
+class Unsigned(NamedTuple):
+    """An envelope but for its signature. `statement` is what that must cover."""
+
+    header: Header
+    commitment: bytes
+    wrapped: bytes
+    parts: tuple[bytes, ...]
+    statement: bytes
+
+    def signed(self, signature: bytes) -> Envelope:
+        return Envelope(self.header, self.commitment, signature, self.wrapped, self.parts)
+
+
 def seal(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plain]) -> bytes:
-    return encoded(sealed(sender, roster, header, plains))
+    unsigned = encrypt(sender, roster, header, plains)
+    return _encode(unsigned.signed(sender.sign(unsigned.statement)))
 
 
 def encoded(envelope: Envelope) -> bytes:
     return _encode(envelope)
 
 
-def sealed(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plain]) -> Envelope:
+def encrypt(sender: Identity, roster: Roster, header: Header, plains: Sequence[Plain]) -> Unsigned:
     head = _encode(header)
     salt = sender.derive(b"salt", head)[:_SALT]
     commitment = _commit(salt, plains)
-    keys, parts = [], []
+    keys, parts = [salt], []
     for data, digest in plains:
         keys.append(key := sender.derive(b"part", digest))
         parts.append(AESGCM(key).encrypt(_PART_NONCE, data, None))
     # The commitment differs for each header and content, so it serves as the wrapping's nonce.
     pair = AESGCM(sender.pair_key(roster.members[header.recipient].sealing_key))
-    wrapped = pair.encrypt(commitment[:12], salt + b"".join(keys), head)
-    signature = sender.sign(roster.run_id + head + commitment)
-    return Envelope(header, commitment, signature, wrapped, tuple(parts))
+    wrapped = pair.encrypt(commitment[:12], b"".join(keys), head)
+    return Unsigned(header, commitment, wrapped, tuple(parts), roster.run_id + head + commitment)
 
 
-def sealed_size(header: Header, lengths: Sequence[int]) -> int:
-    """The length that `seal` would give for plaintexts of these lengths."""
-    empty = Envelope(header, bytes(32), bytes(64), b"", (b"",) * len(lengths))
-    fields = [_SALT + _KEY * len(lengths), *lengths]
-    return len(_encode(empty)) + sum(_grown(length + _TAG) for length in fields)
+def sign_batch(sender: Identity, roster: Roster, batch: Sequence[Unsigned]) -> list[Envelope]:
+    root, proofs = batches.prove([each.statement for each in batch])
+    signature = sender.sign(roster.run_id + _BATCH_MARK + root)
+    return [each.signed(signature + proof) for each, proof in zip(batch, proofs, strict=True)]
+
+
+def sealed_size(header: Header, lengths: Sequence[int], batched: bool = False) -> int:
+    """The length of the envelope for plaintexts of these lengths."""
+    signature = bytes(_SIGNATURE + batches.PROOF_BYTES * batched)
+    size = len(_encode(Envelope(header, bytes(32), signature, b"", (b"",) * len(lengths))))
+    for length in (_SALT + _KEY * len(lengths), *lengths):
+        size += _grown(length + _TAG)
+    return size
 
 
 def _grown(length: int) -> int:
@@ -103,10 +131,10 @@ def check_size(size: int) -> None:
         raise Violation("limit", f"{size:,} bytes is past the limit of {MAX_ENVELOPE_BYTES:,}")
 
 
-def check_fits(header: Header, plains: Sequence[Plain]) -> None:
+def check_fits(header: Header, plains: Sequence[Plain], batched: bool = False) -> None:
     """That the envelope would not be too long."""
     if header.payload + _MOST_ADDED_A_PART * len(plains) > MAX_ENVELOPE_BYTES:
-        check_size(sealed_size(header, [len(plain.data) for plain in plains]))
+        check_size(sealed_size(header, [len(plain.data) for plain in plains], batched))
 
 
 def check_address(header: Header, roster: Roster) -> None:
@@ -118,9 +146,20 @@ def check_address(header: Header, roster: Roster) -> None:
 
 
 def check_signature(roster: Roster, header: Header, commitment: bytes, signature: bytes) -> None:
-    sender = roster.members[header.sender]
-    if not is_signed(sender.signing_key, signature, roster.run_id + _encode(header) + commitment):
+    sender, statement = roster.members[header.sender], roster.run_id + _encode(header) + commitment
+    if len(signature) == _SIGNATURE:
+        signed = is_signed(sender.signing_key, signature, statement)
+    elif root := batches.root_of(statement, signature[_SIGNATURE:]):
+        signed = _batch_is_signed(
+            sender.signing_key, signature[:_SIGNATURE], roster.run_id + _BATCH_MARK + root
+        )
+    else:
+        signed = False
+    if not signed:
         raise Violation("signature", f"the signature is not that of {sender.name}")
+
+
+_batch_is_signed = lru_cache(maxsize=1024)(is_signed)
 
 
 def unseal(recipient: Identity, roster: Roster, envelope: Envelope) -> list[Plain]:

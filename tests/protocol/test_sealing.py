@@ -12,8 +12,8 @@ from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.elsi import Query, Upload, Weights
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.roster import Member, Opening, Roster
-from wareyard.protocol.trace.verify import run_digest
-from wareyard.protocol.wire import envelope
+from wareyard.protocol.trace.verify import run_digest, verify
+from wareyard.protocol.wire import batches, envelope
 from wareyard.protocol.wire.codec import Plain
 from wareyard.protocol.wire.keys import Identity
 from wareyard.runtime.vetting import vet
@@ -119,3 +119,46 @@ def test_vetting_a_batch_passes_exactly_the_signed_envelopes():
     assert [each and each.header.sequence for each in vetted] == [
         None if place in spoilt else place for place in range(60)
     ]
+
+
+@given(st.integers(1, batches.BATCH))
+def test_each_message_of_a_batch_is_attributable_alone_and_its_proof_serves_no_other(count):
+    headers = [envelope.Header(0, 0, 1, number, 0, "triple", 0.0, 3) for number in range(count + 1)]
+    *batch, stranger = (envelope.encrypt(A, ROSTER, header, [Plain.of(b"row")]) for header in headers)
+    signed = envelope.sign_batch(A, ROSTER, batch)
+    assert len({each.signature[:64] for each in signed}) == 1
+    for each in signed:
+        assert len(envelope.encoded(each)) == envelope.sealed_size(each.header, [3], batched=True)
+        envelope.check_signature(ROSTER, each.header, each.commitment, each.signature)
+        for other in (stranger, *(other for other in batch if other.header != each.header)):
+            with pytest.raises(Violation, match="not that of a"):
+                envelope.check_signature(ROSTER, other.header, other.commitment, each.signature)
+
+
+def test_no_byte_of_a_batchs_signature_or_proof_can_change_or_go():
+    header = envelope.Header(0, 0, 1, 0, 0, "triple", 0.0, 3)
+    unsigned = envelope.encrypt(A, ROSTER, header, [Plain.of(b"row")])
+    (good,), (forged,) = (envelope.sign_batch(who, ROSTER, [unsigned]) for who in (A, C))
+    whole = good.signature
+    flipped = (
+        whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :] for at in range(129) for bit in (1, 128)
+    )
+    for signature in (forged.signature, whole[:64], whole[:-16], *flipped):
+        with pytest.raises(Violation, match="signature"):
+            envelope.check_signature(ROSTER, header, good.commitment, signature)
+
+
+def test_a_long_broadcast_takes_few_signatures_and_each_size_is_known_beforehand(tmp_path):
+    class Foreseeing(Scripted):
+        def begin(self, port):
+            for name in names:
+                self.log.append(port.size(name, triple()))
+                port.send(name, triple())
+
+    names = [f"p{number}" for number in range(8 + 16 + 3)]
+    outcomes, trace = play(tmp_path, [Foreseeing("a"), *map(Scripted, names)])
+    entries = list(trace.messages())
+    assert [entry.size for entry in entries] == outcomes["setup"]["a"]
+    assert entries[8].size - entries[7].size == 65
+    assert len({entry.sent.signature[:64] for entry in entries}) == 8 + 2
+    assert all(entry.accepted for entry in entries) and verify(trace).messages == len(names)

@@ -26,8 +26,7 @@ def play_directly(
     post: deque[Handed] = deque()
 
     def collect(port: Port) -> None:
-        outputs, port.outbox = port.outbox, []
-        for output in outputs:
+        for output in port.collect():
             if isinstance(output, Kept):
                 keep(output.change)
             elif isinstance(output, Handed):

@@ -164,8 +164,7 @@ class Host:
             _tell(seat.party, port, due)
         except (Exception, SystemExit) as error:
             raise _failure(seat.home, seat.protocol, error) from error
-        outputs, port.outbox = port.outbox, []
-        return outputs, port.worklog.end()
+        return port.collect(), port.worklog.end()
 
     def _enter(self, lane: int) -> Setting:
         briefing = self._briefing
