@@ -1,8 +1,9 @@
-"""The market alone, on the submissions and users of runs that scale.py left: building, querying and growing.
+"""The market alone, on the submissions and users of `market-10k`: building, querying and growing.
 
-    python benchmarks/scale_index.py FOLDER/1000-2 FOLDER/10000-2
-    python benchmarks/scale_index.py FOLDER/1000-2 --grown default elsi-traverse elsi-hash
+    python benchmarks/scale_index.py 1000 10000 100000 --cache FOLDER
+    python benchmarks/scale_index.py 1000 --grown default elsi-traverse elsi-hash
 
+A market is a number of learnwares, which scale_markets.py makes, or the folder of a run that scale.py left.
 Times are processor time on one thread, and every memo is emptied before a build. A build is unpacking,
 checking and admitting every submission, and indexing them. A query is both sides' work, lazy refinement
 included. It is cold the first time that a user asks, and warm the second. Nothing is signed or traced.
@@ -15,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from scale_markets import Submitted, generated_market, lone_port, users_of
 
 from wareyard.api.run import make_study
 from wareyard.base import stream
@@ -23,43 +25,42 @@ from wareyard.folders import RunFolder
 from wareyard.market.home import MarketHome
 from wareyard.market.registry.changes import Admitted
 from wareyard.market.storage.database import Store
+from wareyard.methods.losses import weighted_loss
 from wareyard.models.model import Model
-from wareyard.protocol.budget import BudgetMeter, Budgets
 from wareyard.protocol.definition import Lane
 from wareyard.protocol.messages.elsi import Submit
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
-from wareyard.protocol.port import Port, Received, Setting
-from wareyard.protocol.roster import SETUP, Member, Opening, Roster
+from wareyard.protocol.port import Received
+from wareyard.protocol.roster import SETUP
 from wareyard.runtime.direct import play_directly
 from wareyard.runtime.scratch import ScratchFile
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import StoredPlan
-from wareyard.scenarios.market.oracle import true_loss
 from wareyard.scenarios.market.protocols import Submission, searches
 
 TIMED_USERS = 300
 
 
-def lone_port(lane):
-    """For a market whose submissions are handed to it, and whose receipts nobody reads."""
-    no_key = bytes(32)
-    roster = Roster(Opening((Member("market", "market", no_key, no_key),), (lane.name,), no_key))
-    setting = Setting(roster, lane.name, lane.protocol.table, stored=False, seed=0)
-    return Port(setting, 0, BudgetMeter(Budgets(), roster), None)
+def market_of_run(folder):
+    plan = StoredPlan.read(folder).plan
+    dataset = plan.load_data()
+    study = make_study(plan, dataset, False)
+    with closing(Store(folder.market)) as store:
+        pages = (store.page(rows) for rows in store.paging())
+        admitted = [each for page in pages for each in page if isinstance(each, Admitted)]
+    submitted = [Submitted(key, points, [onnx for onnx, _ in models]) for key, points, models in admitted]
+    return study, submitted, users_of(study, dataset)
 
 
 class Bench:
-    def __init__(self, path):
-        plan = StoredPlan.read(RunFolder(path)).plan
-        dataset = plan.load_data()
-        study = make_study(plan, dataset, False)
-        self.terms, self.scenario = study.terms, plan.scenario
+    def __init__(self, market, seed=0, cache=None):
+        study, self.admitted, self.users = (
+            generated_market(int(market), seed, cache)
+            if market.isdecimal()
+            else market_of_run(RunFolder(Path(market)))
+        )
+        self.terms, self.scenario = study.terms, study.scenario
         self.lanes = {name: Lane(name, each) for name, each in searches(self.scenario.market.upload).items()}
-        users = [home for home in study.homes if home.role == "user"]
-        self.users = list(zip(users, (rows for _, rows in dataset.users), strict=True))
-        with closing(Store(RunFolder(path).market)) as store:
-            pages = (store.page(rows) for rows in store.paging())
-            self.admitted = [each for page in pages for each in page if isinstance(each, Admitted)]
 
     def build(self, method, grown=False):
         """A grown market takes its submissions one by one, in a random order, while it serves."""
@@ -73,7 +74,7 @@ class Bench:
         port = lone_port(serving if grown else setup)
         for number, place in enumerate(stream(0, "arrivals").permutation(len(self.admitted))):
             key, points, models = self.admitted[place]
-            parts = tuple(ModelPart.pack(Model.from_bytes(onnx)) for onnx, _ in models)
+            parts = tuple(ModelPart.pack(Model.from_bytes(onnx)) for onnx in models)
             registrar.receive(port, Received(*key, Submit(SpecPart(points), parts)))
             port.outbox.clear()
             if grown and not number:  # An empty market has no method to keep up to date.
@@ -89,17 +90,19 @@ class Bench:
         return time.process_time() - start, user.outcome()[0]
 
     def loss(self, method):
-        answers = ((self.ask(user, method)[1], rows) for user, rows in self.users)
-        return np.mean([true_loss(answer.predictions, rows, False) for answer, rows in answers])
+        return np.mean([rmse(self.ask(user, method)[1], y) for user, y in self.users])
 
 
-def timings(folders):
+def rmse(answer, y):
+    return weighted_loss(answer.predictions, y, 1 / len(y), False)
+
+
+def timings(benches):
     print(
         "| Learnwares | Specifications | Build, s | Cold query, ms | Warm query, ms |\n|---|---|---|---|---|"
     )
     before = None
-    for place, folder in enumerate(folders):
-        bench = Bench(folder)
+    for place, bench in enumerate(benches):
         if not place:  # This pays for the imports.
             bench.build("default")
             bench.ask(bench.users[0][0], "default")
@@ -114,10 +117,9 @@ def timings(folders):
         print("|", " | ".join(cells), "|", flush=True)
 
 
-def growth(folder, methods):
+def growth(bench, methods):
     print("| Method | RMSE, built at once | Grown | Difference | Build, s | Growth, s |")
     print("|---|---|---|---|---|---|")
-    bench = Bench(folder)
     for method in methods:
         (build, built), (grow, grown) = (
             (bench.build(method, each), bench.loss(method)) for each in (False, True)
@@ -128,8 +130,11 @@ def growth(folder, methods):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("markets", nargs="+")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps what is trained")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--grown", metavar="METHOD", nargs="+")
     options = parser.parse_args()
     with single_threaded():
-        growth(options.folders[0], options.grown) if options.grown else timings(options.folders)
+        made = (Bench(each, options.seed, options.cache) for each in options.markets)
+        growth(next(made), options.grown) if options.grown else timings(made)
