@@ -4,43 +4,53 @@ Parties that share a process share it. The host that runs them sets its budget.
 """
 
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from operator import itemgetter
 from typing import Any, TypeVar
-
-from cachetools import LRUCache
 
 T = TypeVar("T")
 
 MOST_BYTES = 640 * 2**20
 _ENTRY_BYTES = 600  # for a key, a small value, and their places in the memo
 
-_memo: LRUCache[Hashable, tuple[Any, float]] = LRUCache(MOST_BYTES, itemgetter(1))
+
+
+class _Memo(OrderedDict[Hashable, tuple[Any, float]]):
+    """Values and their sizes, the least recently used first. A query looks up hundreds, so it is bare."""
+
+    budget: float = MOST_BYTES
+    taken: float = 0
+
+
+_memo = _Memo()
 _lock = threading.RLock()
 
 
 def remembered(key: tuple[Hashable, ...], make: Callable[[], T], size: int | Callable[[T], int] = 0) -> T:
     """What `make` returns, which takes `size` bytes. A key begins with the name of what is computed."""
     with _lock:
-        try:
-            return _memo[key][0]
-        except KeyError:
-            pass
+        if (entry := _memo.get(key)) is not None:
+            _memo.move_to_end(key)
+            return entry[0]
         value = make()
         taken = _ENTRY_BYTES + (size(value) if callable(size) else size)
-        if taken <= _memo.maxsize:
+        if taken <= _memo.budget:
             _memo[key] = value, taken
+            _memo.taken += taken
+            while _memo and _memo.taken > _memo.budget:
+                _memo.taken -= _memo.popitem(last=False)[1][1]
         return value
 
 
 def set_budget(most_bytes: float) -> None:
     """Another budget than the present one empties the memo."""
-    global _memo
     with _lock:
-        if most_bytes != _memo.maxsize:
-            _memo = LRUCache(most_bytes, itemgetter(1))
+        if most_bytes != _memo.budget:
+            forget_everything()
+            _memo.budget = most_bytes
 
 
 def forget_everything() -> None:
     with _lock:
         _memo.clear()
+        _memo.taken = 0
