@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from wareyard.cache import forget_everything
 from wareyard.models.graph import Graph, dense_model
-from wareyard.models.model import Model, ModelError, open_session
+from wareyard.models.model import Model, ModelError, open_session, scores_together
 from wareyard.models.training.learners import resolve
 from wareyard.models.training.train import train
 from wareyard.models.validation.check import check_graph
@@ -61,3 +61,21 @@ def test_a_known_layout_admits_nothing_that_the_check_refuses(place, patch):
     except ModelError:
         return
     assert check_graph(model.onnx) == (model.inputs, model.outputs, model.flops, model.rows_a_call)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 33, 1500])
+def test_models_score_together_exactly_as_they_do_alone(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3)).astype(np.float32)
+    models = [network(seed, widths) for seed in range(5) for widths in ((3, 2), (3, 5, 2), (3, 700, 3, 2))]
+    models.append(train(resolve("lightgbm"), rng.normal(size=(60, 3)), rng.integers(2, size=60), 2, rng))
+    assert np.array_equal(scores_together(models, X), [each.scores(X) for each in models])
+
+
+def test_a_model_that_fails_among_others_has_only_nan():
+    sound, overflowing, wider = (
+        dense_model([(np.full((width, 1), weight), np.zeros(1))], softmax=False)
+        for width, weight in ((1, 2.0), (1, 1e30), (2, 1.0))
+    )
+    scores = scores_together([overflowing, sound, wider], np.array([[1.0], [2.0**40]]))
+    assert np.isnan(scores[[0, 2]]).all() and scores[1].tolist() == [[2], [2**41]]

@@ -5,6 +5,7 @@ ONNX and its runtime are imported on first use, so a process that only carries m
 
 import hashlib
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -13,12 +14,15 @@ from numpy.typing import NDArray
 
 from wareyard.base import Floats
 from wareyard.cache import remembered
+from wareyard.models.forest import Forest
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
 from wareyard.models.plain import Layout
 
-__all__ = ["Model", "ModelError"]
+__all__ = ["Model", "ModelError", "scores_together"]
 
 _Facts: TypeAlias = tuple[int, int, int, int, Layout | None]
+
+_FLOPS_A_BATCH = 2**22  # It bounds the values that a batch of models computes, too.
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,31 +40,19 @@ class Model:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
         """Checks bytes from anyone. Raises `ModelError` with the reason for a refusal."""
-        require(len(data) <= MAX_BYTES, f"the model has {len(data):,} bytes; the limit is {MAX_BYTES:,}")
+        if len(data) > MAX_BYTES:
+            raise ModelError(f"the model has {len(data):,} bytes; the limit is {MAX_BYTES:,}")
         data = bytes(data)
         digest = hashlib.sha256(data).digest()
-
-        def check() -> _Facts:
-            alike: deque[_Facts] = remembered(("layouts", len(data)), lambda: deque(maxlen=8), 8 * len(data))
-            if known := next((each for each in alike if each[-1] and each[-1].matches(data)), None):
-                return known
-            from wareyard.models.validation.check import check_graph
-
-            facts = check_graph(data)
-            cls(data, digest, *facts)._run(np.zeros((1, facts.inputs), np.float32))
-            if layout := Layout.of(data):
-                alike.append((*facts, layout))
-            return *facts, layout
-
-        return cls(data, digest, *remembered(("checked", digest), check))
+        return cls(data, digest, *remembered(("checked", digest), lambda: _check(data, digest)))
 
     def scores(self, X: Floats) -> NDArray[np.float32]:
         """A row of scores for each row of X: one for each class, or the predicted value."""
         rows = np.ascontiguousarray(X, dtype=np.float32)
-        require(
-            rows.ndim == 2 and rows.shape[1] == self.inputs,
-            f"the model takes rows of {self.inputs} columns, and was given the shape {rows.shape}",
-        )
+        if rows.ndim != 2 or rows.shape[1] != self.inputs:
+            raise ModelError(
+                f"the model takes rows of {self.inputs} columns, and was given the shape {rows.shape}"
+            )
         scores = np.empty((len(rows), self.outputs), np.float32)
         for start in range(0, len(rows), self.rows_a_call):
             batch = slice(start, start + self.rows_a_call)
@@ -75,8 +67,13 @@ class Model:
         return constants(self.onnx)
 
     def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self._layout and self._layout.after_trees:
+            forest = _forest(self.onnx, self.digest)
+            assert forest
+            with np.errstate(all="ignore"):
+                return self._layout.run([forest.rest], forest.sums(rows))[0]
         if self._layout:
-            return self._layout.run(self.onnx, rows)
+            return self._layout.run([self.onnx], rows)[0]
         try:
             memory = 2**17 + 3 * len(self.onnx)
             session = remembered(("session", self.digest), lambda: open_session(self.onnx), memory)
@@ -85,6 +82,58 @@ class Model:
             raise ModelError(f"the model does not run: {first_line(error)}") from error
         require(scores.shape == (len(rows), self.outputs), "the model's output has not the declared shape")
         return scores
+
+
+def _check(data: bytes, digest: bytes) -> _Facts:
+    """The full check, unless a model of the same layout has passed it."""
+    forest = _forest(data, digest) if Forest.may_be_in(data) else None
+    plain, in_trees = (forest.rest, forest.flops) if forest else (data, 0)
+    key = "layouts", len(plain), bool(forest)
+    alike: deque[_Facts] = remembered(key, lambda: deque(maxlen=8), 8 * len(plain))
+    for inputs, outputs, flops, rows_a_call, layout in alike:
+        if layout and layout.matches(plain):
+            return inputs, outputs, flops + in_trees, rows_a_call, layout
+    from wareyard.models.validation.check import check_graph
+
+    facts = check_graph(data)
+    layout = Layout.of(plain, after_trees=bool(forest))
+    Model(data, digest, *facts)._run(np.zeros((1, facts.inputs), np.float32))
+    if layout:
+        alike.append((*facts._replace(flops=facts.flops - in_trees), layout))
+    return *facts, layout
+
+
+def _forest(data: bytes, digest: bytes) -> Forest | None:
+    return remembered(("forest", digest), lambda: Forest.of(data), lambda got: got.nbytes if got else 0)
+
+
+def scores_together(models: Sequence[Model], X: Floats) -> NDArray[np.float32]:
+    """Each model's `scores`, bit for bit, of shape (models, rows, outputs). One that fails has only NaN.
+
+    They must have equally many outputs. Plain ones of one layout are run in batches.
+    """
+    rows = np.ascontiguousarray(X, dtype=np.float32)
+    scores = np.empty((len(models), len(rows), models[0].outputs), np.float32)
+    alike: dict[int, list[int]] = {}
+    for place, model in enumerate(models):
+        alike.setdefault(id(model._layout or model), []).append(place)
+    for places in alike.values():
+        first = models[places[0]]
+        fits = rows.shape[1:] == (first.inputs,) and 0 < len(rows) <= first.rows_a_call
+        if fits and first._layout and not first._layout.after_trees:
+            step = 1 + _FLOPS_A_BATCH // (len(rows) * first.flops)
+            for start in range(0, len(places), step):
+                batch = places[start : start + step]
+                scores[batch] = first._layout.run([models[place].onnx for place in batch], rows)
+            continue
+        for place in places:
+            try:
+                scores[place] = models[place].scores(rows)
+            except ModelError:
+                scores[place] = np.nan
+    if np.count_nonzero(finite := np.isfinite(scores)) < scores.size:
+        scores[~finite.all(axis=(1, 2))] = np.nan
+    return scores
 
 
 def open_session(data: bytes) -> Any:

@@ -11,7 +11,15 @@ import onnx
 from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from wareyard.models.limits import MAX_NODES, MAX_RANK, MAX_VALUES, ModelError, first_line, require
+from wareyard.models.limits import (
+    MAX_FIELDS,
+    MAX_NODES,
+    MAX_RANK,
+    MAX_VALUES,
+    ModelError,
+    first_line,
+    require,
+)
 from wareyard.models.validation import operators
 from wareyard.models.validation.cost import measure
 from wareyard.models.validation.wire import NOT_ONNX, count_fields
@@ -38,10 +46,7 @@ class Facts(NamedTuple):
 
 
 def check_graph(data: bytes) -> Facts:
-    model = parse(data)
-    model.DiscardUnknownFields()
-    # A field given twice, or a padded integer, would also hide bytes from the checks below.
-    require(model.SerializeToString() == data, "the model has unknown, repeated or reordered fields")
+    model = parse_exactly(data)
     try:
         versions = _check_header(model)
         _check_values(model.graph)
@@ -54,10 +59,20 @@ def check_graph(data: bytes) -> Facts:
         raise ModelError(f"the model is not a valid ONNX graph: {first_line(error)}") from error
 
 
+def parse_exactly(data: bytes) -> ModelProto:
+    """A model of which `data` is the only way of writing."""
+    model = parse(data)
+    model.DiscardUnknownFields()
+    # A field given twice, or a padded integer, would also hide bytes from the checks.
+    require(model.SerializeToString() == data, "the model has unknown, repeated or reordered fields")
+    return model
+
+
 def parse(data: bytes) -> ModelProto:
     pickled = data[:1] == b"\x80" and data[-1:] == b"."
     require(not pickled, "the model is a pickle, which is never loaded; export it to ONNX")
-    count_fields(data)
+    if len(data) > 2 * MAX_FIELDS:  # A field takes two bytes or more.
+        count_fields(data)
     try:
         model = ModelProto.FromString(data)
     except Exception as error:  # The class depends on protobuf's implementation.

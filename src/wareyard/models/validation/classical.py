@@ -27,12 +27,12 @@ def _fits(holds: object, family: str) -> None:
 
 
 def _within(indices: Any, count: int) -> bool:
-    return len(indices) == 0 or (np.min(indices) >= 0 and np.max(indices) < count)
+    return len(indices) == 0 or (indices.min() >= 0 and indices.max() < count)
 
 
 def _lengths(attributes: Attributes, prefix: str) -> set[int]:
     return {
-        len(value) if isinstance(value, list) else numpy_helper.to_array(value).size
+        len(value) if isinstance(value, list | np.ndarray) else numpy_helper.to_array(value).size
         for name, value in attributes.items()
         if name.startswith(prefix)
     }
@@ -61,17 +61,17 @@ def _tree_ensemble(a: Attributes, columns: int) -> Effect:
     _fits(_lengths(a, "nodes_") == {count} and _lengths(a, "leaf_") == {leaves}, "a tree")
     _fits(_within(a["nodes_featureids"], columns) and _within(a["leaf_targetids"], a["n_targets"]), "a tree")
     _fits(_within(numpy_helper.to_array(a["nodes_modes"]), 6) and "membership_values" not in a, "a tree")
-    children = np.array(a["nodes_truenodeids"] + a["nodes_falsenodeids"])
-    is_leaf = np.array(a["nodes_trueleafs"] + a["nodes_falseleafs"]) != 0
+    children = np.concatenate([a["nodes_truenodeids"], a["nodes_falsenodeids"]])
+    is_leaf = np.concatenate([a["nodes_trueleafs"], a["nodes_falseleafs"]]) != 0
     _fits(np.array_equal(np.sort(children[is_leaf]), np.arange(leaves)), "a tree")
     parents = np.tile(np.arange(count), 2)
-    steps = _steps(count, parents[~is_leaf], children[~is_leaf], np.array(a["tree_roots"]))
+    steps = _steps(count, parents[~is_leaf], children[~is_leaf], a["tree_roots"])
     return Effect(columns, a["n_targets"], 2 * steps)
 
 
 def _listed_trees(a: Attributes, columns: int, leaf: str, width: int) -> Effect:
     """The older form, in which each tree's nodes are listed together, numbered from 0 at its root."""
-    trees, nodes = np.array(a["nodes_treeids"]), np.array(a["nodes_nodeids"])
+    trees, nodes = a["nodes_treeids"], a["nodes_nodeids"]
     count = len(nodes)
     _fits(_lengths(a, "nodes_") == {count} and len(_lengths(a, leaf)) == 1, "a tree")
     _fits(_within(trees, 2**24) and _within(nodes, 2**24) and (np.diff(trees) >= 0).all(), "a tree")
@@ -88,10 +88,8 @@ def _listed_trees(a: Attributes, columns: int, leaf: str, width: int) -> Effect:
 
     position(a[f"{leaf}treeids"], a[f"{leaf}nodeids"])
     splits = np.flatnonzero([mode != b"LEAF" for mode in a["nodes_modes"]])
-    _fits(_within(np.array(a["nodes_featureids"])[splits], columns), "a tree")
-    children = [
-        position(trees[splits], np.array(a[f"nodes_{side}nodeids"])[splits]) for side in ("true", "false")
-    ]
+    _fits(_within(a["nodes_featureids"][splits], columns), "a tree")
+    children = [position(trees[splits], a[f"nodes_{side}nodeids"][splits]) for side in ("true", "false")]
     roots = np.unique(trees, return_index=True)[1]
     steps = _steps(count, np.tile(splits, 2), np.concatenate(children), roots)
     return Effect(columns, width, 2 * steps + len(roots) * width)
@@ -127,7 +125,7 @@ def _svm(a: Attributes, columns: int, vectors: int, weights: int, machines: int)
 
 
 def _svm_classifier(a: Attributes, columns: int) -> Effect:
-    classes, held = len(a["classlabels_ints"]), a["vectors_per_class"]
+    classes, held = len(a["classlabels_ints"]), a["vectors_per_class"].tolist()
     pairs = classes * (classes - 1) // 2
     _fits(len(held) == classes > 1 and min(held) >= 0, "an SVM")
     _fits(len(a.get("prob_a", [])) == len(a.get("prob_b", [])) and _lengths(a, "prob_") <= {pairs}, "an SVM")

@@ -3,6 +3,7 @@
 from math import prod
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
@@ -118,7 +119,7 @@ class _Walk:
         require(len(given) == 2, f"the model's {node.op_type} operator must be given a matrix")
         rows, columns = given
         if node.output[0] not in self._classical:
-            self._classical[node.output[0]] = classical.RULES[node.op_type](_attributes(node), columns)
+            self._classical[node.output[0]] = classical.RULES[node.op_type](_tables(node), columns)
         effect = self._classical[node.output[0]]
         require(effect.columns == columns, f"the model's {node.op_type} operator mixes rows")
         *labels, scores = node.output
@@ -133,6 +134,16 @@ def _is_integer(tensor: TensorProto) -> bool:
 
 def _attributes(node: NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def _tables(node: NodeProto) -> dict[str, Any]:
+    """Its attributes, with lists of integers as arrays."""
+    return {
+        each.name: np.array(each.ints, np.int64)
+        if each.type == each.INTS
+        else helper.get_attribute_value(each)
+        for each in node.attribute
+    }
 
 
 def _known_shape(node: NodeProto, inferred: TypeProto) -> Shape:
