@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,10 @@ from wareyard.market.state import MarketState
 from wareyard.methods.losses import NO_ANSWER
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import as_labels, squared_errors
+from wareyard.models.model import Model, ModelError, scores_together
+
+# With so few operations a row, running a model among others costs less than remembering its scores.
+_LIGHT = 256
 
 
 @dataclass(eq=False)
@@ -80,9 +85,24 @@ class Appraisal:
     def answers(self, learnwares: Sequence[int], where: Specification) -> Floats:
         """Each model's scores at each point, in the form of labels; `NO_ANSWER` if it fails on them."""
         answers = np.full((len(learnwares), len(where.weights), self._outputs), NO_ANSWER)
+        light: dict[int, Model] = {}
         for place, each in enumerate(learnwares):
-            if (scores := scores_at(self.catalogue.learnwares[each].model, where)) is not None:
+            model = self.catalogue.learnwares[each].model
+            if model.flops <= _LIGHT:
+                try:
+                    light[place] = model.load()
+                except ModelError:
+                    continue
+            elif (scores := scores_at(model, where)) is not None:
                 answers[place] = as_labels(scores, self.classifying)
+        if light:
+            together = scores_together(list(light.values()), where.points)
+            ran = ~np.isnan(together[:, 0, 0])
+            places, together = list(compress(light, ran.tolist())), together[ran]
+            if places:
+                answers[places] = (
+                    [as_labels(each, True) for each in together] if self.classifying else together
+                )
         return answers
 
     def _claim(self, specification: int, own: list[int]) -> Claim:
