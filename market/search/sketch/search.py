@@ -213,6 +213,8 @@ def _first_affordable(offers: Iterable[Offer], room: Room, reply: int) -> Offer 
     """An offer is worth its bytes only if the user can afford to answer it."""
     if room.rounds < 1 or room.messages < 2:
         return None
+    if math.isinf(room.bytes):
+        return next(iter(offers), None)
     return next(
         (each for each in offers if ENVELOPE_BYTES + len(encode(each)[0].data) + reply <= room.bytes), None
     )
