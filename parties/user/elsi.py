@@ -11,7 +11,14 @@ import numpy as np
 from wareyard.methods.privacy.gaussian import BudgetSpent
 from wareyard.methods.privacy.weights import PrivateEmbedding
 from wareyard.methods.rkme.mixture import FEW_POINTS, Mixture
-from wareyard.methods.rkme.rkhs import empirical, inner_product, inner_products, product_flops
+from wareyard.methods.rkme.norm import squared_norm_flops
+from wareyard.methods.rkme.rkhs import (
+    empirical,
+    empirical_squared_norm,
+    inner_product,
+    inner_products,
+    product_flops,
+)
 from wareyard.methods.rkme.specification import Specification
 from wareyard.parties.user.home import UserHome
 from wareyard.parties.user.user import UserParty
@@ -94,7 +101,7 @@ class Weighing:
 
     def __init__(self, rows: Specification, private: PrivateEmbedding | None) -> None:
         self._rows, self._private = rows, private
-        self.mixture = Mixture(private.squared_norm if private else inner_product(rows, rows))
+        self.mixture = Mixture(private.squared_norm if private else empirical_squared_norm(rows))
 
     @property
     def private(self) -> bool:
@@ -110,7 +117,7 @@ class Weighing:
             anchors
         )
         if not self.mixture.anchors:
-            flops += product_flops(self._rows, self._rows)
+            flops += squared_norm_flops(self._rows.points)
         if self._private:
             products = self._private.products(anchors)
         elif anchors and max(len(anchor.points) for anchor in anchors) <= FEW_POINTS:

@@ -8,11 +8,12 @@ from wareyard.base import Floats
 
 # Expanding the square loses about 1e-7·γ‖x‖² of the exponent in float32. Beyond this, pay for float64.
 _FLOAT32_REACH = 64.0
+_BLOCK = 2**14  # values
 
 
 def squared_distances(left: Floats, right: Floats) -> Floats:
     """‖x − z‖² for each row of `left` and each row of `right`, in float64."""
-    centre = right.mean(axis=0, dtype=np.float64)
+    centre = _mean(right)
     left, right = left - centre, right - centre
     squares = left @ (-2 * right.T)
     squares += _squared_norms(left)[:, None]
@@ -28,7 +29,7 @@ class KernelRows:
 
     def __init__(self, rows: Floats, gamma: float) -> None:
         self._scale = np.sqrt(2 * gamma)
-        self._centre = rows.mean(axis=0, dtype=np.float64)
+        self._centre = _mean(rows)
         centred = rows - self._centre
         reach = gamma * _squared_norms(centred)
         # Points that are far from all the rows have no kernel with them to lose, so the rows decide.
@@ -47,7 +48,10 @@ class KernelRows:
         return fewer
 
     def scaled(self, points: Floats) -> Floats:
-        return (points - self._centre) * self._scale
+        scaled = points.astype(np.float64)
+        scaled -= self._centre
+        scaled *= self._scale
+        return scaled
 
     def unscaled(self, scaled: Floats) -> Floats:
         return scaled / self._scale + self._centre
@@ -64,9 +68,16 @@ class KernelRows:
         extended[:, -1] = -reach
         return extended
 
+    def factor(self, points: Floats) -> Floats:
+        """`extend` of the `scaled` points. Many are taken in blocks, which stay in the processor's cache."""
+        if len(points) <= (step := 1 + _BLOCK // points.shape[1]):
+            return self.extend(self.scaled(points))
+        blocks = (points[start : start + step] for start in range(0, len(points), step))
+        return np.concatenate([self.extend(self.scaled(block)) for block in blocks])
+
     def exponents(self, points: Floats) -> Floats:
         """−γ‖x − z‖², of shape (rows, points)."""
-        return self.extended @ self.extend(self.scaled(points)).T
+        return self.extended @ self.factor(points).T
 
     def rounding(self, points: Floats) -> float:
         """A bound on the error of any of `exponents`."""
@@ -88,6 +99,10 @@ def exponentiate(exponents: Floats) -> Floats:
 def gaussian(left: Floats, right: Floats, gamma: float) -> Floats:
     """k(x, z) for each row of `left` and each row of `right`."""
     return KernelRows(left, gamma).kernel(right)
+
+
+def _mean(rows: Floats) -> Floats:
+    return np.add.reduce(rows, axis=0, dtype=np.float64) / len(rows)
 
 
 def _squared_norms(rows: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Inner products and distances between kernel mean embeddings, in batches."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from wareyard.base import Floats
 from wareyard.cache import remembered
 from wareyard.errors import InputError
 from wareyard.methods.rkme.kernel import KernelRows, exponentiate, gaussian
+from wareyard.methods.rkme.norm import GROUP_ROWS, squared_norm_by_groups
 from wareyard.methods.rkme.specification import Specification
 
 # Kernel blocks of about this many entries stay in the processor's cache.
@@ -39,6 +40,16 @@ def require_comparable(specifications: Sequence[Specification]) -> None:
 def empirical(X: Floats, gamma: float) -> Specification:
     """The rows' own embedding, with every row a point. It is for use at home, and must never be sent."""
     return Specification(X, np.full(len(X), 1 / len(X)), gamma)
+
+
+def empirical_squared_norm(rows: Specification) -> float:
+    """‖μ‖² of `empirical` rows. It is exact for a few thousand, and beyond that takes linear time."""
+
+    def exact(X: Floats) -> float:
+        group = rows if X is rows.points else empirical(X, rows.gamma)
+        return _product(group, group)
+
+    return remembered(("norm", rows.digest), lambda: squared_norm_by_groups(rows.points, exact))
 
 
 def inner_products(left: Sequence[Specification], right: Sequence[Specification]) -> Floats:
@@ -115,13 +126,26 @@ def densities(X: Floats, specifications: Sequence[Specification]) -> Floats:
     return np.column_stack([_density(each, X) for each in specifications])
 
 
+def densities_of_few(X: Floats, specifications: Sequence[Specification]) -> Floats:
+    """`densities` from one kernel matrix, which is quicker for a few specifications and many rows."""
+    stack = _Stack(specifications)
+    owners = np.repeat(np.eye(len(specifications)), [len(each.weights) for each in specifications], axis=0)
+    shares, found = owners * stack.weights[:, None], []
+    for start in range(0, len(X), GROUP_ROWS):
+        rows = KernelRows(X[start : start + GROUP_ROWS], specifications[0].gamma)
+        points, weights = rows.factor(stack.points).T, shares.astype(rows.dtype)
+        found += [exponentiate(block @ points) @ weights for block in _blocks(rows.extended, len(weights))]
+    return np.concatenate(found, dtype=np.float64)
+
+
 class _Stack:
     """The points of many specifications, end to end."""
 
     def __init__(self, specifications: Sequence[Specification]) -> None:
         self.points = np.concatenate([each.points for each in specifications])
-        self.weights = np.concatenate([each.weights for each in specifications])
-        self.starts = np.cumsum([0] + [len(each.weights) for each in specifications[:-1]])
+        weights = [each.weights for each in specifications]
+        self.weights = np.concatenate(weights)
+        self.starts = np.array([0, *accumulate(map(len, weights[:-1]))])
 
     def products(self, specification: Specification, first: int) -> Floats:
         """Its inner product with each member, from the `first` on."""
@@ -140,7 +164,7 @@ def _product(one: Specification, other: Specification) -> float:
 def _squared_norm(specification: Specification) -> float:
     """The kernel matrix is symmetric, so only its tiles on and above the diagonal are computed."""
     rows = KernelRows(specification.points, specification.gamma)
-    left, right = rows.extended, rows.extend(rows.scaled(specification.points))
+    left, right = rows.extended, rows.factor(specification.points)
     weights, total = specification.weights.astype(rows.dtype), 0.0
     tiles = [slice(start, start + _TILE) for start in range(0, len(weights), _TILE)]
     for one, other in combinations_with_replacement(tiles, 2):
@@ -150,10 +174,30 @@ def _squared_norm(specification: Specification) -> float:
 
 
 def _density(specification: Specification, X: Floats) -> Floats:
-    rows = KernelRows(specification.points, specification.gamma)
-    weights = specification.weights.astype(rows.dtype)
-    return np.concatenate(
-        [weights @ rows.kernel(block) for block in _blocks(X, len(weights))], dtype=np.float64
+    first, *others = (
+        np.concatenate([weights @ rows.kernel(block) for block in _blocks(X, len(weights))], dtype=np.float64)
+        for rows, weights in _prepared(specification)
+    )
+    return sum(others, first)
+
+
+def _prepared(specification: Specification) -> list[tuple[KernelRows, Floats]]:
+    """Its points and weights, in groups that stay in the cache. A user's rows are prepared only once."""
+    points, weights = specification.points, specification.weights
+
+    def prepare() -> list[tuple[KernelRows, Floats]]:
+        groups = [slice(start, start + GROUP_ROWS) for start in range(0, len(weights), GROUP_ROWS)]
+        prepared = [KernelRows(points[group], specification.gamma) for group in groups]
+        return [
+            (rows, weights[group].astype(rows.dtype)) for rows, group in zip(prepared, groups, strict=True)
+        ]
+
+    if len(weights) <= _TILE:
+        return prepare()
+    return remembered(
+        ("prepared", specification.digest),
+        prepare,
+        lambda groups: sum(rows.extended.nbytes + weights.nbytes for rows, weights in groups),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.methods.rkme.mixture import Mixture
-from wareyard.methods.rkme.rkhs import densities
+from wareyard.methods.rkme.rkhs import densities_of_few
 from wareyard.methods.rkme.simplex import simplex_objective, solve_simplex
 
 # A specification stands for its developer's sample only roughly, so more rows than this sharpen no test.
@@ -35,7 +35,7 @@ def significant_weights(mixture: Mixture, X: Floats) -> Floats:
     It starts from the nearest anchor, and adds one while moving towards it is a clear gain on the rows.
     """
     gram, products = mixture.gram, mixture.products
-    at_rows, rows = densities(X, mixture.anchors), min(len(X), _TELLING_ROWS)
+    at_rows, rows = densities_of_few(X, mixture.anchors), min(len(X), _TELLING_ROWS)
     weights = np.eye(len(products))[(np.diag(gram) - 2 * products).argmin()]
     for _ in products[1:]:
         better = []

@@ -16,6 +16,7 @@ _LOCALITY = 5.0, 2.0
 # An error at one point can be small by luck, so this share of it is the whole specification's error.
 _SHRINKAGE = 0.5, 0.9
 _BLOCK = 2048
+_IN_CACHE = 2**15  # values
 
 
 def sharpen(weights: Floats) -> Floats:
@@ -51,14 +52,24 @@ class ErrorMap:
 
         The first rows fix what counts as near, so a later row's ties do not depend on its company.
         """
-        blocks = np.array_split(X, 1 + len(X) // _BLOCK)
-        distances = np.vstack([squared_distances(block, self._points).astype(np.float32) for block in blocks])
+        distances, start = np.empty((len(X), len(self._points)), np.float32), 0
+        for block in np.array_split(X, 1 + len(X) // _BLOCK):
+            distances[start : start + len(block)] = squared_distances(block, self._points)
+            start += len(block)
         nearest = distances.min(axis=1, keepdims=True)
         if not self._reach:
             typical = max(float(np.median(nearest)), 1e-3 * float(distances.mean(dtype=float)), 1e-30)
             self._reach = typical / self._locality
-        ties = np.exp(-np.minimum(distances - nearest, 60 * self._reach) / self._reach) * self.prior
-        return ties / ties.sum(axis=1, keepdims=True)
+        ties, step = np.empty(distances.shape), 1 + _IN_CACHE // len(self._points)
+        for start in range(0, len(X), step):
+            rows = slice(start, start + step)
+            beyond, tied = distances[rows], ties[rows]
+            beyond -= nearest[rows]
+            np.minimum(beyond, 60 * self._reach, out=beyond)
+            beyond /= -self._reach
+            np.multiply(np.exp(beyond, out=beyond), self.prior, out=tied)
+            tied /= tied.sum(axis=1, keepdims=True)
+        return ties
 
     def by_specification(self, mass: Floats) -> Floats:
         return mass @ self._members
