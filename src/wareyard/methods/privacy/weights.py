@@ -14,6 +14,7 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.methods.privacy.gaussian import Gaussian
+from wareyard.methods.rkme.norm import squared_norm_by_groups
 from wareyard.methods.rkme.specification import Specification
 
 # The share of a visit's cost that hides ‖μ̂‖², which ζ needs and the weights do not.
@@ -33,7 +34,7 @@ class PrivateEmbedding:
         self._process = Gaussian(math.sqrt(2) / len(X), mu * math.sqrt(1 - _NORM_SHARE))
         # One row is in 2(m − 1) of the m² kernel values that ‖μ̂‖² averages, and each lies in [0, 1].
         norm = Gaussian(2 / len(X), mu * math.sqrt(_NORM_SHARE))
-        exact = self._density(X, X, np.full(len(X), 1 / len(X))).mean()
+        exact = squared_norm_by_groups(X, self._squared_norm)
         # ζ serves as an upper bound. Leaning upward keeps noise from ending a descent with a false ζ of 0.
         self.squared_norm = float(exact + norm.noise(1, self._rng)[0]) + 2 * norm.sigma
         self._anchors: list[Specification] = []
@@ -52,6 +53,9 @@ class PrivateEmbedding:
         factor = np.linalg.cholesky(self._gram + _JITTER * np.eye(len(self._gram)))
         exact = [self._density(self._X, each.points, each.weights).mean() for each in anchors]
         return exact + factor[known:] @ self._draws
+
+    def _squared_norm(self, X: Floats) -> float:
+        return float(self._density(X, X, np.full(len(X), 1 / len(X))).mean())
 
     def _extend_gram(self, known: int) -> None:
         points = np.vstack([anchor.points for anchor in self._anchors])
