@@ -1,6 +1,7 @@
 """What the default search says beyond ELSI's messages: small anchors, a shortlist, and a choice from it."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -54,9 +55,9 @@ class SketchSet(Record, frozen=True):
         require(farthest <= _FARTHEST, "a point is out of range", "limit")
 
     def unpack(self) -> list[Sketch | None]:
-        ends = np.cumsum(self.sizes)[:-1]
-        steps, levels = (np.split(np.rint(each.values) + 0.0, ends) for each in (self.steps, self.levels))
-        return [Sketch(*pair) if len(pair[1]) else None for pair in zip(steps, levels, strict=True)]
+        steps, levels = (np.rint(each.values) + 0.0 for each in (self.steps, self.levels))
+        spans = pairwise([0, *accumulate(self.sizes)])
+        return [Sketch(steps[start:end], levels[start:end]) if start < end else None for start, end in spans]
 
 
 class Sketches(Message, frozen=True):

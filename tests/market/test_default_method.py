@@ -12,7 +12,7 @@ from support.samples import brute_product
 from support.scripted import decode
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Key
-from wareyard.market.search.sketch import appraisal, generalist
+from wareyard.market.search.sketch import appraisal, descent, generalist
 from wareyard.market.search.sketch.descent import GuidedDescent
 from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.index import SketchIndex
@@ -20,6 +20,7 @@ from wareyard.market.settings import MarketSettings
 from wareyard.market.state import MarketState
 from wareyard.methods.rkme.mixture import Mixture
 from wareyard.methods.rkme.specification import Specification, SpecificationSettings
+from wareyard.methods.sketch.outlines import Outlines
 from wareyard.methods.sketch.sketch import Sketch
 from wareyard.models.graph import dense_model
 from wareyard.parties.developer.labelling import FromRows
@@ -73,12 +74,12 @@ def test_routing_beats_the_best_single_model_for_users_who_mix_parts(classes):
 
 def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     pools, tried = [], set()
-    learn, answers = GuidedDescent.learn, appraisal.scores_at
+    learn, answers = GuidedDescent.learn, appraisal.Appraisal.answers
     monkeypatch.setattr(
         GuidedDescent, "learn", lambda it, *reply: (learn(it, *reply), pools.append(len(it.ranked)))
     )
     monkeypatch.setattr(
-        appraisal, "scores_at", lambda model, *rest: tried.add(model) or answers(model, *rest)
+        appraisal.Appraisal, "answers", lambda it, ids, where: tried.update(ids) or answers(it, ids, where)
     )
     make, by_trial = Generalist._make, []
     monkeypatch.setattr(
@@ -93,6 +94,23 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     assert played.summary["loss"]["default-single"] < 1e-6
     assert 0 < max(pools) < 200 and 5 <= len(tried) <= 5 * 20
     assert len(by_trial) == 1 and 10 <= by_trial[0] <= 10 * 11
+
+
+def test_later_replies_are_read_against_a_region_of_a_very_large_market(monkeypatch):
+    likeliest, scanned = Outlines.likeliest, []
+    monkeypatch.setattr(
+        Outlines, "likeliest", lambda it, *rest: scanned.append(len(it.ids)) or likeliest(it, *rest)
+    )
+    monkeypatch.setattr(descent, "_LARGE", 50)
+    monkeypatch.setattr(descent, "_LEAST_REGION", 40)
+    monkeypatch.setattr(generalist, "MOST_DEVELOPERS", 4)
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(150), 30)
+    X = 6 * rng.normal(size=(150, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))
+    table = {"X": X, "site": [f"s{each}" for each in site], "y": rng.normal(size=150)[site]}
+    played = play_market(ONE_LEARNER | {"data.users.count": 10, "specification.gamma": 0.5}, table)
+    assert played.summary["loss"]["default-single"] < 1e-6
+    assert len(scanned) > 10 and min(scanned) == 40
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.methods.rkme.rkhs import sketch_products
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking
+from wareyard.methods.sketch.outlines import Outlines
 
 # After each reply the pool widens this often, each time around so many leaders, and by so many neighbours.
 _WIDENINGS = 2
@@ -19,6 +20,9 @@ _NEIGHBOURS = 12
 # In a market larger than this, the pool can miss whole regions, so it also takes the likeliest outlines.
 _LARGE = 512
 _OUTLINED = 16
+# In a far larger one, a reply picks a region: this share of the outlines, or so many if that is more. Later
+# replies are read against those alone, for as long as the user's heaviest anchor is among them.
+_REGION_SHARE, _LEAST_REGION = 1 / 8, 4096
 
 
 class GuidedDescent:
@@ -33,6 +37,7 @@ class GuidedDescent:
         # The answered anchors' Gram matrix and weights.
         self._reply: tuple[Floats, Floats] = np.zeros((0, 0)), np.zeros(0)
         self._places: list[Floats] = []  # where it last looked for neighbours
+        self._region: Outlines | None = None
         self.sent: list[int] = []
         self.ranked: list[int] = []
         self.shares: dict[int, float] = {}  # the decoded mixture of whole specifications
@@ -81,8 +86,15 @@ class GuidedDescent:
     def _likely(self) -> list[int]:
         if (held := len(self._index.specifications)) <= _LARGE:
             return []
-        self._flops.add(2 * held * sum(each.points.size for each in self._answered))
-        return self._index.outlines.likeliest(self._answered, *self._reply, _OUTLINED)
+        outlines, numbers = self._index.outlines, sum(each.points.size for each in self._answered)
+        if held > 2 * _LEAST_REGION:
+            if self._region is None or self.sent[self._reply[1].argmax()] not in self._region.ids:
+                self._flops.add(2 * held * numbers)
+                size = max(int(_REGION_SHARE * held), _LEAST_REGION)
+                self._region = outlines.narrowed(self._answered, *self._reply, size)
+            outlines = self._region
+        self._flops.add(2 * len(outlines.ids) * numbers)
+        return outlines.likeliest(self._answered, *self._reply, _OUTLINED)
 
     def _drop_withdrawn(self) -> list[int]:
         """Returns the specifications to consider instead, if any is dropped."""
@@ -108,7 +120,7 @@ class GuidedDescent:
         return [*index.children(leaders), *self._neighbours()]
 
     def _neighbours(self) -> list[int]:
-        return [each for place in self._places for each in self._index.around(place, _NEIGHBOURS)]
+        return [each for near in self._index.around_each(self._places, _NEIGHBOURS) for each in near]
 
     def _consider(self, specifications: Iterable[int]) -> bool:
         """Whether any of them is new to the pool."""
@@ -121,7 +133,8 @@ class GuidedDescent:
     def _measure(self, specifications: list[int], anchors: list[Specification]) -> Floats:
         if not specifications or not anchors:
             return np.zeros((len(specifications), len(anchors)))
-        whole = [self._index.specifications[each] for each in specifications]
+        held = self._index.specifications
+        whole = [held[each] for each in specifications]
         points = len(anchors) * self._index.anchor_points
         self._flops.add(2 * sum(each.points.size for each in whole) * points)
         return sketch_products(whole, anchors)

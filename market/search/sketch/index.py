@@ -83,6 +83,10 @@ class SketchIndex:
         """The specifications whose means are nearest to this place."""
         return self._near.nearest(place, count)
 
+    def around_each(self, places: Sequence[Floats], count: int) -> list[list[int]]:
+        """`around` several places, in one pass over the means."""
+        return self._near.nearest_each(places, count)
+
     def merged(self, specification: int, size: int) -> tuple[Sketch, Floats]:
         """As `sketch.merge` gives it."""
         whole = self.specifications[specification]

@@ -1,30 +1,47 @@
 """Exact nearest neighbours among points that come and go: a k-d tree, and a short list of newcomers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from cachetools import LRUCache
 
 from wareyard.base import Floats, Ints
+from wareyard.methods.selection import ceiling
 
 # The tree is built anew once the changes pass this share of its points.
 _STALE = 1 / 8
 # With more columns a k-d tree visits most of its leaves. At 20 it was up to eight times slower than a scan.
 _TREE_COLUMNS = 8
+_LARGEST_SINGLE = 1e15  # Sums of such numbers' squares fit in float32.
 
 
 class _Scan:
-    """Answers as a `KDTree` does, from one matrix product."""
+    """Answers as a `KDTree` does. A product in float32 rules out all but a few, which are then measured."""
 
     def __init__(self, points: Floats) -> None:
         self._centre = np.median(points, axis=0)
-        self._columns = np.ascontiguousarray((points - self._centre).T)
-        self._half_norms = (self._columns**2).sum(axis=0) / 2
+        self._points = points - self._centre
+        columns = np.vstack([-self._points.T, (self._points**2).sum(axis=1) / 2])
+        self._columns = np.ascontiguousarray(columns, _precision(self._points))
+        self._rounding = 16 * len(columns) * float(np.finfo(np.float32).eps)
 
-    def query(self, place: Floats, count: int) -> tuple[Floats, Ints]:
-        place = place - self._centre
-        found = np.sort(np.argpartition(self._half_norms - place @ self._columns, count - 1)[:count])
-        return np.linalg.norm(self._columns[:, found].T - place, axis=1), found
+    def query(self, places: Floats, count: int) -> tuple[Floats, Ints]:
+        places = places - self._centre
+        rows = np.ones((len(places), len(self._columns)), _precision(places))
+        rows[:, :-1] = places
+        distances, found = np.empty((len(places), count)), np.empty((len(places), count), np.intp)
+        for row, scores in enumerate(rows @ self._columns):  # (‖x − p‖² − ‖p‖²) / 2
+            place, most = places[row], ceiling(scores, count)
+            most += self._rounding * (float(place @ place) + abs(most)) + 1e-30
+            near = np.flatnonzero(scores <= most)
+            gaps = np.sqrt(((self._points[near] - place) ** 2).sum(axis=1))
+            nearest = gaps.argsort(kind="stable")[:count]
+            distances[row], found[row] = gaps[nearest], near[nearest]
+        return distances, found
+
+
+def _precision(values: Floats) -> type:
+    return np.float32 if np.abs(values).max() <= _LARGEST_SINGLE else np.float64
 
 
 class NeighbourIndex:
@@ -54,20 +71,33 @@ class NeighbourIndex:
         return stale
 
     def nearest(self, place: Floats, count: int) -> list[int]:
-        """The nearest first. A query asks about the same few places in every round."""
-        key = place.tobytes(), count
-        if key not in self._found:
-            self._found[key] = self._search(place, count)
-        return self._found[key]
+        """The nearest first."""
+        return self.nearest_each([place], count)[0]
 
-    def _search(self, place: Floats, count: int) -> list[int]:
-        found: list[tuple[float, int]] = []
-        asked = 0
-        while len(found) < count and asked < len(self._ids):
-            asked = min(2 * asked or count, len(self._ids))
-            distances, places = (np.atleast_1d(each).tolist() for each in self._tree.query(place, asked))
-            met = ((distance, self._ids[at]) for distance, at in zip(distances, places, strict=True))
-            found = [pair for pair in met if pair[1] in self.points]
+    def nearest_each(self, places: Sequence[Floats], count: int) -> list[list[int]]:
+        """`nearest` for each. A query asks about the same few places in every round."""
+        keys = [(place.tobytes(), count) for place in places]
+        found = {key: self._found[key] for key in keys if key in self._found}
+        if new := {key: place for key, place in zip(keys, places, strict=True) if key not in found}:
+            indexed = self._indexed(np.array(list(new.values())), count)
+            for (key, place), near in zip(new.items(), indexed, strict=True):
+                found[key] = self._found[key] = self._with_newcomers(near, place, count)
+        return [found[key] for key in keys]
+
+    def _indexed(self, places: Floats, count: int) -> list[list[tuple[float, int]]]:
+        """For each place, the distances and ids of `count` or more indexed points, if so many remain."""
+        asked, ids = 0, self._ids
+        while True:
+            asked = min(2 * asked or count, len(ids))
+            distances, spots = (each.reshape(-1, asked).tolist() for each in self._tree.query(places, asked))
+            found = [
+                [(gap, ids[at]) for gap, at in zip(*pair, strict=True) if ids[at] in self.points]
+                for pair in zip(distances, spots, strict=True)
+            ]
+            if asked == len(ids) or min(map(len, found)) >= count:
+                return found
+
+    def _with_newcomers(self, found: list[tuple[float, int]], place: Floats, count: int) -> list[int]:
         if self._newcomers:
             if self._stacked is None:
                 self._stacked = list(self._newcomers), np.array(list(self._newcomers.values()))

@@ -1,5 +1,7 @@
 """The quadratic programme over the simplex that weights both points (ELSI, Eq. 1) and anchors (Eq. 11)."""
 
+import math
+
 import daqp
 import numpy as np
 
@@ -17,13 +19,12 @@ def solve_simplex(gram: Floats, target: Floats) -> Floats:
     that the solver accepts is added.
     """
     size = len(target)
-    scale = float(np.max(np.diag(gram))) or 1.0
+    scale = float(gram.diagonal().max()) or 1.0
     hessian = (gram + gram.T).astype(np.float64) / (2 * scale)
     linear = -np.asarray(target, np.float64) / scale
     # The first `size` bounds are on the weights themselves, and the last is on their sum.
-    upper = np.append(np.full(size, 1e30), 1.0)
-    lower = np.append(np.zeros(size), 1.0)
-    sense = np.append(np.zeros(size), _EQUALITY).astype(np.intc)
+    upper, lower, sense = np.full(size + 1, 1e30), np.zeros(size + 1), np.zeros(size + 1, np.intc)
+    upper[size], lower[size], sense[size] = 1, 1, _EQUALITY
     for ridge in _RIDGES:
         ridged = hessian + ridge * np.eye(size)
         weights, _, status, info = daqp.solve(
@@ -46,15 +47,17 @@ def shortest_mixture(vectors: Floats, ridge: float) -> Floats:
     squares = np.einsum("ij,ij->i", vectors, vectors)
     scale = float(squares.min() + ridge) or 1.0
     columns = np.vstack([np.ones(len(vectors)), vectors.T / np.sqrt(scale)])
-    few = np.argsort(squares, kind="stable")[:_LET_IN]
+    few = squares.argsort(kind="stable")[:_LET_IN]
+    height, root = len(columns), math.sqrt(ridge / scale)
+    target = np.zeros(height + len(vectors))
+    target[0] = 1
     while True:
-        matrix = np.vstack([columns[:, few], np.sqrt(ridge / scale) * np.eye(len(few))])
-        target = np.zeros(len(matrix))
-        target[0] = 1
-        found = nnls(matrix, target, maxiter=30 * len(few))[0]
-        slopes = (columns[:, few] @ found - target[: len(columns)]) @ columns
+        matrix, chosen = np.zeros((height + len(few), len(few))), columns[:, few]
+        matrix[:height], matrix[height:].flat[:: len(few) + 1] = chosen, root
+        found = nnls(matrix, target[: len(matrix)], maxiter=30 * len(few))[0]
+        slopes = (chosen @ found - target[:height]) @ columns
         slopes[few] = 0
-        best = np.argsort(slopes, kind="stable")[:_LET_IN]
+        best = slopes.argsort(kind="stable")[:_LET_IN]
         if not len(helping := best[slopes[best] < -1e-12]):
             break
         few = np.concatenate([few, helping])

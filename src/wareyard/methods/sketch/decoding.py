@@ -5,12 +5,11 @@ no larger for the others. Put a candidate in the user's place, and see how far i
 conditions. The market knows its own products with the anchors, so the anchors need not resemble anything.
 """
 
-from itertools import zip_longest
-
 import numpy as np
 
 from wareyard.base import Floats
 from wareyard.methods.rkme.simplex import shortest_mixture
+from wareyard.methods.selection import median
 
 _RIDGE = 1e-4
 _PASSES = 3
@@ -40,9 +39,7 @@ class Decoding:
         for _ in range(_PASSES):
             residuals = np.hstack([self._equal, self._at_most[:, binding]])
             squares = (residuals**2).sum(axis=1)
-            shares = shortest_mixture(
-                residuals, _RIDGE * float(np.median(squares)) + 1e-9 * squares.max() or 1.0
-            )
+            shares = shortest_mixture(residuals, _RIDGE * median(squares) + 1e-9 * squares.max() or 1.0)
             broken = (shares @ self._at_most > 0) & ~binding
             if not broken.any():
                 break
@@ -53,6 +50,7 @@ class Decoding:
 def ranking(misfits: Floats, mixture: Floats) -> list[int]:
     """Candidates, likeliest first. It takes turns, since the user may be like one of them or mix several."""
     alone = np.argsort(misfits, kind="stable").tolist()
-    mixed = [each for each in np.argsort(-mixture, kind="stable").tolist() if mixture[each] > SLIGHT]
-    turns = (each for pair in zip_longest(alone, mixed) for each in pair if each is not None)
-    return list(dict.fromkeys(turns))
+    heavy = np.flatnonzero(mixture > SLIGHT)
+    mixed = heavy[np.argsort(-mixture[heavy], kind="stable")].tolist()
+    turns = (each for pair in zip(alone, mixed, strict=False) for each in pair)
+    return list(dict.fromkeys([*turns, *alone]))

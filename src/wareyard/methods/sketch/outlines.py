@@ -7,9 +7,12 @@ import numpy as np
 from wareyard.base import Floats, Ints
 from wareyard.methods.rkme.kernel import exponentiate
 from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.selection import ceiling
 from wareyard.methods.sketch.decoding import Decoding
 
-_FIRST = 16  # times the number wanted
+_FIRST = 8  # times the number wanted
+_BLOCK = 2**16  # So many kernel values stay in the processor's cache.
+_SLACK = 1.001  # for the rounding of a bound
 
 
 class Outlines:
@@ -23,6 +26,7 @@ class Outlines:
         self._columns = np.zeros((len(centre) + 2, 0), np.float32)
         self._ids = np.zeros(0, int)
         self._places: dict[int, int] = {}
+        self.ids: Ints = self._ids
 
     def update(self, added: Mapping[int, Specification], removed: Iterable[int] = ()) -> None:
         for each in removed:  # The last column fills the gap.
@@ -38,20 +42,24 @@ class Outlines:
         for each, specification in added.items():
             place = self._places[each] = len(self._places)
             self._columns[:, place], self._ids[place] = self._column(specification), each
+        self.ids = self._ids[: len(self._places)]
 
-    @property
-    def ids(self) -> Ints:
-        return self._ids[: len(self._places)]
+    def narrowed(
+        self, anchors: Sequence[Specification], gram: Floats, weights: Floats, count: int
+    ) -> "Outlines":
+        """The `count` that best explain the anchors with weight, as a copy that is only for reading."""
+        bounds = self._bounds(anchors, gram, weights)
+        places = np.flatnonzero(bounds <= np.partition(bounds, count - 1)[count - 1])
+        fewer = Outlines(self._centre, self._gamma)
+        fewer._columns, fewer.ids = self._columns.take(places, 1), self.ids[places]
+        return fewer
 
     def products(self, anchors: Sequence[Specification], places: Ints | None = None) -> Floats:
         """Roughly ⟨μ, aᵢ⟩, of shape (outlines, anchors), for all of `ids` or for these places in it."""
-        points = np.vstack([each.points for each in anchors]) - self._centre
-        rows = _single(np.column_stack([points, (points**2).sum(axis=1), np.ones(len(points))]))
-        kernel = exponentiate(rows @ self._columns[:, slice(len(self._places)) if places is None else places])
-        if len(points) > len(anchors):
-            owners = np.repeat(np.eye(len(anchors)), [len(each.weights) for each in anchors], axis=1)
-            kernel = _single(owners * np.concatenate([each.weights for each in anchors])) @ kernel
-        return kernel.T
+        columns = self._columns[:, : len(self.ids)] if places is None else self._columns.take(places, 1)
+        rows = self._rows(anchors)
+        kernel = exponentiate(rows @ columns)
+        return (_single(_shares(anchors)) @ kernel if len(rows) > len(anchors) else kernel).T
 
     def likeliest(
         self, anchors: Sequence[Specification], gram: Floats, weights: Floats, count: int
@@ -64,14 +72,34 @@ class Outlines:
         def misfits(places: Ints) -> Floats:
             return Decoding(self.products(anchors, places), gram, weights).misfits()
 
+        bounds = self._bounds(anchors, gram, weights)
+        first = np.flatnonzero(bounds <= ceiling(bounds, min(_FIRST * count, len(bounds))))
+        rivals, found = first, misfits(first)
+        within = bounds <= _SLACK * np.partition(found, count - 1)[count - 1]
+        within[first] = False
+        if len(others := np.flatnonzero(within)):
+            rivals, found = np.append(first, others), np.append(found, misfits(others))
+        return sorted(self.ids[rivals[np.lexsort((rivals, found))[:count]]].tolist())
+
+    def _bounds(self, anchors: Sequence[Specification], gram: Floats, weights: Floats) -> Floats:
+        """The part of each outline's misfit that comes from the anchors with weight."""
         active = np.flatnonzero(weights)
-        residuals = self.products([anchors[each] for each in active.tolist()]).T
-        residuals -= _single(gram @ weights)[active, None]
-        residuals -= residuals.mean(axis=0)
-        bounds = np.einsum("ij,ij->j", residuals, residuals)
-        first = np.argpartition(bounds, min(_FIRST * count, len(bounds) - 1))[: _FIRST * count]
-        rivals = np.union1d(first, np.flatnonzero(bounds <= np.sort(misfits(first))[count - 1]))
-        return sorted(self.ids[rivals[np.argsort(misfits(rivals), kind="stable")[:count]]].tolist())
+        anchors, expected = [anchors[each] for each in active.tolist()], (gram @ weights)[active]
+        # A row of zeros has a kernel of one, so a second product both subtracts and centres.
+        rows = self._rows(anchors)
+        rows = np.vstack([rows, np.zeros_like(rows[0])])
+        mixing = np.column_stack([_shares(anchors), -expected])
+        mixing = _single(mixing - mixing.mean(axis=0))
+        columns, step = self._columns[:, : len(self.ids)], 1 + _BLOCK // len(rows)
+        bounds = np.empty(columns.shape[1], np.float32)
+        for start in range(0, len(bounds), step):
+            residuals = mixing @ exponentiate(rows @ columns[:, start : start + step])
+            np.einsum("ij,ij->j", residuals, residuals, out=bounds[start : start + step])
+        return bounds
+
+    def _rows(self, anchors: Sequence[Specification]) -> Floats:
+        points = np.concatenate([each.points for each in anchors]) - self._centre
+        return _single(np.column_stack([points, (points**2).sum(axis=1), np.ones(len(points))]))
 
     def _column(self, specification: Specification) -> Floats:
         points, weights = specification.points - self._centre, specification.weights
@@ -81,6 +109,12 @@ class Outlines:
         return _single(
             np.append(2 * rate * mean, [-rate, len(mean) / 2 * np.log(shrink) - rate * mean @ mean])
         )
+
+
+def _shares(anchors: Sequence[Specification]) -> Floats:
+    """Each anchor's weights, of shape (anchors, all their points)."""
+    owners = np.repeat(np.eye(len(anchors)), [len(each.weights) for each in anchors], axis=1)
+    return owners * np.concatenate([each.weights for each in anchors])
 
 
 def _single(values: Floats) -> Floats:

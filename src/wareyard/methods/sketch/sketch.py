@@ -52,6 +52,24 @@ def _groups(points: Floats, size: int) -> Ints:
         return np.arange(len(points))
     if size == 1:
         return np.zeros(len(points), np.intp)
-    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.cluster.hierarchy import linkage
 
-    return fcluster(linkage(points, "ward"), size, "maxclust") - 1
+    return _cut(linkage(points, "ward"), size)
+
+
+def _cut(merges: Floats, size: int) -> Ints:
+    """As scipy's `fcluster` with "maxclust", but from 0. That one spends far longer on checking its input."""
+    count, heights = len(merges) + 1, merges[:, 2]
+    made = int(heights.searchsorted(heights[count - size - 1], "right"))
+    children = merges[:, :2].astype(np.intp).tolist()
+    groups, found, pending = [0] * (count + made), 0, [2 * count - 2]
+    while pending:
+        if (node := pending.pop()) < count + made:
+            groups[node], found = found, found + 1
+        else:
+            left, right = children[node - count]
+            pending += (left, right) if left < count <= right else (right, left)  # Single points come last.
+    for merged in reversed(range(made)):
+        left, right = children[merged]
+        groups[left] = groups[right] = groups[count + merged]
+    return np.array(groups[:count])
