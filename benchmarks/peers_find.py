@@ -1,29 +1,34 @@
-"""One side's searches. peers_search.py runs it in that side's environment: RESULT SIDE TASKS ROWS."""
+"""One side's searches. peers_search.py runs it in that side's environment: RESULT SIDE TASKS ROWS MINE NEXT.
+
+SIDE is `learnware`, or the name of one of our markets. MINE and NEXT are named pipes, from which it takes its
+turn and to which it passes it on.
+"""
 
 import importlib
 import json
 import logging
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+TURN = 2  # searches
 
-def ours(specifications, slopes):
+
+def ours(specifications, models):
     from wareyard import Market, Specification
     from wareyard.cache import forget_everything
-    from wareyard.models.graph import dense_model
 
     market = Market()
-    for task, ((points, weights), slope) in enumerate(zip(specifications, slopes, strict=True)):
-        model = dense_model([(slope[:-1, None], slope[-1:])], softmax=False)
-        market.submit(model.onnx, Specification(points, weights, 0.1), str(task))
+    for task, ((points, weights), model) in enumerate(zip(specifications, models, strict=True)):
+        market.submit(model, Specification(points, weights, 0.1), str(task))
     forget_everything()  # As in a market that has just been opened, no model is loaded.
     return lambda X: int(market.search(X).names[0])
 
 
-def theirs(specifications, _):
+def theirs(specifications):
     import torch
 
     torch.set_num_threads(1)
@@ -47,21 +52,34 @@ def theirs(specifications, _):
     return search
 
 
-def main(result, side, tasks, rows):
-    tasks = dict(np.load(tasks))
+def main(result, side, tasks, rows, mine, following):
+    tasks = np.load(tasks)
     pairs = zip(tasks["points"], tasks["weights"], strict=True)
     specifications = [(points[weights > 0], weights[weights > 0]) for points, weights in pairs]
-    search = {"wareyard": ours, "learnware": theirs}[side](specifications, tasks["slopes"])
-    search(np.random.default_rng(0).normal(size=(int(rows), 20)))  # It pays for imports and indexing.
-    passes = []
+    models = (tasks[f"{side}-{task}"].tobytes() for task in range(len(specifications)))
+    with turn(mine, following):
+        search = theirs(specifications) if side == "learnware" else ours(specifications, models)
+        search(np.random.default_rng(0).normal(size=(int(rows), 20)))  # It pays for imports and indexing.
+    passes, users = [], tasks["users"].tolist()
     for samples in tasks["samples"].swapaxes(0, 1):
         seconds, hits = [], 0
-        for task, X in zip(tasks["users"].tolist(), samples, strict=True):
-            start = time.process_time()
-            hits += search(X[: int(rows)].copy()) == task
-            seconds.append(time.process_time() - start)
+        for first in range(0, len(users), TURN):
+            with turn(mine, following):
+                for task, X in zip(users[first : first + TURN], samples[first:], strict=False):
+                    start = time.process_time()
+                    hits += search(X[: int(rows)].copy()) == task
+                    seconds.append(time.process_time() - start)
         passes.append({"seconds": seconds, "hits": hits})
     Path(result).write_text(json.dumps(passes))
+
+
+@contextmanager
+def turn(mine, following):
+    with Path(mine).open("rb", buffering=0) as pipe:
+        pipe.read(1)
+    yield
+    with Path(following).open("wb", buffering=0) as pipe:
+        pipe.write(b".")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ A market is a number of learnwares, which scale_markets.py makes, or the folder 
 Times are processor time on one thread, and every memo is emptied before a build. A build is unpacking,
 checking and admitting every submission, and indexing them. A query is both sides' work, lazy refinement
 included. It is cold the first time that a user asks, and warm the second. Nothing is signed or traced.
+Each market has a process. They take turns at ten queries, so that a drift in the machine's speed spares none.
 """
 
 import argparse
-import statistics
 import time
 from contextlib import closing
+from multiprocessing import Pipe, Process
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import StoredPlan
 from wareyard.scenarios.market.protocols import Submission, searches
 
-TIMED_USERS = 300
+TIMED_USERS, TURN = 300, 10
 
 
 def market_of_run(folder):
@@ -97,24 +98,40 @@ def rmse(answer, y):
     return weighted_loss(answer.predictions, y, 1 / len(y), False)
 
 
-def timings(benches):
-    print(
-        "| Learnwares | Specifications | Build, s | Cold query, ms | Warm query, ms |\n|---|---|---|---|---|"
-    )
-    before = None
-    for place, bench in enumerate(benches):
-        if not place:  # This pays for the imports.
-            bench.build("default")
-            bench.ask(bench.users[0][0], "default")
-        builds = [bench.build("default") for _ in range(3 if len(bench.admitted) < 10_000 else 1)]
-        users = bench.users[:TIMED_USERS]
-        passes = [[bench.ask(user, "default")[0] for user, _ in users] for _ in ("cold", "warm")]
-        figures = np.array([statistics.median(builds), *(1000 * statistics.median(each) for each in passes)])
-        ratios = [""] * 3 if before is None else [f" ({each:.2f}×)" for each in figures / before]
-        catalogue, before = bench.market.home.state.catalogue, figures
-        cells = [f"{len(catalogue.ids):,}", f"{len(catalogue.specifications):,}"]
-        cells += [f"{figure:.1f}{ratio}" for figure, ratio in zip(figures, ratios, strict=True)]
-        print("|", " | ".join(cells), "|", flush=True)
+def serve(pipe, *market):
+    """Builds the market, and then answers each user's number with the time of its query."""
+    bench = Bench(*market)
+    builds = [bench.build("default") for _ in range(3 if len(bench.admitted) < 1000 else 1)]
+    bench.ask(bench.users[-1][0], "default")  # It pays for the imports, and is not among the timed users.
+    catalogue = bench.market.home.state.catalogue
+    pipe.send((len(catalogue.ids), len(catalogue.specifications), min(builds), len(bench.users) - 1))
+    for user in iter(pipe.recv, None):
+        pipe.send(bench.ask(bench.users[user][0], "default")[0])
+
+
+def timings(markets, seed, cache):
+    pipes, built = [], []
+    for market in markets:
+        near, far = Pipe()
+        Process(target=serve, args=(far, market, seed, cache), daemon=True).start()
+        far.close()
+        pipes.append(near)
+        built.append(near.recv())
+    users = min(TIMED_USERS, *(each[-1] for each in built))
+    passes = np.zeros((2, len(pipes), users))
+    for seconds in passes:
+        for first in range(0, users, TURN):
+            for place, pipe in enumerate(pipes):
+                for user in range(first, min(first + TURN, users)):
+                    pipe.send(user)
+                    seconds[place, user] = pipe.recv()
+    print("| Learnwares | Specifications | Build, s | Cold query, ms | Warm query, ms |")
+    print("|---|---|---|---|---|")
+    figures = np.column_stack([[each[2] for each in built], *(1000 * np.median(passes, axis=2))])
+    for place, (learnwares, specifications, *_) in enumerate(built):
+        ratios = [f" ({each:.2f}×)" if place else "" for each in figures[place] / figures[place - 1]]
+        cells = [f"{figure:.1f}{ratio}" for figure, ratio in zip(figures[place], ratios, strict=True)]
+        print(f"| {learnwares:,} | {specifications:,} |", " | ".join(cells), "|")
 
 
 def growth(bench, methods):
@@ -136,5 +153,7 @@ if __name__ == "__main__":
     parser.add_argument("--grown", metavar="METHOD", nargs="+")
     options = parser.parse_args()
     with single_threaded():
-        made = (Bench(each, options.seed, options.cache) for each in options.markets)
-        growth(next(made), options.grown) if options.grown else timings(made)
+        if options.grown:
+            growth(Bench(options.markets[0], options.seed, options.cache), options.grown)
+        else:
+            timings(options.markets, options.seed, options.cache)
