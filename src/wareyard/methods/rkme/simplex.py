@@ -1,14 +1,11 @@
 """The quadratic programme over the simplex that weights both points (ELSI, Eq. 1) and anchors (Eq. 11)."""
 
-import math
-
 import daqp
 import numpy as np
 
 from wareyard.base import Floats
 
 _EQUALITY = 5  # daqp's mark for a constraint that always holds with equality
-_LET_IN = 16
 _RIDGES = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
 
 
@@ -39,31 +36,21 @@ def solve_simplex(gram: Floats, target: Floats) -> Floats:
 def shortest_mixture(vectors: Floats, ridge: float) -> Floats:
     """The w on the simplex that minimises ‖wᵀ·vectors‖² + ridge·‖w‖². Few of many vectors get any weight.
 
-    Both terms scale alike, so Σw = 1 may become the penalty (Σw − 1)², which changes only the length of w.
-    That is non-negative least squares. It is solved on a few vectors, with more let in while any would help.
+    With the ridge as a further coordinate for each vector, that is the point of their hull nearest to zero.
+    Its weights are in proportion to the multipliers of the dual: the shortest u with every vector·u ≥ 1.
     """
-    from scipy.optimize import nnls
-
+    count, width = vectors.shape
     squares = np.einsum("ij,ij->i", vectors, vectors)
     scale = float(squares.min() + ridge) or 1.0
-    columns = np.vstack([np.ones(len(vectors)), vectors.T / np.sqrt(scale)])
-    few = squares.argsort(kind="stable")[:_LET_IN]
-    height, root = len(columns), math.sqrt(ridge / scale)
-    target = np.zeros(height + len(vectors))
-    target[0] = 1
-    while True:
-        matrix, chosen = np.zeros((height + len(few), len(few))), columns[:, few]
-        matrix[:height], matrix[height:].flat[:: len(few) + 1] = chosen, root
-        found = nnls(matrix, target[: len(matrix)], maxiter=30 * len(few))[0]
-        slopes = (chosen @ found - target[:height]) @ columns
-        slopes[few] = 0
-        best = slopes.argsort(kind="stable")[:_LET_IN]
-        if not len(helping := best[slopes[best] < -1e-12]):
-            break
-        few = np.concatenate([few, helping])
-    weights = np.zeros(len(vectors))
-    weights[few] = found / found.sum()
-    return weights
+    rows = np.zeros((count, width + count))
+    rows[:, :width] = vectors / np.sqrt(scale)
+    np.fill_diagonal(rows[:, width:], np.sqrt(ridge / scale))
+    bounds = np.full(count, 1e30), np.ones(count), np.zeros(count, np.intc)
+    *_, status, info = daqp.solve(None, None, rows, *bounds, primal_tol=1e-10, eps_prox=0)
+    weights = np.maximum(-info["lam"], 0)
+    if status > 0 and weights.any():
+        return weights / weights.sum()
+    return np.eye(count)[squares.argmin()]
 
 
 def simplex_objective(gram: Floats, target: Floats, weights: Floats) -> float:
