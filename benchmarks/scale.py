@@ -1,94 +1,102 @@
 """Whole runs of market-10k on Ray: time, memory and each process's share. Use an idle Linux machine.
 
-    python benchmarks/scale.py FOLDER --learnwares 1000 10000 --workers 1 2
+    python benchmarks/scale.py FOLDER --shapes 1x1 2x2 8x8 --release CHECKOUT
+    python benchmarks/scale.py FOLDER --learnwares 100000 --shapes 2x2 --project 1000000
 
-Each run has as many cores as workers, and stays in FOLDER for scale_index.py. Memory is the peak, sampled
-twice a second, of the proportional set sizes of the command and all that it starts.
+A shape is workers x shards. A run has as many cores as workers, if there are so many. CHECKOUT is an older
+release, which is run on one worker and on two. Each measurement is kept in FOLDER, and is not made again.
 """
 
 import argparse
-import contextlib
 import json
-import os
-import subprocess
-import sys
-import threading
-import time
+import shutil
 from pathlib import Path
 
-import psutil
+from processes import STAGES, by_role, measure
 
 LEARNWARES_A_PART = 3.125
+ROLES = ("driver", "market", "shard", "developer", "user", "other")
+# One process has to do these, however many cores there are.
+SERIAL = ("driver", "market")
 
 
-class Watch(threading.Thread):
-    def __init__(self, pid):
-        super().__init__()
-        self.driver, self.peak, self.seconds, self.market = psutil.Process(pid), 0, {}, None
-
-    def run(self):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            while self.driver.status() != psutil.STATUS_ZOMBIE:
-                self.peak = max(self.peak, sum(map(self.sample, [self.driver, *self.driver.children(True)])))
-                time.sleep(0.5)
-
-    def sample(self, process):
-        """Only the market's actor loads kmedoids."""
-        try:
-            self.seconds[process.pid] = sum(process.cpu_times()[:2])
-            if not self.market and "kmedoids" in Path(f"/proc/{process.pid}/maps").read_text():
-                self.market = process.pid
-            return process.memory_full_info().pss
-        except (psutil.Error, OSError):
-            return 0
-
-
-def measure(out, learnwares, workers):
+def market(learnwares):
     parts = round(learnwares / LEARNWARES_A_PART)
-    command = [sys.executable, "-m", "wareyard", "run", "market-10k", "--out", out, "--workers", str(workers)]
-    command += ["--set", f"data.generated.parts={parts}", "--set", f"data.users.count={min(parts, 1000)}"]
-    cores, start, stage = sorted(os.sched_getaffinity(0))[:workers], time.perf_counter(), None
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    ) as running:
-        (watch := Watch(running.pid)).start()
-        for line in running.stderr:
-            if stage != (stage := line.partition(":")[0].strip()):
-                peak = watch.peak / 2**30
-                print(
-                    f"{time.perf_counter() - start:6.0f} s {peak:5.1f} GiB  {line}", end="", file=sys.stderr
-                )
-    seconds = time.perf_counter() - start
-    watch.join()
-    if running.returncode:
-        sys.exit(f"The run failed after {seconds:.0f} s, at {watch.peak / 2**30:.1f} GiB.")
-    summary, total = json.loads((out / "summary.json").read_bytes()), sum(watch.seconds.values())
-    shares = (f"{watch.seconds.get(pid, 0) / total:.0%}" for pid in (watch.market, running.pid))
-    cells = (
-        f"{summary['learnwares']:,}",
-        workers,
-        f"{seconds:.0f}",
-        f"{watch.peak / 2**30:.1f}",
-        f"{total:.0f}",
+    return [
+        "market-10k",
+        "--set",
+        f"data.generated.parts={parts}",
+        "--set",
+        f"data.users.count={min(parts, 1000)}",
+    ]
+
+
+def kept(folder, learnwares, workers, shards, release=None):
+    out = folder / f"{learnwares}-{workers}x{shards or 'release'}"
+    if not (result := out.with_suffix(".json")).exists():
+        shutil.rmtree(out, ignore_errors=True)
+        arguments = ["run", *market(learnwares), "--out", out, "--workers", workers]
+        measured = measure(arguments + ["--set", f"market.shards={shards}"] * bool(shards), workers, release)
+        measured["digest"] = json.loads((out / "summary.json").read_bytes())["digest"]
+        measured["disk"] = sum(path.stat().st_size for path in out.rglob("*"))
+        result.write_text(json.dumps(measured))
+    return json.loads(result.read_bytes())
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def show(name, measured):
+    roles = by_role(measured)
+    busiest = (f"{max(roles[role]):.1f}" if role in roles else "" for role in ROLES)
+    total, memory = sum(map(sum, roles.values())), measured["bytes"] / 2**30
+    row(
+        *name, f"{measured['seconds']:.0f}", f"{memory:.1f}", f"{total:.0f}", *busiest, measured["digest"][:8]
     )
-    print("|", " | ".join(map(str, [*cells, *shares, summary["digest"][:8]])), "|", flush=True)
+
+
+def project(measured, growth, cores):
+    """Each stage lasts as long as its driver, its market, or all its work shared evenly, whichever is most.
+
+    Every stage is taken to grow in proportion. The queries do not, so this is too long for them.
+    """
+    stages = [by_role(measured, [stage]) for stage in ("start", *STAGES.values())]
+    return growth * sum(
+        max(*(sum(roles.get(role, ())) for role in SERIAL), sum(map(sum, roles.values())) / cores)
+        for roles in stages
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--learnwares", type=int, nargs="+", default=[10_000])
-    parser.add_argument("--workers", type=int, nargs="+", default=[2])
+    parser.add_argument("--shapes", nargs="+", default=["2x1"])
+    parser.add_argument("--release", type=Path)
+    parser.add_argument("--project", type=int, metavar="LEARNWARES", help="from the last run")
     options = parser.parse_args()
-    print("| Learnwares | Workers | Seconds | GiB | CPU seconds | Market's share | Driver's share | Digest |")
-    print("|---|---|---|---|---|---|---|---|", flush=True)
+    options.folder.mkdir(parents=True, exist_ok=True)
+    print("Under each role is the processor time of its busiest process.\n")
+    row("Learnwares", "Workers", "Shards", "Seconds", "GiB", "CPU seconds", *map(str.title, ROLES), "Digest")
+    row(*["---"] * (7 + len(ROLES)))
     for learnwares in options.learnwares:
-        for workers in options.workers:
-            measure(options.folder / f"{learnwares}-{workers}", learnwares, workers)
+        for workers in (1, 2) if options.release else ():
+            show(
+                (f"{learnwares:,}", workers, "release"),
+                kept(options.folder, learnwares, workers, 0, options.release),
+            )
+        for shape in options.shapes:
+            measured = kept(options.folder, learnwares, *map(int, shape.split("x")))
+            show((f"{learnwares:,}", *shape.split("x")), measured)
+    if options.project:
+        growth = options.project / learnwares
+        print(f"\nA projection to {options.project:,} learnwares, which was not run:", end=" ")
+        print(
+            f"{growth * measured['bytes'] / 2**30:.0f} GiB of memory, {growth * measured['disk'] / 2**30:.0f} GiB of disk."
+        )
+        for cores in (2, 16, 256):
+            print(f"{cores} cores: {project(measured, growth, cores) / 60:.0f} min")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 
 _DEPTH = 4
-# To forge a message takes a second preimage. Only the signer could use a collision, and both would be its own.
+# To forge a message takes a second preimage. A collision serves only the signer, who then owns both.
 _NODE = 16
 
 BATCH = 2**_DEPTH

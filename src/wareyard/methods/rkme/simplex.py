@@ -6,7 +6,6 @@ import numpy as np
 from wareyard.base import Floats
 
 _EQUALITY = 5  # daqp's mark for a constraint that always holds with equality
-_LET_IN = 16
 _RIDGES = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
 
 
@@ -17,13 +16,12 @@ def solve_simplex(gram: Floats, target: Floats) -> Floats:
     that the solver accepts is added.
     """
     size = len(target)
-    scale = float(np.max(np.diag(gram))) or 1.0
+    scale = float(gram.diagonal().max()) or 1.0
     hessian = (gram + gram.T).astype(np.float64) / (2 * scale)
     linear = -np.asarray(target, np.float64) / scale
     # The first `size` bounds are on the weights themselves, and the last is on their sum.
-    upper = np.append(np.full(size, 1e30), 1.0)
-    lower = np.append(np.zeros(size), 1.0)
-    sense = np.append(np.zeros(size), _EQUALITY).astype(np.intc)
+    upper, lower, sense = np.full(size + 1, 1e30), np.zeros(size + 1), np.zeros(size + 1, np.intc)
+    upper[size], lower[size], sense[size] = 1, 1, _EQUALITY
     for ridge in _RIDGES:
         ridged = hessian + ridge * np.eye(size)
         weights, _, status, info = daqp.solve(
@@ -38,29 +36,21 @@ def solve_simplex(gram: Floats, target: Floats) -> Floats:
 def shortest_mixture(vectors: Floats, ridge: float) -> Floats:
     """The w on the simplex that minimises ‖wᵀ·vectors‖² + ridge·‖w‖². Few of many vectors get any weight.
 
-    Both terms scale alike, so Σw = 1 may become the penalty (Σw − 1)², which changes only the length of w.
-    That is non-negative least squares. It is solved on a few vectors, with more let in while any would help.
+    With the ridge as a further coordinate for each vector, that is the point of their hull nearest to zero.
+    Its weights are in proportion to the multipliers of the dual: the shortest u with every vector·u ≥ 1.
     """
-    from scipy.optimize import nnls
-
+    count, width = vectors.shape
     squares = np.einsum("ij,ij->i", vectors, vectors)
     scale = float(squares.min() + ridge) or 1.0
-    columns = np.vstack([np.ones(len(vectors)), vectors.T / np.sqrt(scale)])
-    few = np.argsort(squares, kind="stable")[:_LET_IN]
-    while True:
-        matrix = np.vstack([columns[:, few], np.sqrt(ridge / scale) * np.eye(len(few))])
-        target = np.zeros(len(matrix))
-        target[0] = 1
-        found = nnls(matrix, target, maxiter=30 * len(few))[0]
-        slopes = (columns[:, few] @ found - target[: len(columns)]) @ columns
-        slopes[few] = 0
-        best = np.argsort(slopes, kind="stable")[:_LET_IN]
-        if not len(helping := best[slopes[best] < -1e-12]):
-            break
-        few = np.concatenate([few, helping])
-    weights = np.zeros(len(vectors))
-    weights[few] = found / found.sum()
-    return weights
+    rows = np.zeros((count, width + count))
+    rows[:, :width] = vectors / np.sqrt(scale)
+    np.fill_diagonal(rows[:, width:], np.sqrt(ridge / scale))
+    bounds = np.full(count, 1e30), np.ones(count), np.zeros(count, np.intc)
+    *_, status, info = daqp.solve(None, None, rows, *bounds, primal_tol=1e-10, eps_prox=0)
+    weights = np.maximum(-info["lam"], 0)
+    if status > 0 and weights.any():
+        return weights / weights.sum()
+    return np.eye(count)[squares.argmin()]
 
 
 def simplex_objective(gram: Floats, target: Floats, weights: Floats) -> float:
