@@ -1,4 +1,4 @@
-"""How long --resume takes after the driver is killed, over the time of a whole run. Use an idle Linux machine.
+"""How long --resume takes after the driver is killed, over a whole run's time. Use an idle Linux machine.
 
     python benchmarks/resume.py --at 0.8 --release CHECKOUT -- market-10k
 
@@ -20,9 +20,8 @@ def main():
     parser.add_argument("--at", type=float, nargs="+", default=[0.8])
     parser.add_argument("--release", type=Path, help="an older checkout, to measure too")
     options, cores = parser.parse_args(), len(os.sched_getaffinity(0))
-    print(
-        "| Version | Whole run, s | Killed at | Resumed, s | Share | Same summary |\n|---|---|---|---|---|---|"
-    )
+    print("| Version | Whole run, s | Killed at | Resumed, s | Share | Same summary |")
+    print("|---" * 6 + "|")
     for release in dict.fromkeys([None, options.release]):
         with tempfile.TemporaryDirectory() as folder:
             command = ["run", *options.arguments, "--resume", "--out"]

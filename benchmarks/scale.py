@@ -91,10 +91,9 @@ def main():
             show((f"{learnwares:,}", *shape.split("x")), measured)
     if options.project:
         growth = options.project / learnwares
-        print(f"\nA projection to {options.project:,} learnwares, which was not run:", end=" ")
-        print(
-            f"{growth * measured['bytes'] / 2**30:.0f} GiB of memory, {growth * measured['disk'] / 2**30:.0f} GiB of disk."
-        )
+        memory, disk = (growth * measured[key] / 2**30 for key in ("bytes", "disk"))
+        print(f"\nA projection to {options.project:,} learnwares, which was not run:")
+        print(f"{memory:.0f} GiB of memory, and {disk:.0f} GiB of disk")
         for cores in (2, 16, 256):
             print(f"{cores} cores: {project(measured, growth, cores) / 60:.0f} min")
 

@@ -25,6 +25,7 @@ class MarketParty(Registrar):
         self._open: set[QueryId] = set()
 
     def begin(self, port: Port) -> None:
+        self.home.state.worklog = port.worklog
         self.home.serving(self.method)
         self.home.flops.take()  # Indexing happens before the lane, so no query waits for it.
         self._keep(port)

@@ -26,6 +26,7 @@ from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model
 from wareyard.protocol.messages.parts import ModelPart, SpecPart
 from wareyard.protocol.messages.terms import Terms
+from wareyard.protocol.worklog import Worklog
 
 
 class Holding(NamedTuple):
@@ -56,6 +57,7 @@ class MarketState:
         self._journal: list[Change] = []
         self.refinements = Refinements(self._journal)
         self.models = ModelStore()
+        self.worklog = Worklog()  # In a lane it is the port's.
         self.generalist: Distilled | None = None
         self._waiting: set[Key] = set()
         self._withdrawn: dict[Key, None] = {}

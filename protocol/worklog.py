@@ -22,7 +22,7 @@ class Worklog:
 
     def __init__(self) -> None:
         self._results: dict[tuple[str, int], bytes] | None = None
-        self._asked: list[str] = []
+        self._asked: dict[str, int] = {}
         self._added = False
 
     def once(
@@ -31,13 +31,17 @@ class Worklog:
         """What `work` gives. `unpack` must undo `pack` exactly, and repeat any side effect of the work."""
         if self._results is None:
             return work()
-        key = name, self._asked.count(name)
-        self._asked.append(name)
+        key = name, self._asked.get(name, 0)
+        self._asked[name] = key[1] + 1
         if key in self._results:
             return unpack(self._results[key])
         result = work()
         self._results[key], self._added = pack(result), True
         return result
+
+    def array(self, name: str, work: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """For a pure function."""
+        return self.once(name, work, pack_arrays, lambda data: unpack_arrays(data)[0])
 
     def begin(self, earlier: bytes) -> None:
         """`earlier` is what `end` gave for this very event, or empty."""

@@ -344,7 +344,7 @@ def test_a_user_is_found_among_families_that_no_tree_can_lead_to():
     index, found = SketchIndex(state), []
     for place in range(0, 1200, 30):
         descent, mixture = (
-            GuidedDescent(index, FlopCounter()),
+            GuidedDescent(index, FlopCounter(), state.worklog),
             Mixture(brute_product(tasks[place], tasks[place])),
         )
         for count in (16, 10, 10):

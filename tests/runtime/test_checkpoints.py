@@ -14,7 +14,10 @@ import wareyard
 from support.markets import LEARNERS, sites
 from wareyard import cache
 from wareyard.api import checkpoints as conditions
+from wareyard.market.search.elsi.loss_table import LossTable
+from wareyard.market.search.sketch.appraisal import Appraisal
 from wareyard.methods.rkme.specification import Specification
+from wareyard.methods.sketch.decoding import Decoding
 from wareyard.models.calibration.calibrators import DenseNetwork, Refitted
 from wareyard.parties.recipes import ModelRecipe
 from wareyard.protocol.trace.reader import Trace
@@ -50,6 +53,9 @@ class Runs:
             (Specification, "fit", "specifications"),
             (DenseNetwork, "learn", "calibrations"),
             (Refitted, "learn", "calibrations"),
+            (Decoding, "mixture", "decodings"),
+            (Appraisal, "_measure", "losses"),
+            (LossTable, "_measure", "entries"),
             (Host, "fork", "lanes"),
             (Host, "step", "steps"),
         ]:
@@ -101,6 +107,19 @@ def test_after_a_kill_at_any_step_no_model_is_trained_twice(runs, scenario):
             assert before[what] + runs.work[what] <= whole[what] + 3 * (scenario is PRIVATE)
         assert not (runs.folder / f"at {step}/private/checkpoints").exists()
     assert whole["models"] >= 6
+
+
+@pytest.mark.parametrize(
+    ("method", "work"), [("default", ["decodings", "losses"]), ("elsi-hash", ["entries"])]
+)
+def test_nor_does_the_market_repeat_its_work_in_a_lane_that_was_cut_off(runs, method, work):
+    options = {"settings": {"market.method": method, "users.visits": 2, "evolution.withdrawals": 0.3}}
+    expected, whole = runs.run(MARKET, "calm", **options), runs.work.copy()
+    before = runs.kill(whole["steps"] * 2 // 5, MARKET, **options)
+    assert runs.run(MARKET, **options) == expected
+    for what in work:
+        assert before[what] and before[what] + runs.work[what] == whole[what]
+    assert runs.work["lanes"] == whole["lanes"]
 
 
 def test_finished_lanes_are_not_played_again(runs, capsys):

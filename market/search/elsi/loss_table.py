@@ -1,6 +1,7 @@
 """Each model's loss on each specification (ELSI, Eq. 5), measured when it is first needed."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -22,12 +23,18 @@ class LossTable:
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         self._catalogue, self._refinements, self._flops = state.catalogue, state.refinements, flops
         self._classifying, self._scores = state.terms.classifying, state.models.scores
+        self._worklog = state.worklog
 
     def losses(self, learnwares: Ints, specification: int) -> Floats:
         """L_{f,c} for each of these f."""
         column, ids = self._refinements.column(specification, None), learnwares.tolist()
         if missing := [each for each in ids if each not in column]:
-            losses = dict(zip(missing, self._measure(missing, specification).tolist(), strict=True))
+            models = (self._catalogue.learnwares[each].model for each in missing)
+            self._flops.add(
+                len(self._catalogue.specifications[specification].points) * sum(m.flops for m in models)
+            )
+            measured = self._worklog.array("entries", partial(self._measure, missing, specification))
+            losses = dict(zip(missing, measured.tolist(), strict=True))
             self._refinements.note(Measured(specification, None, losses))
         return np.fromiter(map(column.__getitem__, ids), float, len(ids))
 
@@ -45,7 +52,6 @@ class LossTable:
         predicted, truths = (
             self._predict(ids, where) for ids in (learnwares, catalogue.described_by[column])
         )
-        self._flops.add(len(where.points) * sum(catalogue.learnwares[f].model.flops for f in learnwares))
         losses = (weighted_loss(predicted, truth, where.weights, self._classifying) for truth in truths)
         return sum(losses, np.zeros(len(learnwares))) / len(truths)
 

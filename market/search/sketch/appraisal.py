@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -38,7 +39,7 @@ class Claim:
 class Appraisal:
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         self.catalogue, self.classifying = state.catalogue, state.terms.classifying
-        self._refinements, self._flops = state.refinements, flops
+        self._refinements, self._flops, self._worklog = state.refinements, flops, state.worklog
         self._outputs = state.terms.classes or 1
         self._claims: dict[int, list[Claim]] = {}
 
@@ -61,9 +62,8 @@ class Appraisal:
 
     def best_tried(self, specification: int, developer: str, count: int) -> list[int]:
         losses = self._refinements.column(specification, developer)
-        return sorted((each for each in losses if each in self.catalogue.learnwares), key=losses.__getitem__)[
-            :count
-        ]
+        held = (each for each in losses if each in self.catalogue.learnwares)
+        return sorted(held, key=losses.__getitem__)[:count]
 
     def has_losses(self, specification: int, developer: str) -> bool:
         return bool(self._refinements.column(specification, developer))
@@ -83,10 +83,8 @@ class Appraisal:
 
     def losses(self, learnwares: Sequence[int], claim: Claim) -> Floats:
         if missing := [each for each in learnwares if each not in claim.losses]:
-            measured = np.sqrt((self.errors(missing, claim) * claim.where.weights).sum(axis=1))
-            self.note(
-                claim.specification, claim.developer, dict(zip(missing, measured.tolist(), strict=True))
-            )
+            measured = self._worklog.array("losses", partial(self._measure, missing, claim)).tolist()
+            self.note(claim.specification, claim.developer, dict(zip(missing, measured, strict=True)))
         return np.array([claim.losses[each] for each in learnwares])
 
     def estimate(self, learnware: int, claim: Claim) -> float:
@@ -118,6 +116,9 @@ class Appraisal:
                     [as_labels(each, True) for each in together] if self.classifying else together
                 )
         return answers
+
+    def _measure(self, learnwares: Sequence[int], claim: Claim) -> Floats:
+        return np.sqrt((self.errors(learnwares, claim) * claim.where.weights).sum(axis=1))
 
     def _claim(self, specification: int, own: list[int]) -> Claim:
         """Without labels, the developer's models stand in for them, as in ELSI's Eq. 5."""

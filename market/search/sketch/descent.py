@@ -1,9 +1,13 @@
 """The default method's descent. Each round sends the specifications that best explain the last reply."""
 
-from collections.abc import Iterable, Mapping
-from itertools import compress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain, compress
+from typing import Any
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
@@ -12,6 +16,7 @@ from wareyard.methods.rkme.rkhs import sketch_products
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking
 from wareyard.methods.sketch.outlines import Outlines
+from wareyard.protocol.worklog import Worklog, pack_arrays, unpack_arrays
 
 # After each reply the pool widens this often, each time around so many leaders, and by so many neighbours.
 _WIDENINGS = 2
@@ -28,8 +33,8 @@ _REGION_SHARE, _LEAST_REGION = 1 / 8, 4096
 class GuidedDescent:
     """It considers a pool of specifications, whose size does not depend on the market's."""
 
-    def __init__(self, index: SketchIndex, flops: FlopCounter) -> None:
-        self._index, self._flops = index, flops
+    def __init__(self, index: SketchIndex, flops: FlopCounter, worklog: Worklog) -> None:
+        self._index, self._flops, self._worklog = index, flops, worklog
         self._pool: list[int] = []
         self._products = np.zeros((0, 0))  # the pool with the anchors that have been answered
         self._anchors: dict[int, Specification] = {}  # as they were sent, whatever became of them since
@@ -94,7 +99,8 @@ class GuidedDescent:
                 self._region = outlines.narrowed(self._answered, *self._reply, size)
             outlines = self._region
         self._flops.add(2 * len(outlines.ids) * numbers)
-        return outlines.likeliest(self._answered, *self._reply, _OUTLINED)
+        likeliest = partial(outlines.likeliest, self._answered, *self._reply, _OUTLINED)
+        return self._ids("likeliest", likeliest)
 
     def _drop_withdrawn(self) -> list[int]:
         """Returns the specifications to consider instead, if any is dropped."""
@@ -120,7 +126,10 @@ class GuidedDescent:
         return [*index.children(leaders), *self._neighbours()]
 
     def _neighbours(self) -> list[int]:
-        return [each for near in self._index.around_each(self._places, _NEIGHBOURS) for each in near]
+        return self._ids("neighbours", lambda: [*chain(*self._index.around_each(self._places, _NEIGHBOURS))])
+
+    def _ids(self, name: str, find: Callable[[], list[int]]) -> list[int]:
+        return self._worklog.once(name, find, msgspec.msgpack.encode, msgspec.msgpack.decode)
 
     def _consider(self, specifications: Iterable[int]) -> bool:
         """Whether any of them is new to the pool."""
@@ -137,12 +146,19 @@ class GuidedDescent:
         whole = [held[each] for each in specifications]
         points = len(anchors) * self._index.anchor_points
         self._flops.add(2 * sum(each.points.size for each in whole) * points)
-        return sketch_products(whole, anchors)
+        return self._worklog.array("products", partial(sketch_products, whole, anchors))
 
     def _decode(self) -> None:
-        decoding = Decoding(self._products, *self._reply)
-        mixture = decoding.mixture()
+        def decode() -> Sequence[NDArray[Any]]:
+            decoding = Decoding(self._products, *self._reply)
+            mixture = decoding.mixture()
+            heavy = np.flatnonzero(mixture >= min(SLIGHT, mixture.max()))
+            order = np.asarray(ranking(decoding.misfits(), mixture), np.int32)
+            return order, heavy, mixture[heavy] / mixture[heavy].sum()
+
+        order, heavy, shares = self._worklog.once(
+            "decoding", decode, lambda got: pack_arrays(*got), unpack_arrays
+        )
         self._flops.add(4 * self._products.size * len(self._pool))
-        self.ranked = [self._pool[place] for place in ranking(decoding.misfits(), mixture)]
-        heavy = np.flatnonzero(mixture >= min(SLIGHT, mixture.max()))
-        self.shares = {self._pool[place]: float(mixture[place] / mixture[heavy].sum()) for place in heavy}
+        self.ranked = [self._pool[place] for place in order.tolist()]
+        self.shares = dict(zip((self._pool[place] for place in heavy), shares.tolist(), strict=True))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
+from functools import partial
 from typing import Self, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
 from wareyard.market.search.base import ENVELOPE_BYTES, Pick, Search, SearchMethod, Unsuitable, shallow_copy
-from wareyard.market.search.sketch.appraisal import Appraisal
+from wareyard.market.search.sketch.appraisal import Appraisal, Claim
 from wareyard.market.search.sketch.descent import GuidedDescent
 from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.index import SketchIndex
@@ -77,7 +78,7 @@ class SketchSearch(Search):
     def __init__(self, method: SketchMethod, rng: np.random.Generator) -> None:
         super().__init__(method.state, method.flops, rng)
         self.stage = Stage.OPENING
-        self.descent = GuidedDescent(method.index, method.flops)
+        self.descent = GuidedDescent(method.index, method.flops, method.state.worklog)
         self._index, self._appraisal, self._generalist = method.index, method.appraisal, method.generalist
         self._cached: frozenset[int] = frozenset()
         self._rounds = self._shortlists = 0
@@ -189,7 +190,9 @@ class SketchSearch(Search):
             sketch, averaging = self._index.merged(claim.specification, size)
             sketches.append(sketch)
             own = [self._generalist.errors(claim)] if offered else []
-            columns.append(np.vstack([self._appraisal.errors(candidates, claim), *own]) @ averaging.T)
+            columns.append(
+                self.state.worklog.array("errors", partial(self._errors, candidates, claim, own, averaging))
+            )
         errors = np.hstack(columns)
         typical = np.clip(np.median(errors.mean(axis=1)), 1e-60, 1e70)
         logarithms = np.log(np.clip(errors, *(typical * bound for bound in _ERROR_RANGE)))
@@ -200,6 +203,9 @@ class SketchSearch(Search):
             self._generalist.outlook,
             _coarse(logarithms[len(candidates) :]) if offered else None,
         )
+
+    def _errors(self, candidates: list[int], claim: Claim, own: list[Floats], averaging: Floats) -> Floats:
+        return np.vstack([self._appraisal.errors(candidates, claim), *own]) @ averaging.T
 
     def _has_room_for_generalist(self) -> bool:
         terms, part = self.state.terms, self._generalist.part
