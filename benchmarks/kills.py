@@ -1,8 +1,11 @@
-"""Kills hosts, the market, the driver and a node at random points, and compares digests with a calm run's.
+"""Kills parts of a run at random points, and compares its digest and summary with those of a calm run.
 
-    sudo unshare --net sh -c 'ip link set lo up && exec "$@"' - python benchmarks/kills.py flights
+    sudo unshare --net sh -c 'ip link set lo up && exec "$@"' - \\
+        python benchmarks/kills.py kills.jsonl --host 10 --market 5 --driver 5 -- flights
 
-Every kill is a SIGKILL. Killing a node needs root and iproute2, and `--nodes 0` leaves that out.
+Every kill is a SIGKILL. Shards need `--set market.shards=N` among the run's arguments, and a node needs root
+and iproute2. Each run is added to the log as it ends, and the same command goes on from there. Without
+arguments for a run, it prints the log's totals.
 """
 
 import argparse
@@ -17,58 +20,66 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager, redirect_stdout, suppress
-from itertools import count
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from itertools import chain, count
 from pathlib import Path
 from unittest import mock
 
-import psutil
-
-import wareyard
+from wareyard.cli.main import main as wareyard
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
 from wareyard.runtime.backend import open_backend
-from wareyard.runtime.ray_backend.actors import RayBackend
+from wareyard.runtime.checkpoints import Checkpoints
+from wareyard.runtime.hosts import Hosts
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-ACTORS = ("host", "market")
-# A host's fourth death in a row would rightly end the run.
-ACTOR_KILLS_A_RUN, DRIVER_KILLS_A_RUN = 3, 4
+ACTORS, DRIVERS = ("host", "market", "shard"), ("driver", "checkpoint")
+VICTIMS = (*ACTORS, *DRIVERS, "node")
+ACTOR_KILLS_A_RUN, DRIVER_KILLS_A_RUN = 4, 5  # of each kind
 
 
 class Assassin:
-    """Watches a run's calls. At the chosen ones, the actor is made to die within the next moments."""
+    """Counts a run's steps. At each of the `moments`, one of that kind of actor is made to die very soon."""
 
     def __init__(self, rng, moments):
-        self._rng, self._moments, self._victims, self._doomed = rng, moments, {}, set()
-        self.calls, self.kills = Counter(), Counter()
+        self._rng, self._moments, self._doomed = rng, moments, {}
+        self.steps, self.writes, self.kills = 0, 0, Counter()
 
     @contextmanager
     def watching(self):
-        call, stop, start, stopped = RayBackend.call, RayBackend.stop, RayBackend.start, []
+        wait, rebuild, write = Hosts.wait, Hosts._rebuild, Checkpoints._write
 
-        def watch(backend, worker, method, *arguments):
-            if method == "admit":
-                self._victims[worker] = "market" if arguments[0][0].home.role == "market" else "host"
-            if (victim := self._victims.get(worker)) and method != "replay":
-                self.calls[victim] += 1
-                if self.calls[victim] in self._moments.get(victim, ()):
-                    self._doomed.add(worker)
-                    worker.__ray_call__.remote(doom(self._rng.expovariate(50)))
-            return call(backend, worker, method, *arguments)
+        def watch(hosts):
+            self.steps += 1
+            for victim in (victim for victim, steps in self._moments.items() if self.steps in steps):
+                worker = self._rng.choice(list(self._actors(hosts, victim)))
+                self._doomed[worker] = victim
+                worker.__ray_call__.remote(doom(self._rng.expovariate(50)))
+            wait(hosts)
 
-        def note(backend, worker):
-            stopped.append(worker)
-            stop(backend, worker)
-
-        def replace(backend, make):
+        def note(hosts, slot, death):
             # Only a death that the run noticed, and had to mend, counts as a kill.
-            if stopped and stopped[-1] in self._doomed:
-                self.kills[self._victims[stopped[-1]]] += 1
-            return start(backend, make)
+            workers = slot.worker, *chain(*slot.crews.values())
+            self.kills.update(self._doomed.pop(each) for each in workers if each in self._doomed)
+            rebuild(hosts, slot, death)
 
-        with mock.patch.multiple(RayBackend, call=watch, stop=note, start=replace):
+        def tally(*call):
+            self.writes += 1
+            write(*call)
+
+        with (
+            mock.patch.multiple(Hosts, wait=watch, _rebuild=note),
+            mock.patch.object(Checkpoints, "_write", tally),
+        ):
             yield self
+
+    @staticmethod
+    def _actors(hosts, victim):
+        for slot in hosts._slots:
+            if victim == "shard":
+                yield from chain(*slot.crews.values())
+            elif (hosts._guests[slot.parties[0]].home.role == "market") == (victim == "market"):
+                yield slot.worker
 
 
 def doom(delay):
@@ -77,88 +88,102 @@ def doom(delay):
 
 class Trial:
     def __init__(self, options, folder):
-        self._options, self._rng = options, random.Random(options.seed)
+        self._options, self._name = options, " ".join(options.arguments)
+        self.kills = Counter()
+        for run in (run for run in read(options.log) if run["run"] == self._name):
+            self.kills.update(run["kills"])
+        self._rng = random.Random(f"{options.seed} {self.kills.total()}")
         self._folders = (folder / str(number) for number in count())
-        self._environment = os.environ | {"TMPDIR": str(folder)}  # A killed driver leaves Ray's files behind.
         out, started = next(self._folders), time.monotonic()
-        subprocess.run(self._command(out), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        self.seconds = time.monotonic() - started
-        self.expected = self._result(out)
-        self._trace_bytes = (out / "trace/records").stat().st_size
-        self.kills, self.runs, self.same = Counter(), Counter(), Counter()
+        self._finish(self._start(self._command(out)))
+        self._seconds, self._expected = time.monotonic() - started, self._result(out)
+        self._writes = 0
 
-    def kill_actors(self, wanted):
-        with redirect_stdout(io.StringIO()), open_backend("ray"):  # Ray prints a paragraph for each death.
-            calls = self._run_watched({}).calls
-            while left := {v: n for v in ACTORS if calls[v] and (n := wanted[v] - self.kills[v]) > 0}:
-                self._run_watched(
-                    {
-                        victim: self._rng.sample(range(1, calls[victim] + 1), min(n, ACTOR_KILLS_A_RUN))
-                        for victim, n in left.items()
-                    }
-                )
+    def left(self, victims, most):
+        wanted = {victim: getattr(self._options, victim) - self.kills[victim] for victim in victims}
+        return {victim: min(number, most) for victim, number in wanted.items() if number > 0}
 
-    def kill_drivers(self, wanted):
-        while left := wanted - self.kills["driver"]:
-            out = next(self._folders)
-            moments = sorted(self._rng.uniform(0, self.seconds) for _ in range(min(left, DRIVER_KILLS_A_RUN)))
-            kills = sum(self._run_until(out, moment) for moment in [*moments, None])
-            self._judge(out, {"driver": kills})
+    def kill_actors(self):
+        """Ray prints a paragraph for each death."""
+        with redirect_stdout(io.StringIO()), open_backend("ray"):
+            calm = self._run_watched({})
+            self._writes, steps = calm.writes, range(1, calm.steps + 1)
+            while left := self.left(ACTORS, ACTOR_KILLS_A_RUN):
+                self._run_watched({victim: self._rng.sample(steps, n) for victim, n in left.items()})
 
-    def kill_node(self):
+    def kill_drivers(self):
+        """A resumed run has less to do, so the later kills of a run come sooner."""
+        while left := self.left(DRIVERS, DRIVER_KILLS_A_RUN):
+            out, kills, planned = next(self._folders), Counter(), list(Counter(left).elements())
+            self._rng.shuffle(planned)
+            for victim in planned:
+                share = self._rng.random() / (1 + kills.total()) ** 0.5
+                if victim == "driver":
+                    run, moment = self._start(self._command(out)), share * self._seconds
+                else:
+                    torn = TESTS / "support/faults.py", 1 + int(share * self._writes / 2), self._rng.random()
+                    run, moment = self._start(self._command(out, *torn)), None
+                if not self._finish(run, moment):
+                    break
+                kills[victim] += 1
+            else:
+                self._finish(self._start(self._command(out)))
+            self._judge(out, kills)
+
+    def kill_nodes(self):
         sys.path.append(str(TESTS))
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(TESTS)]))
-        from support.cluster import two_nodes
+        from support.cluster import nodes
 
-        out, size = next(self._folders), self._rng.uniform(0.05, 0.8) * self._trace_bytes
-        with two_nodes() as cluster:
-            command = cluster.on(0, *self._command(out), "--address", cluster.address)
-            with self._started(command, cluster.environment) as run:
-                records = out / "trace/records"
-                while run.poll() is None and not (records.exists() and records.stat().st_size >= size):
+        while self.left(["node"], 1):
+            with nodes(3) as cluster:
+                out = next(self._folders)
+                command = cluster.driver(*self._command(out), "--address", cluster.address)
+                run = self._start(command, cluster.environment)
+                while run.poll() is None and not (out / "trace").exists():
                     time.sleep(0.01)
-                cluster.kill(1)
-                said = self._finish(run, None)
-        self._judge(out, {"node": int("Rebuilding" in said)})
+                time.sleep(self._rng.uniform(0, self._seconds))
+                cluster.kill(self._rng.choice([1, 2]))
+                self._finish(run)
+            self._judge(out, Counter(node=int("Rebuilding" in self._said)))
 
     def _run_watched(self, moments):
-        out, options = next(self._folders), self._options
-        with Assassin(self._rng, moments).watching() as assassin:
-            wareyard.run(options.scenario, out=out, data=options.data, progress=False)
+        out = next(self._folders)
+        with Assassin(self._rng, moments).watching() as assassin, redirect_stderr(io.StringIO()) as said:
+            status = wareyard(["run", *self._options.arguments, "--out", str(out)])
+        if status:
+            sys.exit(f"A run failed:\n{said.getvalue()}")
         self._judge(out, assassin.kills)
         return assassin
 
-    def _run_until(self, out, moment):
-        """Whether the driver was still there to be killed."""
-        with self._started([*self._command(out), "--resume"], self._environment) as run:
-            try:
-                self._finish(run, moment)
-                return False
-            except subprocess.TimeoutExpired:
-                run.send_signal(signal.SIGSTOP)
-                orphans = psutil.Process(run.pid).children(recursive=True)
-                run.kill()
-                for orphan in orphans:  # They would linger for a minute, and slow the next run.
-                    with suppress(psutil.Error):
-                        orphan.kill()
-                return True
-
-    def _command(self, out):
-        data = ["--data", self._options.data] if self._options.data else []
-        return [sys.executable, "-m", "wareyard", "run", self._options.scenario, "--out", out, *data]
+    def _command(self, out, *script):
+        start = script or ("-m", "wareyard")
+        return [
+            sys.executable,
+            *map(str, start),
+            "run",
+            *self._options.arguments,
+            "--out",
+            str(out),
+            "--resume",
+        ]
 
     @staticmethod
-    def _started(command, environment):
+    def _start(command, environment=None):
         return subprocess.Popen(
             command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         )
 
-    @staticmethod
-    def _finish(run, seconds):
-        said = run.communicate(timeout=seconds)[1]
-        if run.returncode:
-            sys.exit(f"A run failed:\n{said}")
-        return said
+    def _finish(self, run, kill_after=None):
+        """Whether it was killed."""
+        try:
+            self._said = run.communicate(timeout=kill_after)[1]
+        except subprocess.TimeoutExpired:
+            run.kill()
+            self._said = run.communicate()[1]
+        if run.returncode not in (0, -signal.SIGKILL):
+            sys.exit(f"A run failed:\n{self._said}")
+        return bool(run.returncode)
 
     @staticmethod
     def _result(out):
@@ -166,35 +191,43 @@ class Trial:
         return verify(Trace(out)).digest, json.loads((out / "summary.json").read_bytes())
 
     def _judge(self, out, kills):
-        same = self._result(out) == self.expected
-        print(f"{dict(kills)}: {'the same' if same else 'DIFFERENT'}", file=sys.stderr, flush=True)
-        for victim, number in (+Counter(kills) or {"nothing": 0}).items():
-            self.kills[victim] += number
-            self.runs[victim] += 1
-            self.same[victim] += same
+        line = json.dumps({"run": self._name, "kills": +kills, "same": self._result(out) == self._expected})
+        print(line, file=sys.stderr, flush=True)
+        with self._options.log.open("a") as log:
+            print(line, file=log)
+        self.kills.update(kills)
+
+
+def read(log):
+    return list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scenario", nargs="?", default="flights", help="a market's file, or a bundled name")
-    parser.add_argument("--data")
-    parser.add_argument("--kills", type=int, default=50, help="divided among hosts, market and driver")
-    parser.add_argument("--nodes", type=int, default=1, help="runs in which a node is killed")
+    parser.add_argument("log", type=Path)
+    for victim in VICTIMS:
+        parser.add_argument(f"--{victim}", type=int, default=0, metavar="KILLS")
     parser.add_argument("--seed", type=int, default=0, help="of the points")
-    options, started = parser.parse_args(), time.monotonic()
-    wanted = Counter((*ACTORS, "driver")[number % 3] for number in range(options.kills))
-    with tempfile.TemporaryDirectory(prefix="wy", dir="/tmp") as folder:
-        trial = Trial(options, Path(folder))
-        trial.kill_actors(wanted)
-        trial.kill_drivers(wanted["driver"])
-        for _ in range(options.nodes):
-            trial.kill_node()
-    print(f"A calm run of {options.scenario} took {trial.seconds:.0f} s. Digest: {trial.expected[0][:16]}.\n")
-    print("| Killed | Kills | Runs | Runs that end in the same digest and summary |\n|---|---|---|---|")
-    for victim, kills in trial.kills.items():
-        print(f"| {victim} | {kills} | {trial.runs[victim]} | {trial.same[victim]} |")
-    print(f"\nAll of it took {(time.monotonic() - started) / 60:.1f} min.")
-    sys.exit(trial.same != trial.runs)
+    ours, arguments = (sys.argv[1:], []) if "--" not in sys.argv else split(sys.argv[1:], "--")
+    options = parser.parse_args(ours, argparse.Namespace(arguments=arguments))
+    if arguments:
+        with tempfile.TemporaryDirectory(prefix="wy", dir="/tmp") as folder:
+            trial = Trial(options, Path(folder))
+            trial.kill_actors()
+            trial.kill_drivers()
+            trial.kill_nodes()
+    runs = read(options.log)
+    print("| Run |", " | ".join(map(str.title, VICTIMS)), "| Runs | With the same digest and summary |")
+    print("|---" * (3 + len(VICTIMS)) + "|")
+    for name in dict.fromkeys(run["run"] for run in runs):
+        own = [run for run in runs if run["run"] == name and run["kills"]]
+        kills = (sum(run["kills"].get(victim, 0) for run in own) for victim in VICTIMS)
+        print("|", " | ".join(map(str, [name, *kills, len(own), sum(run["same"] for run in own)])), "|")
+    sys.exit(not all(run["same"] for run in runs))
+
+
+def split(words, mark):
+    return words[: words.index(mark)], words[words.index(mark) + 1 :]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The tests share one cluster, and the last of them kills one of its nodes."""
+"""Most tests share one cluster, and the last of those kills one of its nodes."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import wareyard
-from support.cluster import IPS, certificates, two_nodes
+from support.cluster import IPS, certificates, nodes, two_nodes
 from support.learners import SOURCE
 from support.small import wareyard as command
 from support.small import write_market
@@ -178,3 +178,27 @@ class TestTwoNodes:
         assert run.returncode == 0 and "Rebuilding" in said, said
         assert f"Joined the Ray cluster at {cluster.address}, found by --address auto: 2 nodes" in said
         assert_as_in_one_process(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.root
+@pytest.mark.ray
+def test_four_nodes_that_cannot_see_the_run_share_a_sharded_market_and_give_the_same_summary(tmp_path):
+    settings = "--set", 'developers.learners=["linear", "lightgbm"]'
+    run = [
+        sys.executable,
+        "-m",
+        "wareyard",
+        "run",
+        write_market(tmp_path),
+        "--out",
+        tmp_path / "run",
+        *settings,
+    ]
+    with nodes(4) as cluster:
+        cluster.hide(tmp_path)
+        spread = cluster.driver(*run, "--set", "market.shards=4", "--address", cluster.address)
+        ran = subprocess.run(spread, env=cluster.environment, capture_output=True, text=True, timeout=300)
+        assert ran.returncode == 0 and "Rebuilding" not in ran.stderr, ran.stderr
+        assert sorted(map(cluster.actors, cluster.nodes)) == [3, 3, 3, 4]
+    assert_as_in_one_process(tmp_path, *settings)
