@@ -13,7 +13,7 @@ from wareyard.market.search.contenders import ADistance, RkmeTask
 from wareyard.market.search.sketch.appraisal import Appraisal
 from wareyard.market.search.sketch.search import SketchMethod
 from wareyard.market.search.sketch.trail import GeneralistDue, SketchReplica, follow
-from wareyard.market.shards.steps import News, Outcome, Over, Step
+from wareyard.market.shards.steps import News, Outcome, Over, Step, pack_losses
 from wareyard.market.state import MarketState, Update
 from wareyard.protocol.budget import Room
 from wareyard.protocol.crew import Crew, Expected
@@ -30,6 +30,8 @@ REPLICAS: Mapping[MethodMaker, MethodMaker] = {
 
 # The market answers the first of a batch while shards work on the rest.
 _STEPS_A_CALL = 16
+# Queries that open together tend to keep in step, so a shard takes several in a row, and needs fewer calls.
+_QUERIES_IN_A_ROW = 4
 
 
 @dataclass(eq=False)
@@ -117,7 +119,7 @@ class Served:
         guessed = True
         while outcome.trail:
             news, champions = follow(self._appraisal, outcome.trail, guessed)
-            self._tell(news)
+            self._tell(pack_losses(news))
             if champions is None and not isinstance(outcome.error, GeneralistDue):
                 break
             if champions is None:
@@ -131,7 +133,7 @@ class Served:
 
     def _renew_generalist(self) -> None:
         made, flops, trail = self._crew.result(self._ask(0, "renew_generalist"))
-        self._tell(follow(self._appraisal, trail, guessed=False).news)
+        self._tell(pack_losses(follow(self._appraisal, trail, guessed=False).news))
         self.flops.add(flops)
         if made:
             self.state.keep_generalist(made)
@@ -149,7 +151,7 @@ class Served:
         by_shard = defaultdict(list)
         for step in steps:
             if step.query not in self._shards:
-                self._shards[step.query] = self._opened % self._crew.size
+                self._shards[step.query] = self._opened // _QUERIES_IN_A_ROW % self._crew.size
                 self._opened += 1
             by_shard[self._shards[step.query]].append(step)
         for first in range(0, max(map(len, by_shard.values()), default=0), _STEPS_A_CALL):
@@ -165,13 +167,13 @@ class Served:
         return call.outcomes[place]
 
     def _changed(self, news: News) -> None:
-        self._tell([news])
+        self._tell(news)
         self._ahead.clear()
         self._conclusions.clear()
 
-    def _tell(self, news: Iterable[News]) -> None:
-        for each in self._news:
-            each += news
+    def _tell(self, news: News) -> None:
+        for waiting in self._news if news else ():
+            waiting.append(news)
 
     def _close(self, query: QueryId) -> None:
         self._news[self._shards.pop(query)].append(Over(query))

@@ -7,11 +7,11 @@ import numpy as np
 from wareyard.base import Floats, stream
 from wareyard.errors import WareyardError
 from wareyard.market.flops import FlopCounter
-from wareyard.market.registry.changes import Distilled, Measured
+from wareyard.market.registry.changes import Distilled
 from wareyard.market.search.base import MethodMaker, QueryId, Search, Unsuitable
 from wareyard.market.search.sketch.trail import GeneralistDue, SketchReplica
 from wareyard.market.shards.examiner import examine_all
-from wareyard.market.shards.steps import News, Outcome, Over, Renewal, Step
+from wareyard.market.shards.steps import News, Outcome, Over, Renewal, Step, unpack_losses
 from wareyard.market.state import MarketState, Update
 from wareyard.market.storage.models import StoredModel, scores_at
 from wareyard.methods.rkme.specification import Specification
@@ -66,8 +66,9 @@ class _Replica:
         match news:
             case Update():
                 self._method.update(self._state.follow(news))
-            case Measured():
-                self._state.refinements.restore(news)
+            case bytes():
+                for measured in unpack_losses(news):
+                    self._state.refinements.restore(measured)
             case Distilled():
                 self._state.generalist = news
             case Over():

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+import msgspec
+
 from wareyard.market.registry.changes import Distilled, Measured
 from wareyard.market.search.base import QueryId
 from wareyard.market.search.sketch.trail import Champions, Trail
@@ -47,5 +49,12 @@ class Over(NamedTuple):
     query: QueryId
 
 
-# What a shard must hear to keep in step, before its next steps.
-News: TypeAlias = Update | Measured | Distilled | Over
+# What a shard must hear to keep in step, before its next steps. Bytes are from `pack_losses`.
+News: TypeAlias = Update | Distilled | Over | bytes
+
+unpack_losses = msgspec.msgpack.Decoder(list[Measured]).decode
+
+
+def pack_losses(losses: list[Measured]) -> bytes:
+    """Once for all shards. It is empty if they are."""
+    return msgspec.msgpack.encode(losses) if losses else b""

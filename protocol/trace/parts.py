@@ -7,6 +7,7 @@ name ciphertexts by hash, so they do not depend on which parties shared a host.
 import hashlib
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -93,5 +94,6 @@ class PartIndex:
         return found
 
 
+@lru_cache(maxsize=256)  # Making a path takes longer than reading a message.
 def part_path(folder: Path, part: int) -> Path:
     return folder / f"part-{part}"

@@ -1,6 +1,6 @@
 """A trace as a stream of messages, each with its fate. Payloads are read only when they are asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,9 @@ from wareyard.protocol.trace.tables import BUILT_IN, table_of
 from wareyard.protocol.wire import codec, envelope
 from wareyard.protocol.wire.envelope import Envelope
 from wareyard.protocol.wire.keys import Identity, Secrets
+
+# A trace's messages are gone through many times. Up to this size they are read once, without their payloads.
+_KEPT_BYTES, _BYTES_AN_ENTRY = 64 * 2**20, 1200
 
 
 @dataclass(slots=True)
@@ -91,9 +94,18 @@ class _Outline:
     """A lane numbers its own messages. `first` is the number, in the whole trace, of its first one."""
 
     fates: list[Fate] = field(default_factory=list)
+    sent: list[Frame] | None = field(default_factory=list)  # None once they are too many to keep
+    kept_bytes: int = 0
     first: int = 0
     refusals: list[tuple[Frame, int]] = field(default_factory=list)  # each with its lane's `first`
     lane_ends: dict[int, Frame] = field(default_factory=dict)
+
+    def keep(self, frame: Frame) -> None:
+        self.kept_bytes += _BYTES_AN_ENTRY + len(frame.tail)
+        if self.kept_bytes > _KEPT_BYTES:
+            self.sent = None
+        if self.sent is not None:
+            self.sent.append(frame)
 
 
 class Trace:
@@ -150,8 +162,16 @@ class Trace:
 
     def messages(self) -> Iterator[Entry]:
         """Every message, by lane and then in the order of sending. A forged one is its true origin's."""
+        return self._read_messages(self.frames()) if self._entries is None else iter(self._entries)
+
+    @cached_property
+    def _entries(self) -> list[Entry] | None:
+        frames = self._outline.sent
+        return None if frames is None else list(self._read_messages(frames))
+
+    def _read_messages(self, frames: Iterable[Frame]) -> Iterator[Entry]:
         fates, members = self._outline.fates, self.roster.members
-        sent = ((frame, frame.record) for frame in self.frames() if isinstance(frame.record, Sent))
+        sent = ((frame, frame.record) for frame in frames if isinstance(frame.record, Sent))
         for number, (frame, record) in enumerate(sent):
             header, lane = record.header, self.roster.lanes[record.lane]
             sender, recipient = members[record.origin], members[header.recipient]
@@ -212,11 +232,16 @@ class Trace:
     def payload_bytes(self) -> int:
         return self.payloads.size
 
+    def secret(self, number: int) -> bytes:
+        """A party's, which opens what it was sent."""
+        if len(self._secrets.parties) != len(self.roster.members):
+            raise self._wrong_keys()
+        return self._secrets.parties[number]
+
     def _identity(self, number: int) -> Identity:
         if number not in self._identities:
-            secrets = self._secrets.parties
-            identity = Identity(secrets[number]) if len(secrets) == len(self.roster.members) else None
-            if identity is None or identity.sealing_key != self.roster.members[number].sealing_key:
+            identity = Identity(self.secret(number))
+            if identity.sealing_key != self.roster.members[number].sealing_key:
                 raise self._wrong_keys()
             self._identities[number] = identity
         return self._identities[number]
@@ -248,6 +273,7 @@ class Trace:
                 envelope.check_address(record.header, self.roster)
                 _ = self.roster.lanes[record.lane], self.roster.members[record.origin]
                 fates.append(Fate())
+                outline.keep(frame)
             case Transmitted():
                 fate = fates[first + record.message]
                 if not fate.transmissions:

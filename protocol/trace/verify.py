@@ -1,6 +1,5 @@
 """Checks a whole trace, and computes the run's digest."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +7,9 @@ from dataclasses import dataclass
 from wareyard.protocol.errors import Violation, require
 from wareyard.protocol.rules import IDLE, ExchangeStates
 from wareyard.protocol.trace import records
+from wareyard.protocol.trace.digest import Digest
 from wareyard.protocol.trace.reader import Entry, Trace
-from wareyard.protocol.wire import codec, envelope
+from wareyard.protocol.wire import envelope
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Verified:
 def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified:
     """Raise `TraceError` at the first fault. A message may break the rules only if it was not accepted."""
     referees = {lane: _Referee(trace) for lane in trace.roster.lanes}
-    digest = _Digest(trace) if trace.can_open else None
+    digest = Digest(trace) if trace.can_open else None
     count = 0
     for entry in trace.messages():
         try:
@@ -33,7 +33,7 @@ def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified
                 size = len(records.encode(trace.envelope(entry)))
                 require(size == entry.size, f"it has {size} bytes, and was recorded with {entry.size}")
             if digest:
-                plains = digest.add(entry)
+                plains = digest.open(entry)
                 if entry.accepted:
                     trace.decode(entry, plains)
         except Violation as violation:
@@ -45,12 +45,10 @@ def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified
     return Verified(count, sum(1 for _ in trace.refusals()), digest.hex() if digest else None)
 
 
-def run_digest(trace: Trace, advance: Callable[[], None] = lambda: None) -> str:
-    """One hash of who said what, and when. It covers no key or ciphertext, so a rerun reproduces it."""
-    digest = _Digest(trace)
+def run_digest(trace: Trace) -> str:
+    digest = Digest(trace)
     for entry in trace.messages():
-        digest.add(entry)
-        advance()
+        digest.open(entry)
     return digest.hex()
 
 
@@ -88,25 +86,3 @@ class _Referee:
                 view[: read + 1] = [rule.after]
                 return True
         return False
-
-
-class _Digest:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        cast = [(member.name, member.role) for member in trace.roster.members]
-        self._hash = hashlib.sha256(records.encode((cast, trace.roster.lanes)))
-
-    def add(self, entry: Entry) -> list[codec.Plain]:
-        try:
-            plains = self._trace.plaintexts(entry)
-        except Violation:
-            if entry.accepted:
-                raise
-            plains = []
-        fate = entry.fate
-        ending = (fate.transmissions, fate.arrived, fate.refused, fate.abandoned)
-        self._hash.update(records.encode((entry.sent.header, [plain.digest for plain in plains], ending)))
-        return plains
-
-    def hex(self) -> str:
-        return self._hash.hexdigest()

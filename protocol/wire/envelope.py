@@ -163,8 +163,11 @@ _batch_is_signed = lru_cache(maxsize=1024)(is_signed)
 
 
 def unseal(recipient: Identity, roster: Roster, envelope: Envelope) -> list[Plain]:
-    header = envelope.header
-    pair = AESGCM(recipient.pair_key(roster.members[header.sender].sealing_key))
+    return decrypt(recipient, roster.members[envelope.header.sender].sealing_key, envelope)
+
+
+def decrypt(recipient: Identity, senders_key: bytes, envelope: Envelope) -> list[Plain]:
+    header, pair = envelope.header, AESGCM(recipient.pair_key(senders_key))
     try:
         opened = pair.decrypt(envelope.commitment[:12], envelope.wrapped, _encode(header))
         require(len(opened) == _SALT + _KEY * len(envelope.parts), "parts and keys do not pair up", "seal")

@@ -8,9 +8,9 @@ from wareyard.folders import RunFolder
 from wareyard.market.registrar import Inventory, Listing
 from wareyard.market.registry.admission import REASONS
 from wareyard.protocol.messages.elsi import Submit
+from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
-from wareyard.protocol.wire import codec
 from wareyard.scenarios.market.saved import loaded_models
 
 
@@ -49,9 +49,9 @@ class MarketHistory:
         """Every model's ONNX file, unchecked. One at a time, since they need not fit in memory."""
         yield from loaded_models(RunFolder(self._trace.folder.parent))
         for entry in self._trace.messages():
-            if entry.kind == Submit.kind and entry.accepted and entry.rule:
-                message = codec.decode(entry.rule, self._trace.plaintexts(entry), lambda _: True)
-                yield from (part.onnx for part in (message.models if isinstance(message, Submit) else ()))
+            if entry.accepted and entry.rule and entry.rule.message is Submit:
+                _body, _specification, *models = self._trace.plaintexts(entry)
+                yield from (ModelPart(each.data).onnx for each in models)
 
     def details(self) -> dict[str, Any]:
         """A tree node's id is its specification's. A learner is None for a model of a saved market."""

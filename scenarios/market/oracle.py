@@ -17,9 +17,9 @@ from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.data.dataset import Rows
 from wareyard.scenarios.market.metrics import Metric, Predicted
 
-# Models' bytes times users' rows. Less than this takes about a second, as starting a task's process does.
-_WORTH_TASKS = 4e11
-_BYTES_A_TASK = 4 * 2**20
+# Models' bytes times users' rows. Less than this takes about a second, as starting tasks' processes can.
+_WORTH_TASKS = 5e10
+_BYTES_A_TASK = 2**20
 
 
 def true_loss(predicted: Floats, rows: Rows, classifying: bool) -> float:

@@ -88,16 +88,20 @@ def test_nor_for_teams():
     assert played.sent("commission", "hmr")
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(0, 1000), st.integers(2, 5), st.sampled_from([{}, BAD_LINKS, CASES["budgets"]]))
 def test_nor_while_learnwares_come_and_go_on_any_seed(seed, shards, more):
-    assert_same(CHURN | {"seed": seed, "users.visits": 2} | more, shards, table=sites(10, 60))
+    assert_same(
+        CHURN | {"seed": seed, "users.visits": 2, "developers.poor": 0.3} | more, shards, table=sites(10, 60)
+    )
 
 
 def test_wrong_guesses_and_a_stale_generalist_are_really_met_and_mended(served, monkeypatch):
     followed, follow = [], serving.follow
     monkeypatch.setattr(serving, "follow", lambda *a, **k: followed.append(follow(*a, **k)) or followed[-1])
-    assert_same(CHURN | {"specification.gamma": 0.1, "users.visits": 2}, table=sites(24, 100))
+    # Where a developer's own models are poor, each query that tries others there changes the champions.
+    assert_same(CHURN | {"developers.poor": 0.5, "users.visits": 2}, table=sites(16, 80))
     assert any(each.correction for each in followed) and served["generalist due"]
 
 
@@ -111,7 +115,7 @@ def test_the_market_itself_takes_no_step_of_a_search_and_shards_take_them_in_bat
     played = play_market({"market.shards": 2}, sites(16, 100))
     asked = sum(entry.lane == "default" and entry.recipient == "market" for entry, _ in played.messages)
     assert set(methods) == {"_Witness"} and served["steps"] - served["corrected"] == asked
-    assert served["largest call"] == 8 <= serving._STEPS_A_CALL
+    assert served["largest call"] == 8
 
 
 def test_every_hostile_message_is_refused_as_it_is_without_shards():

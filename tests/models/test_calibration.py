@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import msgspec
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from wareyard.models.training.train import train
 from wareyard.parties.defences import Defences, PrivacySettings
 from wareyard.parties.peer.local_model import Example, LocalModel
 from wareyard.parties.peer.settings import HmrSettings, PeerTerms
+from wareyard.protocol.worklog import Worklog
 
 FAR = np.float32([0, 4, 0, 4])
 
@@ -20,7 +23,11 @@ def estimator(path, **params):
     return {"kind": "estimator", "path": path, "params": params}
 
 
-def trained(learner, seed=0):
+def port(rng, worklog=None):
+    return SimpleNamespace(rng=rng, worklog=worklog or Worklog())
+
+
+def trained(learner, seed=0, worklog=None):
     """A peer with the global classes 1 and 3, of 5."""
     settings = msgspec.convert({"learners": [learner]}, HmrSettings)
     rng = np.random.default_rng(seed)
@@ -28,15 +35,15 @@ def trained(learner, seed=0):
     X = (rng.normal(0, 0.3, (80, 4)) + np.outer(y - 2, [1, 0, 1, 0])).astype(np.float32)
     terms = PeerTerms(settings, SpecificationSettings(), 0.1, 5, image_shape=(2, 2))
     local = LocalModel(X, y, np.arange(80), resolve(settings.learners[0]), terms, Defences(PrivacySettings()))
-    local.train(rng)
+    local.train(port(rng, worklog))
     return local, rng
 
 
-def calibrate(local, examples, rng):
+def calibrate(local, examples, rng, worklog=None):
     """As the paper does: one epoch, which shows each example once."""
     local.examples += examples
     local.reserve_for([example.label for example in examples])
-    local.learn(1, 1, rng)
+    local.learn(1, 1, port(rng, worklog))
 
 
 LEARNERS = [
@@ -72,6 +79,24 @@ def test_one_example_of_a_new_class_adds_the_reserved_class_and_more_make_it_win
 
     calibrate(start, [Example(start.X[0], 1, 3, True, False)], rng)
     assert start.model.outputs == 2, "the copy must not have touched its origin"
+
+
+@pytest.mark.parametrize("learner", ["linear", "network", LEARNERS[-2]])
+def test_a_peer_that_takes_its_training_from_a_worklog_goes_on_exactly_as_the_one_that_trained(
+    learner, monkeypatch
+):
+    def after_three_lessons(logged):
+        (worklog := Worklog()).begin(logged)
+        local, rng = trained(learner, worklog=worklog)
+        calibrate(local, [Example(FAR, 4, 1, False, True)], rng, worklog)
+        logged = worklog.end()
+        calibrate(local, [Example(-FAR, 0, 1, False, True)], rng)
+        return local.model, logged
+
+    expected, logged = after_three_lessons(b"")
+    lessons, learn = [], LocalModel._learn
+    monkeypatch.setattr(LocalModel, "_learn", lambda *call: lessons.append(call) or learn(*call))
+    assert after_three_lessons(logged) == (expected, b"") and len(lessons) == 1
 
 
 @pytest.mark.torch

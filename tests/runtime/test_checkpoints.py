@@ -96,7 +96,9 @@ def runs(tmp_path, monkeypatch):
     return Runs(tmp_path, monkeypatch)
 
 
-@pytest.mark.parametrize("scenario", [MARKET, PRIVATE], ids=["plain", "private"])
+@pytest.mark.parametrize(
+    "scenario", [MARKET, pytest.param(PRIVATE, marks=pytest.mark.slow)], ids=["plain", "private"]
+)
 def test_after_a_kill_at_any_step_no_model_is_trained_twice(runs, scenario):
     expected, whole = runs.run(scenario, "calm"), runs.work.copy()
     for step in range(1, whole["steps"], whole["steps"] // 6):

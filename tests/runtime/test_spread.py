@@ -63,6 +63,8 @@ def summary_on(backend, folder, shards):
 
 def test_shards_and_scoring_tasks_change_no_result_and_a_shard_may_die(backend, alone, tmp_path, monkeypatch):
     monkeypatch.setattr(oracle, "_WORTH_TASKS", 0)
+    monkeypatch.setattr("wareyard.api.summary._WORTH_TASKS", 0)
+    monkeypatch.setattr("wareyard.protocol.trace.digest._BYTES_A_BUNDLE", 2**18)
     monkeypatch.setattr(oracle, "_BYTES_A_TASK", 2**17)
     counter = Saboteur(backend, [])
     assert summary_on(counter, tmp_path / "calm", 2) == alone

@@ -98,10 +98,11 @@ def run(
                 sync(folder.scenario)
             with open_checkpoints(folder, study, own_learners(plan.scenario), shower) as checkpoints:
                 outcomes = play(plan, study, folder, opened, shower, checkpoints)
-            summary = score(plan, dataset, study, outcomes, folder, Tasks(opened, shower))
+            trace = Trace(folder.path)
+            summary = score(plan, dataset, study, outcomes, folder, Tasks(opened, shower), trace)
         folder.checkpoints.unlink()
         shower.stage("Writing the report")
-        write_report(folder.path)
+        write_report(folder.path, trace=trace)
     return Result(summary, folder.path)
 
 
@@ -176,15 +177,16 @@ def score(
     outcomes: Mapping[str, Mapping[str, object]],
     folder: RunFolder,
     tasks: Tasks = HERE,
+    trace: Trace | None = None,
 ) -> dict[str, Any]:
     """Write the seal, the details and then the summary, whose presence says that the run is complete."""
     tasks.progress.stage("Scoring")
-    trace = Trace(folder.path)
+    trace = trace or Trace(folder.path)
     scores = study.score(outcomes, trace, folder, tasks)
     notes = [note.shareable for note in study.dataset.notes]
     details = {"format": DETAILS_FORMAT, **scores.details, "notes": notes}
     used = {key: {"class": str(plugin), "sha256": plugin.sha256} for key, plugin in study.plugins.items()}
     figures = scores.summary | ({"plugins": used} if used else {})
-    summary = summarise(plan, study.dataset, trace, figures, tasks.progress)
+    summary = summarise(plan, study.dataset, trace, figures, tasks)
     write_sealed(trace, results_in(folder), [json_bytes(details), json_bytes(summary)])
     return read_json(folder.summary, SUMMARY_FORMAT)

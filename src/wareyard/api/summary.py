@@ -5,26 +5,27 @@ from typing import Any
 
 from wareyard import __version__
 from wareyard.folders import SUMMARY_FORMAT
-from wareyard.progress import SILENT, Progress
 from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
+from wareyard.protocol.trace.digest import Digest, open_bundle
 from wareyard.protocol.trace.reader import Entry, Trace
-from wareyard.protocol.trace.verify import run_digest
+from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.config.loading import Plan
 from wareyard.scenarios.data.dataset import Dataset
 
+_WORTH_TASKS = 10_000  # messages, which take about a second
+
 
 def summarise(
-    plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any], progress: Progress = SILENT
+    plan: Plan, dataset: Dataset, trace: Trace, scores: dict[str, Any], tasks: Tasks = HERE
 ) -> dict[str, Any]:
     schema, roster = dataset.schema, trace.roster
-    progress.stage("Taking the digest", trace.message_count)
     return {
         "format": SUMMARY_FORMAT,
         "version": __version__,
         "scenario": plan.name,
         "kind": plan.scenario.kind,
         "seed": plan.scenario.seed,
-        "digest": run_digest(trace, progress.advance),
+        "digest": _digest(trace, tasks),
         "data": {
             "rows_read": dataset.rows_read,
             "rows_used": dataset.rows_used,
@@ -46,6 +47,19 @@ def summarise(
         "traffic": _traffic(trace),
         "refusals": dict(Counter(refusal.reason for refusal in trace.refusals())),
     }
+
+
+def _digest(trace: Trace, tasks: Tasks) -> str:
+    digest, entries = Digest(trace), trace.messages()
+    tasks.progress.stage("Taking the digest", trace.message_count)
+    for opened in tasks.map(open_bundle, zip(digest.bundles()), here=trace.message_count < _WORTH_TASKS):
+        for hashes, entry in zip(opened, entries, strict=False):
+            if hashes is None:
+                digest.open(entry)
+            else:
+                digest.add(entry, hashes)
+        tasks.progress.advance(len(opened))
+    return digest.hex()
 
 
 def _traffic(trace: Trace) -> dict[str, Any]:

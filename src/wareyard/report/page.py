@@ -16,12 +16,13 @@ from wareyard.report.toolkit.document import write_document
 from wareyard.report.toolkit.text import counted
 
 
-def write_report(folder: Path, out: Path | None = None) -> Path:
+def write_report(folder: Path, out: Path | None = None, trace: Trace | None = None) -> Path:
     """Writes report.html, and the figures as SVG with their numbers as CSV. Returns the page's path.
 
-    With `out`, the audit is read from that folder, and the page is written there.
+    With `out`, the audit is read from that folder, and the page is written there. `trace` is the folder's, if
+    it is open already.
     """
-    trace, target = Trace(folder), RunFolder(out or folder)
+    trace, target = trace or Trace(folder), RunFolder(out or folder)
     # An audit from before seals may name a local path, and one whose seal is broken may say anything.
     audited = read_json(target.audit, AUDIT_FORMAT) if is_sealed(trace, audit_in(target)) else None
     title, subtitle, results, data = _drawn(trace, audited)
