@@ -10,7 +10,7 @@ from wareyard.methods.rkme.mixture import Mixture
 from wareyard.methods.sketch import forecast
 from wareyard.methods.sketch.kinship import significant_weights, strangeness
 from wareyard.methods.sketch.labels import as_labels, squared_errors
-from wareyard.methods.sketch.routing import ErrorMap
+from wareyard.methods.sketch.routing import ErrorMap, Tied
 from wareyard.protocol.messages.sketch import GENERALIST, Choice, Outlook, Shortlist
 
 # A finalist is dropped if the rows' ties give it less than this share of its weight.
@@ -50,14 +50,14 @@ class Choosing:
         # Where no developer's rule holds for another, a blend is of no use to a stranger, and ruins a twin.
         self._hedge = max(self._strange, self._cheap_hedge()) * outlook.transfers
         self._published = self._map_of(mixture.weights)
-        self._weights, self._map, self.ties = self._kin(X)
+        self._weights, self._map, self.tied = self._kin(X)
         self.chosen: tuple[int, ...] = ()
         self.wants_generalist = False
 
     def choose(self, count: int, private: bool) -> Choice:
         """A private choice sees the rows only through the mixture, which has its noise."""
         map_, weights = (self._published, self._mixture.weights) if private else (self._map, self._weights)
-        mass, listed = map_.prior if private else self.ties.mean(axis=0), len(self._errors) - self._offered
+        mass, listed = map_.prior if private else self.tied.mass, len(self._errors) - self._offered
         start = [int(map_.losses(mass)[:listed].argmin())]
         if self._offered and self._hedge and count > 1:
             start.append(listed)
@@ -66,13 +66,13 @@ class Choosing:
         self.wants_generalist = listed in rows
         return Choice(self.chosen, self.wants_generalist)
 
-    def ties_of(self, X: Floats) -> Floats:
-        return self._map.ties(X)
+    def tie(self, X: Floats) -> Tied:
+        return self._map.tie(X)
 
-    def blend(self, scores: Mapping[int, Floats], ties: Floats) -> "Blend":
-        """`scores` are by model, for the rows with these `ties`."""
+    def blend(self, scores: Mapping[int, Floats], tied: Tied) -> "Blend":
+        """`scores` are by model, for the `tied` rows."""
         power = _AMONG_KIN + (1 - _AMONG_KIN) * self._hedge
-        shares = self._map.shares(ties, list(scores), self._floor(self._weights), power)
+        shares = self._map.shares(tied, list(scores), self._floor(self._weights), power)
         if GENERALIST in scores and len(scores) > 1:
             only = np.array([each == GENERALIST for each in scores])
             # Its errors at the points give it a say. A stranger gives it at least the trial's share.
@@ -84,12 +84,12 @@ class Choosing:
 
     def forecast(self, blend: "Blend") -> Forecast:
         """For the blend on the rows that the user searched with."""
-        outlook, classifying, rows = self._outlook, self._classifying, len(self.ties)
-        mass = self._map.by_specification(self.ties.mean(axis=0))
+        outlook, classifying, rows = self._outlook, self._classifying, len(blend.scores)
+        mass = self._map.by_specification(self.tied.mass)
         noise = float(mass @ self._noise) ** (1 if classifying else 0.5)
         spread = float((blend.shares * squared_errors(blend.answers, blend.scores).T).sum()) / rows
         # A blend's squared error is its members' less their spread (Krogh and Vedelsby, 1995).
-        members = float((blend.shares * self._map.errors(self.ties, blend.models)).sum()) / rows
+        members = float((blend.shares * self.tied.errors.take(blend.models, axis=1)).sum()) / rows
         unsure = float(forecast.unsureness(blend.scores, outlook.steepness).mean()) if classifying else spread
         strange = forecast.strangers_excess(unsure, outlook.excess, outlook.transfers, classifying)
         at_points = (1 - self._strange) * max(members - spread, 0)
@@ -109,17 +109,17 @@ class Choosing:
             else 0.0
         )
 
-    def _kin(self, X: Floats) -> tuple[Floats, ErrorMap, Floats]:
+    def _kin(self, X: Floats) -> tuple[Floats, ErrorMap, Tied]:
         """The weights to route by, their map and the ties. One row sent to a wrong site can ruin the loss."""
         weights = self._mixture.weights
         if self._hedge < 1:
             kin = significant_weights(self._mixture, X)
             if np.count_nonzero(kin) > 1:
                 map_ = self._map_of(kin)
-                kin *= map_.by_specification(map_.ties(X).mean(axis=0)) >= _CONFIRMED * kin
+                kin *= map_.by_specification(map_.tie(X).mass) >= _CONFIRMED * kin
             weights = (1 - self._hedge) * kin / kin.sum() + self._hedge * weights
         map_ = self._map_of(weights)
-        return weights, map_, map_.ties(X)
+        return weights, map_, map_.tie(X)
 
     def _map_of(self, weights: Floats) -> ErrorMap:
         return ErrorMap(self._mixture.anchors, weights, self._errors, self._hedge)

@@ -53,7 +53,7 @@ class SketchUser(AnchorUser):
         """The labelled rows themselves keep their first answer, so that no row is scored on its own label."""
         home, answer = self.home, self._answers[-1]
         if self._choosing:
-            blend = self._choosing.blend(scores, self._choosing.ties)
+            blend = self._choosing.blend(scores, self._choosing.tied)
             answer.estimate, answer.interval, answer.trusted = self._choosing.forecast(blend)
         else:
             blend = Blend.evenly(scores, home.terms.classifying)

@@ -14,7 +14,6 @@ MOST_BYTES = 640 * 2**20
 _ENTRY_BYTES = 600  # for a key, a small value, and their places in the memo
 
 
-
 class _Memo(OrderedDict[Hashable, tuple[Any, float]]):
     """Values and their sizes, the least recently used first. A query looks up hundreds, so it is bare."""
 

@@ -131,7 +131,8 @@ def test_each_row_goes_to_its_specialist(two_regions):
     ties = two_regions.ties(np.array([[-9.7], [10.3]]))
     chosen = two_regions.choose(ties.mean(axis=0), 3)
     assert chosen[0] == 2 and set(chosen[1:]) == {0, 1}
-    np.testing.assert_allclose(two_regions.shares(ties, [2, 0, 1]), [[0, 1, 0], [0, 0, 1]], atol=1e-3)
+    tied = two_regions.tie(np.array([[-9.7], [10.3]]))
+    np.testing.assert_allclose(two_regions.shares(tied, [2, 0, 1]), [[0, 1, 0], [0, 0, 1]], atol=1e-3)
 
 
 @given(st.integers(1, 60), st.integers(1, 12), st.floats(-8, 4))

@@ -1,5 +1,7 @@
 """A user's work must be in proportion to its rows."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -8,6 +10,7 @@ from wareyard import Market, Specification
 from wareyard.cache import forget_everything
 from wareyard.methods.privacy.weights import PrivateEmbedding
 from wareyard.methods.rkme import kernel, norm, rkhs
+from wareyard.methods.sketch.routing import ErrorMap
 from wareyard.models.graph import dense_model
 
 GAMMA = 0.3
@@ -82,6 +85,21 @@ def test_ten_times_the_rows_take_ten_times_the_kernel_values(small_groups, monke
         counts.append(0)
         market.search(rng.normal(size=(rows, 3)), method)
     assert 5 < counts[1] / counts[0] < 11
+
+
+def test_many_rows_are_tied_without_holding_their_ties():
+    rng, X = np.random.default_rng(0), two_clouds(20_000)
+    points, errors = Specification(two_clouds(200, 1), np.full(200, 1 / 200), GAMMA), rng.random((3, 200))
+    map_ = ErrorMap([points], np.ones(1), errors)
+    tracemalloc.start()
+    try:
+        tied, (_, peak) = map_.tie(X), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    ties = map_.ties(X)
+    assert peak < ties.nbytes / 2
+    np.testing.assert_allclose(tied.mass, ties.mean(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(tied.errors, ties @ errors.T, rtol=1e-4)
 
 
 def test_a_private_norm_takes_linear_work(small_groups, monkeypatch):

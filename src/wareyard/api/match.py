@@ -101,4 +101,4 @@ class Match:
             raise InputError("Every delivered model fails on these rows.")
         if self._choosing is None:
             return Blend.evenly(scores, self._task.classifying)
-        return self._choosing.blend(scores, self._choosing.ties_of(rows))
+        return self._choosing.blend(scores, self._choosing.tie(rows))

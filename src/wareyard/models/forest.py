@@ -28,7 +28,7 @@ class Forest:
     """The ensemble with which a model begins. `rest` is the model with that operator's tables emptied.
 
     Its tables would pass the full check, so that check's verdict depends on `rest` alone. `columns` and the
-    next three are by split and then by tree, with room for the largest tree's splits.
+    next three have every tree's first split, then every tree's second, and so on.
     """
 
     rest: bytes
@@ -57,7 +57,7 @@ class Forest:
         trees, sizes = np.arange(len(roots)), np.diff(roots, append=count)
         bits = np.uint16 if sizes.max() < 16 else np.uint32
         # The splits, and then the leaves. Each pass carries the leaves' bits up by one level.
-        under = np.zeros(2 * count + len(roots), bits)
+        under: NDArray[Any] = np.zeros(2 * count + len(roots), bits)
         under[count:] = 1 << np.arange(count + len(roots)) - (roots + trees).repeat(sizes + 1)
         whole, levels = (2 << sizes) - 1, 0
         while unfinished := np.count_nonzero(under[roots] != whole):

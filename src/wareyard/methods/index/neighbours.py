@@ -22,12 +22,12 @@ class _Scan:
         self._centre = np.median(points, axis=0)
         self._points = points - self._centre
         columns = np.vstack([-self._points.T, (self._points**2).sum(axis=1) / 2])
-        self._columns = np.ascontiguousarray(columns, _precision(self._points))
+        self._columns: Floats = np.ascontiguousarray(columns, _precision(self._points))
         self._rounding = 16 * len(columns) * float(np.finfo(np.float32).eps)
 
     def query(self, places: Floats, count: int) -> tuple[Floats, Ints]:
         places = places - self._centre
-        rows = np.ones((len(places), len(self._columns)), _precision(places))
+        rows: Floats = np.ones((len(places), len(self._columns)), _precision(places))
         rows[:, :-1] = places
         distances, found = np.empty((len(places), count)), np.empty((len(places), count), np.intp)
         for row, scores in enumerate(rows @ self._columns):  # (‖x − p‖² − ‖p‖²) / 2
@@ -89,10 +89,10 @@ class NeighbourIndex:
         asked, ids = 0, self._ids
         while True:
             asked = min(2 * asked or count, len(ids))
-            distances, spots = (each.reshape(-1, asked).tolist() for each in self._tree.query(places, asked))
+            distances, spots = (np.reshape(each, (-1, asked)) for each in self._tree.query(places, asked))
             found = [
                 [(gap, ids[at]) for gap, at in zip(*pair, strict=True) if ids[at] in self.points]
-                for pair in zip(distances, spots, strict=True)
+                for pair in zip(distances.tolist(), spots.tolist(), strict=True)
             ]
             if asked == len(ids) or min(map(len, found)) >= count:
                 return found

@@ -1,6 +1,7 @@
 """Choosing and combining models without labels, from their errors at points among the user's rows."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +18,24 @@ _LOCALITY = 5.0, 2.0
 _SHRINKAGE = 0.5, 0.9
 _BLOCK = 2048
 _IN_CACHE = 2**15  # values
+# So many rows are tied at once, and so many at most say what is near.
+_AT_ONCE = 4096
 
 
 def sharpen(weights: Floats) -> Floats:
     sharp = weights**_SHARPENING
     return sharp / sharp.sum()
+
+
+class Tied(NamedTuple):
+    """What rows' ties say: the `mass` that they put on each point, and two tables of shape (rows, models).
+
+    `errors` are the squared errors to expect, and `steady` the same with the luck of single points damped.
+    """
+
+    mass: Floats
+    errors: Floats
+    steady: Floats
 
 
 class ErrorMap:
@@ -71,6 +85,22 @@ class ErrorMap:
             tied /= tied.sum(axis=1, keepdims=True)
         return ties
 
+    def tie(self, X: Floats) -> Tied:
+        """The `ties` of many rows would take far more memory than the rows, so they are never all held."""
+        blocks = [X]
+        if len(X) > _AT_ONCE:
+            if not self._reach:
+                self.ties(X[:: 1 + len(X) // _AT_ONCE])
+            blocks = np.array_split(X, 1 + 2 * len(X) // _BLOCK)
+        sums, errors, steady = zip(
+            *(
+                (ties.sum(axis=0), ties @ self._errors.T, ties @ self._steady.T)
+                for ties in map(self.ties, blocks)
+            ),
+            strict=True,
+        )
+        return Tied(np.sum(sums, axis=0) / len(X), np.concatenate(errors), np.concatenate(steady))
+
     def by_specification(self, mass: Floats) -> Floats:
         return mass @ self._members
 
@@ -94,9 +124,9 @@ class ErrorMap:
             chosen.append(int(together.argmin()))
         return chosen
 
-    def shares(self, ties: Floats, models: Sequence[int], floor: float = 0.0, power: float = 1.0) -> Floats:
+    def shares(self, tied: Tied, models: Sequence[int], floor: float = 0.0, power: float = 1.0) -> Floats:
         """Each model's say in each row, of shape (rows, models). It averages equals, and routes otherwise."""
-        errors = ties @ self._steady[list(models)].T + floor
+        errors = tied.steady.take(models, axis=1) + floor
         precisions = (errors.min(axis=1, keepdims=True) / errors) ** power
         return precisions / precisions.sum(axis=1, keepdims=True)
 
