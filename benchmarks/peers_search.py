@@ -57,7 +57,7 @@ def write_tasks(path, count):
 
 
 def by_turns(sides, tasks, rows):
-    """Each side's result. One runs at a time, for two searches, so a drift in speed spares none of them."""
+    """Each side's result. One runs at a time, for two searches, so a drift in speed affects them all."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(sides)) as pool:
         paths = [Path(folder, side) for side in sides]
         for path in paths:

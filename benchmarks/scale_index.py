@@ -7,7 +7,7 @@ A market is a number of learnwares, which scale_markets.py makes, or the folder 
 Times are processor time on one thread, and every memo is emptied before a build. A build is unpacking,
 checking and admitting every submission, and indexing them. A query is both sides' work, lazy refinement
 included. It is cold the first time that a user asks, and warm the second. Nothing is signed or traced.
-Each market has a process. They take turns at ten queries, so that a drift in the machine's speed spares none.
+Each market has a process. They take turns at ten queries, so that a drift in the machine's speed affects all.
 """
 
 import argparse
