@@ -28,7 +28,6 @@ from unittest import mock
 from wareyard.cli.main import main as wareyard
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
-from wareyard.runtime.backend import open_backend
 from wareyard.runtime.checkpoints import Checkpoints
 from wareyard.runtime.hosts import Hosts
 
@@ -105,7 +104,7 @@ class Trial:
 
     def kill_actors(self):
         """Ray prints a paragraph for each death."""
-        with redirect_stdout(io.StringIO()), open_backend("ray"):
+        with redirect_stdout(io.StringIO()):
             calm = self._run_watched({})
             self._writes, steps = calm.writes, range(1, calm.steps + 1)
             while left := self.left(ACTORS, ACTOR_KILLS_A_RUN):
