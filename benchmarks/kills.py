@@ -28,7 +28,7 @@ from unittest import mock
 from wareyard.cli.main import main as wareyard
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
-from wareyard.runtime.checkpoints import Checkpoints
+from wareyard.runtime.checkpoints import _LaneFile
 from wareyard.runtime.hosts import Hosts
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
@@ -46,7 +46,7 @@ class Assassin:
 
     @contextmanager
     def watching(self):
-        wait, rebuild, write = Hosts.wait, Hosts._rebuild, Checkpoints._write
+        wait, rebuild, write = Hosts.wait, Hosts._rebuild, _LaneFile.write
 
         def watch(hosts):
             self.steps += 1
@@ -68,7 +68,7 @@ class Assassin:
 
         with (
             mock.patch.multiple(Hosts, wait=watch, _rebuild=note),
-            mock.patch.object(Checkpoints, "_write", tally),
+            mock.patch.object(_LaneFile, "write", tally),
         ):
             yield self
 

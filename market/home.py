@@ -61,11 +61,12 @@ class MarketHome(Home):
         ahead = self.lookahead.verdicts(submission) if self.lookahead else None
         return ahead or examine(self.terms, submission, self.state.settings.screen)
 
-    def serving(self, make: MethodMaker) -> SearchMethod | Served | None:
-        """This method, up to date with the contents. An empty market has none."""
+    def serving(self, make: MethodMaker, spread: bool = False) -> SearchMethod | Served | None:
+        """This method, up to date, and `spread` over any shards. An empty market has none."""
         self.settle()
         if make not in self._methods and self.state.catalogue.ids:
-            served = self.lookahead.spread(make, self.state, self.flops) if self.lookahead else None
+            foreman = self.lookahead if spread else None
+            served = foreman and foreman.spread(make, self.state, self.flops)
             self._methods[make] = served or make(self.state, self.flops)
         return self._methods.get(make)
 

@@ -7,7 +7,8 @@ from wareyard.base import stream
 from wareyard.market.home import MarketHome
 from wareyard.market.registrar import Registrar
 from wareyard.market.registry.changes import Key
-from wareyard.market.search.base import Emptied, MethodMaker, QueryId, Search, Unsuitable
+from wareyard.market.search.base import Emptied, MethodMaker, QueryId, Search, SearchMethod, Unsuitable
+from wareyard.market.shards.serving import Served
 from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Decline, Interruption, NoMatch, Query, Submit, Upload, Withdraw
 from wareyard.protocol.port import Lost, Port, Received
@@ -26,14 +27,14 @@ class MarketParty(Registrar):
 
     def begin(self, port: Port) -> None:
         self.home.state.worklog = port.worklog
-        self.home.serving(self.method)
+        self._serving()
         self.home.flops.take()  # Indexing happens before the lane, so no query waits for it.
         self._keep(port)
 
     def receive(self, port: Port, got: Received) -> None:
         query, message = (got.sender, got.exchange), got.message
         if isinstance(message, Query | Upload):
-            method, rng = self.home.serving(self.method), stream(self.home.state.seed, "search", *query)
+            method, rng = self._serving(), stream(self.home.state.seed, "search", *query)
             self.searches[query] = (
                 method.open(query, rng) if method else Emptied(self.home.state, self.home.flops, rng)
             )
@@ -56,6 +57,10 @@ class MarketParty(Registrar):
 
     def deliver(self, port: Port, query: QueryId, cut_short: Interruption | None) -> None:
         self.reply(port, query, self.searches.pop(query).conclude(cut_short))
+
+    def _serving(self) -> SearchMethod | Served | None:
+        """A user's own class may look into a search, so that must be here, and not on a shard."""
+        return self.home.serving(self.method, spread=type(self) is MarketParty)
 
     def _respond(self, port: Port, query: QueryId, message: Message) -> None:
         if isinstance(message, Upload) and (objection := self.home.terms.objection(message.specification)):

@@ -22,8 +22,8 @@ from wareyard.protocol.worklog import Worklog
 
 Cause: TypeAlias = Literal["link", "budget"]
 
-# So many of the messages that one event leads to are signed one by one. A batch's proof costs 65 bytes more.
-_SIGNED_ALONE = 8
+# So many of the messages that one event leads to are signed one by one, and the rest in batches.
+_SIGNED_ALONE = 2
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Port:
             header = self._header(to, message, exchange, plains)
             envelope.check_address(header, self.roster)
             rule = self._allowed(header)
-            envelope.check_fits(header, plains, self._batching)
+            envelope.check_fits(header, plains)
             codec.decode(rule, plains, self._checked)
         except Violation as violation:
             self.outbox.append(Refusal(self.now, None, violation.reason, violation.detail))
@@ -163,7 +163,7 @@ class Port:
         """The bytes that sending it now would take."""
         plains = codec.encode(message)
         header = self._header(to, message, exchange, plains)
-        return envelope.sealed_size(header, [len(plain.data) for plain in plains], self._batching)
+        return envelope.sealed_size(header, [len(plain.data) for plain in plains])
 
     def room(self, to: str, exchange: int = 0, phase: str = "search") -> Room:
         """What the budgets leave for messages to `to`, not counting retries, which a party does not see."""
@@ -194,7 +194,7 @@ class Port:
         outputs, self.outbox, self._sent_before = self.outbox, [], self._sent
         return outputs
 
-    def preview(self, vetted: Envelope, size: int) -> tuple[Expected, list[codec.Plain]]:
+    def preview(self, vetted: Envelope, length: int) -> tuple[Expected, list[codec.Plain]]:
         """For the runtime: open an envelope before its turn, which changes nothing. Raises `Violation`."""
         assert self.identity is not None
         header, members = vetted.header, self.roster.members
@@ -203,7 +203,7 @@ class Port:
         )
         plains = envelope.unseal(self.identity, self.roster, vetted)
         message, sender = codec.decode(rule, plains, lambda _: True), members[header.sender].name
-        room = self.room(sender, header.exchange).less(cost_of(rule, size))
+        room = self.room(sender, header.exchange).less(cost_of(rule, envelope.link_size(vetted, length)))
         return Expected(sender, header.exchange, message, room), plains
 
     def accept(
@@ -226,17 +226,13 @@ class Port:
         rule = self._allowed(header)
         plains = plains or envelope.unseal(self.identity, self.roster, sealed)
         message = codec.decode(rule, plains, self._checked)
-        self._apply(header, rule, len(data))
+        self._apply(header, rule, envelope.link_size(sealed, len(data)))
         return Received(self.roster.name(header.sender), header.exchange, message)
-
-    @property
-    def _batching(self) -> bool:
-        return self._sent - self._sent_before >= _SIGNED_ALONE
 
     def _post(self, identity: Identity, header: Header, plains: list[codec.Plain]) -> int:
         """Returns the envelope's size."""
         unsigned = envelope.encrypt(identity, self.roster, header, plains)
-        if not self._batching:
+        if self._sent - self._sent_before < _SIGNED_ALONE:
             sealed = unsigned.signed(identity.sign(unsigned.statement))
             self.outbox.append(outgoing := Outgoing(self.now, envelope.encoded(sealed), sealed))
             return len(outgoing.data)
@@ -244,7 +240,7 @@ class Port:
         self.outbox.append(Outgoing(self.now, b""))
         if len(self._batch) == batches.BATCH:
             self._sign_batch()
-        return envelope.sealed_size(header, [len(plain.data) for plain in plains], batched=True)
+        return envelope.sealed_size(header, [len(plain.data) for plain in plains])
 
     def _sign_batch(self) -> None:
         if self._batch and self.identity:

@@ -54,7 +54,7 @@ class Examiner:
         for group, own in groups.items():
             arguments = self._terms, self._screen, own
             batch = _Batch(
-                crew.call(group, "admit", *arguments) if crew.size else crew.task(examine_all, *arguments)
+                crew.call(group, "examine", *arguments) if crew.size else crew.task(examine_all, *arguments)
             )
             self._sent |= {each: (batch, place) for place, each in enumerate(own)}
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.admission import Verdict
-from wareyard.market.search.base import MethodMaker
+from wareyard.market.search.base import MethodMaker, QueryId
 from wareyard.market.shards.examiner import Examiner
 from wareyard.market.shards.serving import REPLICAS, Served
 from wareyard.market.state import MarketState
@@ -25,7 +25,8 @@ class Foreman:
         self._crew, self._terms, self._screen, self._numbers = crew, terms, screen, numbers
         self._examiner = Examiner(crew, terms, screen)
         self._upcoming: deque[Expected] = deque()
-        self._served: list[Served] = []
+        self._current: QueryId | None = None
+        self._served: Served | None = None
         self._examined: dict[Submit, list[Verdict]] = {}  # at most the message whose turn it is
         self._checked: set[bytes] = set()
 
@@ -35,11 +36,14 @@ class Foreman:
     def expect(self, messages: Sequence[Expected]) -> None:
         self._upcoming += messages
         self._examiner.send(each.message for each in messages if isinstance(each.message, Submit))
-        for served in self._served[-1:]:
-            served.run_ahead()
+        if self._served:
+            self._served.run_ahead()
 
     def advance(self) -> None:
-        message, self._examined = self._upcoming.popleft().message, {}
+        if self._served and self._current:
+            self._served.drop_unopened(self._current)
+        sender, exchange, message, _ = self._upcoming.popleft()
+        self._current, self._examined = (sender, exchange), {}
         self._checked.clear()
         if isinstance(message, Submit) and (verdicts := self._examiner.take(message)):
             self._examined[message] = verdicts
@@ -56,15 +60,14 @@ class Foreman:
         """None unless shards can serve this method."""
         if not self._crew.size or make not in REPLICAS:
             return None
-        self._served.append(
-            Served(make, state, flops, self._crew, next(self._numbers), self._steps, self._checked)
-        )
-        return self._served[-1]
+        self._served = Served(make, state, flops, self._crew, next(self._numbers), self._steps, self._checked)
+        return self._served
 
     def release(self) -> None:
-        """No method that was spread will be asked again."""
-        while self._served:
-            self._served.pop().release()
+        """The method that was spread will not be asked again."""
+        if self._served:
+            self._served.release()
+        self._served = None
 
     def _steps(self) -> Iterator[Expected]:
         steady = takewhile(lambda each: not isinstance(each.message, Submit | Withdraw), self._upcoming)

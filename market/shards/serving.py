@@ -62,7 +62,7 @@ class Served:
         copy = crew.share(state.replica())
         copying = [crew.call(shard, "replicate", number, REPLICAS[make], copy) for shard in range(crew.size)]
         self._news: list[list[News]] = [[] for _ in range(crew.size)]
-        self._shards: dict[QueryId, int] = {}
+        self._shard_of: dict[QueryId, int] = {}
         self._opened = 0
         self._taken: dict[QueryId, int] = {}
         self._ahead: dict[QueryId, tuple[Step, _Call, int]] = {}
@@ -93,6 +93,11 @@ class Served:
                 steps.setdefault(query, Step(query, taken, message, _timeless(room)))
         self._send(steps.values())
 
+    def drop_unopened(self, query: QueryId) -> None:
+        """Its message has had its turn. If that was refused, what a shard began for it is not needed."""
+        if query in self._shard_of and not self._taken.get(query):
+            self._close(query)
+
     def respond(self, query: QueryId, message: Message, room: Room) -> Outcome:
         step = Step(query, self._taken[query], message, _timeless(room))
         self._conclusions.pop(query, None)
@@ -117,14 +122,14 @@ class Served:
     def _commit(self, step: Step, outcome: Outcome) -> Outcome:
         """The outcome that the step has in its true turn, which is now."""
         guessed = True
-        while outcome.trail:
-            news, champions = follow(self._appraisal, outcome.trail, guessed)
+        while (trail := outcome.trail) is not None:
+            news, correction = follow(self._appraisal, trail, guessed)
             self._tell(pack_losses(news))
-            if champions is None and not isinstance(outcome.error, GeneralistDue):
-                break
-            if champions is None:
+            if correction is None:
+                if not isinstance(outcome.error, GeneralistDue):
+                    break
                 self._renew_generalist()
-            outcome, guessed = self._run(step._replace(champions=champions or outcome.trail.champions)), False
+            outcome, guessed = self._run(step._replace(champions=correction or trail.champions)), False
         self.flops.add(outcome.flops)
         if outcome.error:
             self._close(step.query)
@@ -150,10 +155,10 @@ class Served:
     def _send(self, steps: Iterable[Step]) -> None:
         by_shard = defaultdict(list)
         for step in steps:
-            if step.query not in self._shards:
-                self._shards[step.query] = self._opened // _QUERIES_IN_A_ROW % self._crew.size
+            if step.query not in self._shard_of:
+                self._shard_of[step.query] = self._opened // _QUERIES_IN_A_ROW % self._crew.size
                 self._opened += 1
-            by_shard[self._shards[step.query]].append(step)
+            by_shard[self._shard_of[step.query]].append(step)
         for first in range(0, max(map(len, by_shard.values()), default=0), _STEPS_A_CALL):
             for shard, own in by_shard.items():
                 if batch := own[first : first + _STEPS_A_CALL]:
@@ -176,8 +181,8 @@ class Served:
             waiting.append(news)
 
     def _close(self, query: QueryId) -> None:
-        self._news[self._shards.pop(query)].append(Over(query))
-        del self._taken[query]
+        self._news[self._shard_of.pop(query)].append(Over(query))
+        self._taken.pop(query, None)
         self._ahead.pop(query, None)
         self._conclusions.pop(query, None)
 

@@ -20,7 +20,7 @@ from wareyard.protocol.messages.base import Message
 
 
 class Shard:
-    admit = staticmethod(examine_all)
+    examine = staticmethod(examine_all)
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects

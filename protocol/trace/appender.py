@@ -33,6 +33,9 @@ class Appender:
         self._reader.seek(offset)
         return self._reader.read(length)
 
+    def flush(self) -> None:
+        self._file.flush()
+
     def finish(self) -> None:
         """Nothing more will be written. Returns once it is all on disk."""
         if self.position < self._earlier:

@@ -50,6 +50,9 @@ class LaneLog:
     def close(self) -> None:
         self._records.close()
 
+    def flush(self) -> None:
+        self._records.flush()
+
     def add_segment(self, segment: Segment) -> None:
         """It comes before the records that name its ciphertexts."""
         if not self._ended:

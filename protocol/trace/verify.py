@@ -30,7 +30,8 @@ def verify(trace: Trace, advance: Callable[[], None] = lambda: None) -> Verified
         try:
             referees[entry.lane].follow(entry)
             if not trace.redacted:
-                size = len(records.encode(trace.envelope(entry)))
+                sealed = trace.envelope(entry)
+                size = envelope.link_size(sealed, len(records.encode(sealed)))
                 require(size == entry.size, f"it has {size} bytes, and was recorded with {entry.size}")
             if digest:
                 plains = digest.open(entry)

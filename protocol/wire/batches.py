@@ -1,13 +1,12 @@
 """One signature for several messages of one sender: it signs the root of a Merkle tree over them.
 
-Each message carries its own path to the root, so it is attributable without the others. A tree always has the
-same depth, so a message's size is known before its batch is complete.
+Each message carries its own path to the root, so it is attributable without the others.
 """
 
 import hashlib
 from collections.abc import Sequence
 
-_DEPTH = 4
+_DEPTH = 5
 # To forge a message takes a second preimage. A collision serves only the signer, who then owns both.
 _NODE = 16
 

@@ -100,10 +100,17 @@ def sign_batch(sender: Identity, roster: Roster, batch: Sequence[Unsigned]) -> l
     return [each.signed(signature + proof) for each, proof in zip(batch, proofs, strict=True)]
 
 
-def sealed_size(header: Header, lengths: Sequence[int], batched: bool = False) -> int:
-    """The length of the envelope for plaintexts of these lengths."""
-    signature = bytes(_SIGNATURE + batches.PROOF_BYTES * batched)
-    size = len(_encode(Envelope(header, bytes(32), signature, b"", (b"",) * len(lengths))))
+def link_size(envelope: Envelope, length: int) -> int:
+    """The bytes that count for an envelope of this length: those that it would have if signed alone.
+
+    A batch only saves the simulator's time, so no figure and no budget depends on it.
+    """
+    return length - batches.PROOF_BYTES * (len(envelope.signature) == _SIGNATURE + batches.PROOF_BYTES)
+
+
+def sealed_size(header: Header, lengths: Sequence[int]) -> int:
+    """The length that `seal` would give for plaintexts of these lengths."""
+    size = len(_encode(Envelope(header, bytes(32), bytes(_SIGNATURE), b"", (b"",) * len(lengths))))
     for length in (_SALT + _KEY * len(lengths), *lengths):
         size += _grown(length + _TAG)
     return size
@@ -131,10 +138,10 @@ def check_size(size: int) -> None:
         raise Violation("limit", f"{size:,} bytes is past the limit of {MAX_ENVELOPE_BYTES:,}")
 
 
-def check_fits(header: Header, plains: Sequence[Plain], batched: bool = False) -> None:
+def check_fits(header: Header, plains: Sequence[Plain]) -> None:
     """That the envelope would not be too long."""
     if header.payload + _MOST_ADDED_A_PART * len(plains) > MAX_ENVELOPE_BYTES:
-        check_size(sealed_size(header, [len(plain.data) for plain in plains], batched))
+        check_size(sealed_size(header, [len(plain.data) for plain in plains]) + batches.PROOF_BYTES)
 
 
 def check_address(header: Header, roster: Roster) -> None:

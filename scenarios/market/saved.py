@@ -146,6 +146,10 @@ class RunStore:
     def pages(self) -> int:
         return len(self._paging)
 
+    @property
+    def position(self) -> int:
+        return self._store.position
+
     def page(self, number: int) -> list[Change]:
         assert self._loaded is not None
         return self._loaded.page(self._paging[number])

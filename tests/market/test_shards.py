@@ -7,14 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wareyard
-from support.hostile import ATTEMPTS, hostile_parties
+from support.hostile import ATTEMPTS, SPECIFICATION, hostile_parties
 from support.markets import LEARNERS, play_market, sites
-from support.scripted import invite
+from support.scripted import Scripted, invite
+from wareyard.market.market import MarketParty
 from wareyard.market.search.sketch.search import SketchSearch
 from wareyard.market.search.sketch.trail import GeneralistDue
 from wareyard.market.shards import pages, serving
 from wareyard.market.shards.shard import Shard
 from wareyard.market.storage.database import Store
+from wareyard.protocol.messages.elsi import Upload
 
 CHURN = {
     "evolution": {"arrivals": 0.25, "replacements": 0.25, "withdrawals": 0.4, "seconds": 0.6},
@@ -114,8 +116,31 @@ def test_the_market_itself_takes_no_step_of_a_search_and_shards_take_them_in_bat
     )
     played = play_market({"market.shards": 2}, sites(16, 100))
     asked = sum(entry.lane == "default" and entry.recipient == "market" for entry, _ in played.messages)
-    assert set(methods) == {"_Witness"} and served["steps"] - served["corrected"] == asked
+    assert set(methods) == {"_TrailingAppraisal"} and served["steps"] - served["corrected"] == asked
     assert served["largest call"] == 8
+
+
+def test_a_users_own_market_class_may_look_into_its_searches():
+    class Looking(MarketParty):
+        def deliver(self, port, query, cut_short):
+            picks.append(self.searches[query].pick().learnware)
+            super().deliver(port, query, cut_short)
+
+    def use_it(study):
+        study.lanes[1].protocol.roles = {**study.lanes[1].protocol.roles, "market": Looking}
+
+    picks = []
+    played = assert_same({}, change=use_it)
+    assert picks == 2 * [each.learnware for each in played.sent("delivery", "default")]
+
+
+def test_duplicates_and_refused_uploads_leave_nothing_behind(monkeypatch):
+    left, release = [], serving.Served.release
+    monkeypatch.setattr(serving.Served, "release", lambda it: left.append(len(it._shard_of)) or release(it))
+    play_market({"market.shards": 2, "network.duplicates": 0.5, "users.visits": 2}, sites(8, 60))
+    uploads = [Scripted(f"odd:{n}", [("market", Upload(SPECIFICATION))], "user", "default") for n in range(5)]
+    played = play_market({"market.shards": 2}, sites(8, 60), change=lambda study: invite(study, *uploads))
+    assert left == [0, 0] and len(played.sent("no-match", "default")) == 5
 
 
 def test_every_hostile_message_is_refused_as_it_is_without_shards():

@@ -128,7 +128,7 @@ def test_each_message_of_a_batch_is_attributable_alone_and_its_proof_serves_no_o
     signed = envelope.sign_batch(A, ROSTER, batch)
     assert len({each.signature[:64] for each in signed}) == 1
     for each in signed:
-        assert len(envelope.encoded(each)) == envelope.sealed_size(each.header, [3], batched=True)
+        assert envelope.link_size(each, len(envelope.encoded(each))) == envelope.sealed_size(each.header, [3])
         envelope.check_signature(ROSTER, each.header, each.commitment, each.signature)
         for other in (stranger, *(other for other in batch if other.header != each.header)):
             with pytest.raises(Violation, match="not that of a"):
@@ -141,24 +141,26 @@ def test_no_byte_of_a_batchs_signature_or_proof_can_change_or_go():
     (good,), (forged,) = (envelope.sign_batch(who, ROSTER, [unsigned]) for who in (A, C))
     whole = good.signature
     flipped = (
-        whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :] for at in range(129) for bit in (1, 128)
+        whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :]
+        for at in range(len(whole))
+        for bit in (1, 128)
     )
     for signature in (forged.signature, whole[:64], whole[:-16], *flipped):
         with pytest.raises(Violation, match="signature"):
             envelope.check_signature(ROSTER, header, good.commitment, signature)
 
 
-def test_a_long_broadcast_takes_few_signatures_and_each_size_is_known_beforehand(tmp_path):
+def test_a_long_broadcast_takes_few_signatures_and_no_more_bytes(tmp_path):
     class Foreseeing(Scripted):
         def begin(self, port):
             for name in names:
                 self.log.append(port.size(name, triple()))
                 port.send(name, triple())
 
-    names = [f"p{number}" for number in range(8 + 16 + 3)]
+    names = [f"p{number}" for number in range(2 + 32 + 3)]
     outcomes, trace = play(tmp_path, [Foreseeing("a"), *map(Scripted, names)])
     entries = list(trace.messages())
     assert [entry.size for entry in entries] == outcomes["setup"]["a"]
-    assert entries[8].size - entries[7].size == 65
-    assert len({entry.sent.signature[:64] for entry in entries}) == 8 + 2
+    assert len({entry.size for entry in entries}) == 1
+    assert len({entry.sent.signature[:64] for entry in entries}) == 2 + 2
     assert all(entry.accepted for entry in entries) and verify(trace).messages == len(names)

@@ -4,6 +4,7 @@ import copy
 import gzip
 import json
 import shutil
+from functools import partial
 
 import pytest
 
@@ -113,6 +114,26 @@ def test_resume_finds_no_difference_from_a_stored_run_but_the_one_given(stored, 
             resume=True,
             **release.QUIET,
         )
+
+
+@pytest.mark.parametrize("left", ["finished", "unscored", "cut off"])
+def test_resume_keeps_what_the_release_finished_and_starts_anew_what_it_did_not(stored, left):
+    run = stored / "market"
+    records, then = (run / "trace/records").read_bytes(), read_json(run / "summary.json")
+    (run / "report.html").unlink(missing_ok=True)
+    for name in ("summary.json", "details.json", "audit.json", "ledger.csv") * (left != "finished"):
+        (run / name).unlink()
+    if left == "cut off":
+        (run / "trace/records").write_bytes(records[: len(records) // 2])
+    resume = partial(wareyard.run, release.RUNS["market"], data=stored, out=run, compare=True, resume=True)
+    if left == "unscored":
+        with pytest.raises(wareyard.InputError, match="whole trace from an older release"):
+            resume(**release.QUIET)
+    else:
+        summary = resume(**release.QUIET).summary
+        assert (summary == then) == (left == "finished") and (run / "report.html").exists()
+        assert summary["learnwares"] == then["learnwares"] and command("verify", run).status == 0
+    assert ((run / "trace/records").read_bytes() == records) == (left != "cut off")
 
 
 def test_a_finished_sweep_gives_its_table_and_report_without_running(stored):

@@ -1,7 +1,11 @@
 """A resumed run does not repeat its heavy work, and ends as if it had never stopped."""
 
 import pickle
+import sys
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +20,19 @@ from wareyard import cache
 from wareyard.api import checkpoints as conditions
 from wareyard.market.search.elsi.loss_table import LossTable
 from wareyard.market.search.sketch.appraisal import Appraisal
+from wareyard.market.storage.database import Store
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.decoding import Decoding
 from wareyard.models.calibration.calibrators import DenseNetwork, Refitted
 from wareyard.parties.recipes import ModelRecipe
+from wareyard.protocol.errors import TraceError
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
 from wareyard.runtime import slots
 from wareyard.runtime.archive import Archive
 from wareyard.runtime.host import Host
 from wareyard.runtime.values import Values
+from wareyard.scenarios.market.saved import RunStore
 
 DATA = {"target": "y", "party": ["site"], "drop": ["site"], "min_rows": 20}
 MARKET = {"data": DATA, "developers": {"learners": LEARNERS}}
@@ -155,7 +162,7 @@ def test_peers_do_not_calibrate_twice(runs, method):
 def test_damaged_checkpoints_cost_only_time(runs, harm):
     expected, whole = runs.run(MARKET, "calm"), runs.work.copy()
     runs.kill(whole["steps"], MARKET)
-    path = runs.folder / "run/private/checkpoints"
+    path = runs.folder / "run/private/checkpoints/lane-0"
     data, middle = path.read_bytes(), 2500
     flipped = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
     path.write_bytes(
@@ -171,7 +178,56 @@ def test_checkpoints_of_other_software_are_not_used(runs, monkeypatch, capsys):
     runs.kill(whole["steps"], MARKET)
     monkeypatch.setattr(conditions, "installed_versions", lambda: {"numpy": "1.0"})
     assert runs.run(MARKET, progress=True) == expected and runs.work == whole
-    assert "checkpoints are not used" in capsys.readouterr().err
+    assert "not used, because of a change in 'numpy'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("edited", ["the helper", "only the script"])
+def test_an_edited_learner_is_noticed_wherever_it_is_defined(runs, monkeypatch, edited):
+    script = {"__name__": "__main__", "ALPHA": 0.01}
+    exec("from sklearn.linear_model import Ridge\ndef make():\n    return Ridge(ALPHA)", script)
+    monkeypatch.setattr(sys.modules["__main__"], "make", script["make"], raising=False)
+    scenario = MARKET | {"developers": {"learners": [{"kind": "estimator", "path": "__main__.make"}]}}
+    runs.kill(15, scenario)
+    if edited == "only the script":
+        monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
+        assert runs.run(scenario)["learnwares"] == 6 and not runs.work["models"]
+        return
+    script["ALPHA"] = 500
+    with pytest.raises(TraceError, match="does not repeat itself"):
+        runs.run(scenario)
+
+
+def test_an_edited_module_that_a_plug_in_may_use_is_noticed(runs, monkeypatch, capsys):
+    (helper := runs.folder / "my_helper.py").write_text("SIZE = 1")
+    monkeypatch.setitem(sys.modules, "my_helper", module := ModuleType("my_helper"))
+    module.__file__ = str(helper)
+    scenario = MARKET | {
+        "plugins": {"method": f"{Path(__file__).parents[2]}/examples/method.py:RandomAnchors"}
+    }
+    runs.kill(15, scenario)
+    helper.write_text("SIZE = 2")
+    runs.run(scenario, progress=True)
+    assert "a change in 'the module my_helper'" in capsys.readouterr().err and runs.work["models"] == 12
+
+
+def test_a_saved_market_that_was_lost_is_made_again(runs):
+    def saved(name):
+        with closing(Store(runs.folder / name / "private/market.sqlite")) as store:
+            return [store.page(rows) for rows in store.paging()]
+
+    expected, whole = runs.run(MARKET, "calm"), runs.work.copy()
+    runs.kill(whole["steps"], MARKET)
+    (runs.folder / "run/private/market.sqlite").unlink()
+    assert runs.run(MARKET) == expected and saved("run") == saved("calm") and not runs.work["models"]
+
+
+def test_the_trace_has_every_submission_before_the_store_does(runs, monkeypatch):
+    sizes, keep = [], RunStore.keep
+    records = runs.folder / "run/trace/lane-0/records"
+    monkeypatch.setattr(RunStore, "keep", lambda *call: sizes.append(records.stat().st_size) or keep(*call))
+    runs.run(MARKET)
+    submissions = [entry.frame for entry in Trace(runs.folder / "run").messages() if entry.kind == "submit"]
+    assert sizes[0] > submissions[0].offset + len(submissions[0].encoded)
 
 
 class Pair(NamedTuple):

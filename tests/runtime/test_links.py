@@ -2,6 +2,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from wareyard.errors import InputError, RunError
 from wareyard.protocol.port import Lost, Received
 from wareyard.protocol.trace.accounting import GROUPS, tally
 from wareyard.protocol.trace.verify import run_digest, verify
+from wareyard.protocol.wire.envelope import Envelope
 from wareyard.runtime.network import NetworkSettings, Partition, Presence
 from wareyard.runtime.spool import Spool
 
@@ -69,7 +71,8 @@ def test_reported_bytes_are_the_lengths_of_the_envelopes_that_left(tmp_path, mon
     lengths, hold = [], Spool.hold
 
     def watch(self, data, bundles):
-        lengths.append(len(data))
+        sealed = msgspec.msgpack.decode(data, type=Envelope)
+        lengths.append(len(data) - len(sealed.signature[64:]))  # A batch's proof is the simulator's own.
         return hold(self, data, bundles)
 
     monkeypatch.setattr(Spool, "hold", watch)

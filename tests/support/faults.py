@@ -38,18 +38,18 @@ class Saboteur:
 
 def die_in_checkpoint(write, share):
     """At that write of this process, once that share of the entry is in the file."""
-    from wareyard.runtime.checkpoints import Checkpoints
+    from wareyard.runtime.checkpoints import _LaneFile
 
-    whole, writes = Checkpoints._write, itertools.count(1)
+    whole, writes = _LaneFile.write, itertools.count(1)
 
-    def torn(checkpoints, *entry):
-        start = checkpoints._end
-        whole(checkpoints, *entry)
+    def torn(lane, *entry):
+        start = lane._end
+        whole(lane, *entry)
         if next(writes) == write:
-            checkpoints._file.truncate(start + int(share * (checkpoints._end - start)))
+            lane._file.truncate(start + int(share * (lane._end - start)))
             os.kill(os.getpid(), signal.SIGKILL)
 
-    Checkpoints._write = torn
+    _LaneFile.write = torn
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 from wareyard.base import Floats
 from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Distilled, Measured
+from wareyard.market.search.base import SearchMethod
 from wareyard.market.search.sketch.appraisal import Appraisal, Claim
 from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.index import SketchIndex
@@ -24,7 +25,7 @@ ClaimKey: TypeAlias = tuple[int, str]  # the specification, and the developer
 Champions: TypeAlias = dict[tuple[ClaimKey, int], list[int]]  # with how many were asked for
 
 # Shards hear of so many of the best losses that a query adds at a claim, which is enough for their guesses.
-_TOLD = 2
+_BEST_SHARED = 2
 
 
 class GeneralistDue(Exception):
@@ -40,7 +41,7 @@ class Trail:
     read_after: int = 0
 
 
-class _Witness(Appraisal):
+class _TrailingAppraisal(Appraisal):
     """Its own columns are only a guess at the market's, so it charges for no loss."""
 
     def __init__(self, state: MarketState) -> None:
@@ -68,7 +69,7 @@ class _Witness(Appraisal):
         return losses
 
 
-class _Waiting(Generalist):
+class _DeferredGeneralist(Generalist):
     allowed = False
 
     def _make(self) -> Distilled:
@@ -80,13 +81,13 @@ class _Waiting(Generalist):
 class SketchReplica(SketchMethod):
     """The default method, on a shard's copy of the market."""
 
-    appraisal: _Witness
-    generalist: _Waiting
+    appraisal: _TrailingAppraisal
+    generalist: _DeferredGeneralist
 
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
-        self.state, self.flops = state, flops
-        self.index, self.appraisal = SketchIndex(state), _Witness(state)
-        self.generalist = _Waiting(state, self.appraisal, self.index, flops)
+        SearchMethod.__init__(self, state, flops)  # Its own base would make the generalist at once.
+        self.index, self.appraisal = SketchIndex(state), _TrailingAppraisal(state)
+        self.generalist = _DeferredGeneralist(state, self.appraisal, self.index, flops)
 
     def begin(self, champions: Champions) -> Trail:
         """The trail of the next step, which takes these champions in place of its guesses."""
@@ -126,5 +127,5 @@ def _pay(appraisal: Appraisal, used: Sequence[tuple[ClaimKey, Mapping[int, float
         # A claim's first losses are its developer's own, which every shard measures for itself.
         met = appraisal.has_losses(*key)
         if (new := appraisal.note(*key, losses)) and met:
-            news.append(Measured(*key, dict(heapq.nsmallest(_TOLD, new.items(), key=itemgetter(1)))))
+            news.append(Measured(*key, dict(heapq.nsmallest(_BEST_SHARED, new.items(), key=itemgetter(1)))))
     return news

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,9 +12,10 @@ from msgspec.structs import replace
 
 from wareyard.errors import InputError, RunError
 from wareyard.folders import RunFolder, clear_partials
+from wareyard.progress import Progress
 from wareyard.protocol.errors import TraceError
 from wareyard.protocol.roster import Opening
-from wareyard.protocol.trace.frames import read_preamble, read_root
+from wareyard.protocol.trace.frames import CutShort, read_preamble, read_root
 from wareyard.protocol.trace.records import RECORDS_FILE, TRACE_FORMAT
 from wareyard.protocol.wire.keys import Identity, Secrets
 from wareyard.scenarios.config.loading import Plan, StoredPlan
@@ -86,9 +88,23 @@ def check_resumable(
         )
 
 
-def finished_by_older_release(out: str | Path | None) -> RunFolder | None:
+def finished_by_older_release(out: str | Path | None, progress: Progress) -> RunFolder | None:
+    """This release could not repeat such a run's trace. If that is unfinished, the run starts anew."""
     folder = RunFolder(Path(out or "").expanduser())
-    return folder if _has_older_trace(folder) and folder.summary.exists() else None
+    if not _has_older_trace(folder):
+        return None
+    if folder.summary.exists():
+        progress.note("  An older release finished this run, so it is left as it is.")
+        return folder
+    try:
+        deque(read_root(folder.trace), 0)
+    except CutShort:
+        progress.note("  An older release began this run. It kept no work, so the run starts anew.")
+        return None
+    raise InputError(
+        f"{folder.path} has a whole trace from an older release, and no summary. This release would replace "
+        "the trace. Finish the run with that release, or start anew in another folder."
+    )
 
 
 def _has_older_trace(folder: RunFolder) -> bool:
@@ -124,7 +140,7 @@ def run_folder(out: str | Path | None, name: str, resume: bool) -> Iterator[RunF
         folder.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder.private / "lock", blocking=False):
             clear_partials(folder.path)
-            if _has_older_trace(folder):  # Such a run kept no work, so it starts anew with its keys.
+            if _has_older_trace(folder):  # The run starts anew.
                 folder.market.unlink(missing_ok=True)
             yield folder
     except Timeout:

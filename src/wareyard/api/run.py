@@ -1,5 +1,6 @@
 """One run, from a scenario to its folder."""
 
+import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -80,15 +81,16 @@ def run(
         dataset = plan.load_data()
         if resume:
             check_resumable(out, plan, dataset, compare, baselines)
-            if earlier := finished_by_older_release(out):
-                shower.note("  An older release finished this run, so it is left as it is.")
+            if earlier := finished_by_older_release(out, shower):
+                if not earlier.report.exists():
+                    write_report(earlier.path)
                 return Result(read_json(earlier.summary, SUMMARY_FORMAT), earlier.path)
         for note in (*dataset.notes, *plan.scenario.idle_settings(baselines)):
             shower.note(f"  {note}")
         study = make_study(plan, dataset, compare, baselines)
         for note in study.notes:
             shower.note(f"  {note}")
-        _try_estimators(plan.scenario, dataset)
+        trials = _try_estimators(plan.scenario, dataset)
         opening = open_backend(backend, workers, address, own_learners(plan.scenario), shower)
         with template.serving(opening) as opened:
             place(study.homes, opened, plan.scenario.isolation)  # Too little memory is bad input too.
@@ -96,11 +98,11 @@ def run(
             if not folder.scenario.exists():
                 plan.save(folder, dataset, compare, baselines)
                 sync(folder.scenario)
-            with open_checkpoints(folder, study, own_learners(plan.scenario), shower) as checkpoints:
+            with open_checkpoints(folder, study, trials, shower) as checkpoints:
                 outcomes = play(plan, study, folder, opened, shower, checkpoints)
             trace = Trace(folder.path)
             summary = score(plan, dataset, study, outcomes, folder, Tasks(opened, shower), trace)
-        folder.checkpoints.unlink()
+        shutil.rmtree(folder.checkpoints)
         shower.stage("Writing the report")
         write_report(folder.path, trace=trace)
     return Result(summary, folder.path)
@@ -131,17 +133,24 @@ def own_learners(scenario: Scenario) -> set[str]:
     return {learner.path for learner in learners if isinstance(learner, Estimator)}
 
 
-def _try_estimators(scenario: Scenario, dataset: Dataset) -> None:
-    """Fit and export each of the user's own estimators once, so that an unfit one is bad input."""
+def _try_estimators(scenario: Scenario, dataset: Dataset) -> dict[str, bytes]:
+    """Fit and export each of the user's own estimators once, so that an unfit one is bad input.
+
+    Returns the models' digests, by which a resumed run notices that a learner has changed.
+    """
     classes = len(dataset.schema.classes) or None
     varied = (part.train for part in dataset.parts if np.ptp(part.train.y))
-    rows = min(varied, key=len, default=dataset.parts[0].train)
-    for learner in scenario.developers.learners:
+    rows, digests = min(varied, key=len, default=dataset.parts[0].train), {}
+    for nth, learner in enumerate((*scenario.developers.learners, *scenario.hmr.learners)):
         if isinstance(learner, Estimator):
             try:
-                train(learner, rows.X, rows.y, classes, stream(scenario.seed, "trial"))
+                model = train(learner, rows.X, rows.y, classes, stream(scenario.seed, "trial"))
             except Exception as error:  # The user's code may raise anything.
+                if nth >= len(scenario.developers.learners):  # A peer has its own ways with rare classes.
+                    continue
                 raise InputError(f"The learner {learner.path!r} fails on this data: {error}") from error
+            digests[f"{learner.path} ({nth + 1})"] = model.digest
+    return digests
 
 
 def play(

@@ -46,7 +46,7 @@ class Archive:
             self.store.commit()
         self._recorder.end_lane(self._logs[lane])
         if self.checkpoints:
-            self.checkpoints.keep_results(lane, results)
+            self.checkpoints.keep_results(lane, (results, self.store.position if self.store else 0))
         if lane:  # A host can always be rebuilt from the set-up.
             self._logs.pop(lane).close()
             self._journals.pop(lane).close()
@@ -56,6 +56,8 @@ class Archive:
         for lane, segment in stepped.segments:
             self._logs[lane].add_segment(segment)
         if self.store and stepped.changes:
+            for log in self._logs.values():  # A resumed run must repeat all that the store has taken in.
+                log.flush()
             self.store.keep(stepped.changes)
         if self.checkpoints:
             for place, worklog in stepped.worklogs.items():

@@ -70,7 +70,7 @@ class Dispatch:
             sealed = sealed or envelope.parse(data, self._roster)
         except Violation as violation:
             return Refusing(time, None, violation.reason, str(violation))
-        header, size = sealed.header, len(data)
+        header, size = sealed.header, envelope.link_size(sealed, len(data))
         record, tail = self._writers[lane].write(party, sealed, size)
         posting = Posting(time, header.recipient, header.exchange, header.kind, size, record, tail, data)
         self.size += size
@@ -81,11 +81,11 @@ class Dispatch:
     def _bundle(self, objects: Objects) -> list[tuple[Shared, int]]:
         bundles: list[tuple[Shared, int]] = []
         for group in self._large.values():
-            if sum(posting.size for posting, _ in group) < _WORTH_AN_OBJECT:
+            if sum(len(data) for _, data in group) < _WORTH_AN_OBJECT:
                 continue
             end = 0
-            for posting, _ in group:
-                posting.envelope = Slice(len(bundles), end, end := end + posting.size)
+            for posting, data in group:
+                posting.envelope = Slice(len(bundles), end, end := end + len(data))
             # An array is read where it lies in the object store, and bytes would be copied out of it.
             bundles.append((objects.share(np.frombuffer(b"".join(data for _, data in group), np.uint8)), end))
         return bundles

@@ -144,7 +144,7 @@ class Host:
         dues, expected = [], defaultdict[tuple[int, int], list[Expected]](list)
         for turn, data, vetted in zip(turns, envelopes, vet(envelopes, self._roster), strict=True):
             dues.append(due := _Due(turn, self._seats[turn.lane][turn.event.party], data, vetted))
-            if vetted and due.seat.home.lookahead:
+            if vetted and due.seat.home.lookahead and not _is_duplicate(turn):
                 with suppress(Violation):  # It is refused when its turn comes.
                     message, due.plains = due.seat.port.preview(vetted, len(data))
                     expected[turn.lane, turn.event.party].append(message)
@@ -180,6 +180,10 @@ class Host:
         with _blame(home, protocol):
             party = protocol.party(home)
         return _Seat(home, party, Port(setting, number, meter, keys, home.lookahead), protocol)
+
+
+def _is_duplicate(turn: Turn) -> bool:
+    return isinstance(turn.event.what, Arrival) and turn.event.what.duplicate
 
 
 def _tell(party: Party, port: Port, due: _Due) -> None:

@@ -24,6 +24,8 @@ _CALLS_A_WORKER = 6
 _REBUILDS_IN_A_ROW = 3
 # With no more workers than this, the hosts and the driver keep every core busy.
 _BUSY_WORKERS = 2
+# More would only take memory, since no result depends on a crew's size.
+_MOST_MEMBERS_IN_PROCESS = 4
 
 
 class Hosts:
@@ -174,6 +176,7 @@ class Hosts:
         slot.worker = backend.start(Host)
         for party in slot.parties:
             if (wanted := self._guests[party].home.crew_wanted()) is not None:
+                wanted = wanted if backend.separate else wanted[:_MOST_MEMBERS_IN_PROCESS]
                 makers = (partial(member, make, backend.remote, self._briefing.memo_bytes) for make in wanted)
                 slot.crews[party] = list(map(backend.start, makers))
 

@@ -13,6 +13,7 @@ Isolation: TypeAlias = Literal["role", "party"]
 MAX_ISOLATED_PARTIES = 1024
 # A floor: a host that holds no data yet has already imported Ray and NumPy.
 _BYTES_A_HOST = 100 * 2**20
+_IN_A_ROW = 10
 
 
 def check_isolation(isolation: Isolation, parties: int) -> None:
@@ -30,8 +31,7 @@ def place(parties: Sequence[Home], backend: Backend, isolation: Isolation) -> li
     groups = defaultdict(list)
     for number, party in enumerate(parties):
         groups[party.name if isolation == "party" else party.role].append(number)
-    count = backend.workers
-    hosts = [group[first::count] for group in groups.values() for first in range(min(count, len(group)))]
+    hosts = [host for group in groups.values() for host in _deal(group, min(backend.workers, len(group)))]
     members = crew_members(parties)
     if (needed := (len(hosts) + members) * _BYTES_A_HOST) > backend.memory:
         who, fewer = (f" and {members:,} shards", "workers or shards") if members else ("", "workers")
@@ -40,6 +40,14 @@ def place(parties: Sequence[Home], backend: Backend, isolation: Isolation) -> li
             f'and Ray has {backend.memory / 2**30:.1f} GiB. Use fewer {fewer}, or isolation = "role".'
         )
     return hosts
+
+
+def _deal(parties: list[int], hosts: int) -> list[list[int]]:
+    """Neighbours tend to have events at the same time, so dealing several at once saves calls."""
+    hand = min(max(len(parties) // hosts // _IN_A_ROW, 1), _IN_A_ROW)
+    return [
+        [party for at, party in enumerate(parties) if at // hand % hosts == host] for host in range(hosts)
+    ]
 
 
 def crew_members(parties: Sequence[Home]) -> int:

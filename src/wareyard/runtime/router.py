@@ -154,7 +154,7 @@ class Router:
         rule = self._table.find(posting.kind, members[origin].role, members[posting.recipient].role)
         route = Route(origin, posting.recipient, posting.exchange, rule.phase if rule else None)
         number = self._log.sent(posting.record, posting.tail)
-        self._spool.number(self._lane, number, held)
+        self._spool.register(self._lane, number, held)
         line = self._lines[origin]
         line.queue.append(_Flight(number, posting.size, posting.kind, rule, route))
         if not line.sending:

@@ -78,7 +78,7 @@ def simulate(
     roster = Roster(Opening(members, tuple(lane.name for lane in lanes), identity.signing_key, definitions))
     recorder = Recorder(folder.trace, roster, identity)
 
-    results = dict(_kept_results(lanes, recorder, checkpoints))
+    results = dict(_kept_results(lanes, recorder, store, checkpoints))
     if results:
         progress.note(f"  Finished earlier: {', '.join(lanes[number].name for number in results)}.")
     if len(results) < len(lanes):
@@ -121,11 +121,14 @@ def _member(home: Home, secret: bytes) -> Member:
 
 
 def _kept_results(
-    lanes: Sequence[Lane], recorder: Recorder, checkpoints: Checkpoints | None
+    lanes: Sequence[Lane], recorder: Recorder, store: StateStore | None, checkpoints: Checkpoints | None
 ) -> Iterator[tuple[int, LaneResults]]:
+    """Of the lanes that have ended, unless the store has since lost what one of them changed."""
     for number in filter(recorder.has_ended, range(len(lanes))):
         if checkpoints and (kept := checkpoints.results(number)):
-            yield number, LaneResults(*kept)
+            results, position = kept
+            if not (store and lanes[number].stored and store.position < position):
+                yield number, LaneResults(*results)
 
 
 def _host_of_each(placement: list[list[int]]) -> list[int]:

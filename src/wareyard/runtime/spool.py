@@ -54,7 +54,7 @@ class Spool:
         self._room -= len(envelope)
         return envelope
 
-    def number(self, lane: int, message: int, held: Held) -> None:
+    def register(self, lane: int, message: int, held: Held) -> None:
         """Once for each `hold`, when the envelope has been recorded."""
         if held:
             self._travelling[lane, message] = held

@@ -9,6 +9,10 @@ class StateStore(Protocol):
     def pages(self) -> int:
         """How many pages of an earlier store the market starts from."""
 
+    @property
+    def position(self) -> int:
+        """How many events' changes are on disk."""
+
     def page(self, number: int) -> object:
         """Read afresh each time, so that the pages need not fit in memory together."""
 
