@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wareyard.base import Floats
-from wareyard.market.storage.models import ModelStore, StoredModel
+from wareyard.market.storage.models import SMALL_BYTES, ModelStore, StoredModel
 from wareyard.methods.rkme.specification import Specification
 from wareyard.protocol.crew import Crew, Shared
 
 # Reading a model on another node fetches its whole page, and each page costs every shard a handle.
 _PAGE_BYTES = 2**20
-# A model as small as this is no larger than its specification, and every shard has it with the catalogue.
-_SMALL_BYTES = 2**11
 # Fewer models than this run here in less time than a call takes.
 _WORTH_A_CALL = 64
 
@@ -24,6 +22,8 @@ class Page:
 
 
 class _Small(NamedTuple):
+    """Every shard has it, with the catalogue."""
+
     shard: int
     data: bytes
 
@@ -81,7 +81,7 @@ class ShardedStore(ModelStore):
 
     def _stow(self, onnx: bytes, group: bytes) -> _Small | _OnPage:
         shard = shard_of(group, self._crew.size)
-        if len(onnx) <= _SMALL_BYTES:
+        if len(onnx) <= SMALL_BYTES:
             return _Small(shard, onnx)
         page, data = self._open.setdefault(shard, (Page(), bytearray()))
         data += onnx

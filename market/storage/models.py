@@ -14,12 +14,14 @@ from wareyard.models.model import Model, ModelError
 from wareyard.protocol.party import Scratch, Stowed
 
 IN_MEMORY = 256 * 2**20
+# A model as small as this is quickly checked again, and is no larger than its specification.
+SMALL_BYTES = 2**11
 
 
 class StoredModel(NamedTuple):
     """Where a model's bytes are, and what is known without reading them.
 
-    `checked` is the model without its bytes, if this run has checked it.
+    `checked` is the model without its bytes, if this run has checked it and it is not small.
     """
 
     digest: bytes
@@ -79,7 +81,7 @@ class ModelStore:
     def put(self, onnx: bytes, flops: int, group: bytes, checked: Model | None = None) -> StoredModel:
         """Models of one `group` are often used together."""
         digest = checked.digest if checked else hashlib.sha256(onnx).digest()
-        bare = checked and replace(checked, onnx=b"")
+        bare = replace(checked, onnx=b"") if checked and len(onnx) > SMALL_BYTES else None
         return StoredModel(digest, len(onnx), flops, self._stow(onnx, group), bare)
 
     def tidy(self) -> None:

@@ -57,7 +57,7 @@ def write(db: sqlite3.Connection, change: Change) -> None:
             db.execute(f"DELETE FROM submissions {_BY_KEY}", key)
             db.execute(f"DELETE FROM withdrawn {_BY_KEY}", key)
             length = len(points) + sum(len(onnx) for onnx, _ in models)
-            values = *key, points, _checksum(change), length, len(SpecPart(points).specification.weights)
+            values = *key, points, _checksum(change), length, SpecPart(points).point_count
             row = db.execute("INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, NULL)", values)
             rows = [(row.lastrowid, place, flops, onnx) for place, (onnx, flops) in enumerate(models)]
             db.executemany("INSERT INTO models VALUES (?, ?, ?, ?)", rows)

@@ -123,6 +123,10 @@ class SpecPart(Part):
         return self._packed.columns
 
     @property
+    def point_count(self) -> int:
+        return self._packed.points.shape[0]
+
+    @property
     def noise(self) -> float | None:
         return self._packed.noise
 

@@ -50,7 +50,7 @@ def assert_same(case, shards=3, **options):
 @pytest.fixture(autouse=True, scope="module")
 def pages_for_all_models():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pages, "_SMALL_BYTES", 0)
+        patch.setattr(pages, "SMALL_BYTES", 0)
         patch.setattr(pages, "_PAGE_BYTES", 1000)
         yield
 

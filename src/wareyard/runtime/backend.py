@@ -62,6 +62,9 @@ class Backend(Protocol):
     def next_done(self, tickets: Sequence[Any]) -> Any:
         """Wait until one of the tickets has its result, and return that ticket."""
 
+    def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
+        """The same, with any others that have theirs by then."""
+
     def result(self, ticket: Any) -> Any:
         """Raises the call's `WareyardError`, or `WorkerDiedError`."""
 
@@ -109,6 +112,9 @@ class LocalBackend:
 
     def next_done(self, tickets: Sequence[Any]) -> Any:
         return tickets[0]
+
+    def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
+        return tickets[:1]
 
     def result(self, ticket: Callable[[], Any]) -> Any:
         return ticket()

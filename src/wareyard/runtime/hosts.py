@@ -20,6 +20,8 @@ from wareyard.runtime.slots import Pending, Slot
 
 _GUESTS_A_CALL = 256
 _CALLS_A_WORKER = 6
+# So many waiting events go to their host before the answers are routed. Fewer wait for those that follow.
+_WORTH_SENDING_FIRST = 32
 # A replacement may be placed on a node whose death Ray has not yet noticed, so one rebuild is not enough.
 _REBUILDS_IN_A_ROW = 3
 # With no more workers than this, the hosts and the driver keep every core busy.
@@ -101,21 +103,21 @@ class Hosts:
         return bool(out)
 
     def wait(self) -> None:
-        """For one call."""
+        """For one call. Others that have ended too are taken with it, so that the next calls are fewer."""
         self._feed()
         heads = {slot.tickets[0]: slot for slot in self._called}
-        slot = heads[self._backend.next_done(list(heads))]
-        try:
-            stepped = self._backend.result(slot.tickets.popleft())
-        except WorkerDiedError as error:
-            self._rebuild(slot, error)
-        else:
-            self._note(slot, stepped)
-        if not slot.tickets:
-            self._called.pop(slot, None)
-        if not slot.sent and not slot.waiting:
-            self._needed.pop(slot, None)
-        self._feed()
+        for slot in map(heads.__getitem__, self._backend.done(list(heads))):
+            try:
+                stepped = self._backend.result(slot.tickets.popleft())
+            except WorkerDiedError as error:
+                self._rebuild(slot, error)
+            else:
+                self._note(slot, stepped)
+            if not slot.tickets:
+                self._called.pop(slot, None)
+            if not slot.sent and not slot.waiting:
+                self._needed.pop(slot, None)
+        self._feed(least=_WORTH_SENDING_FIRST)
 
     def take(self, lane: int) -> Iterator[list[Sending | Waking | Refusing]]:
         """What the lane's events led to, in the order of giving, as far as that is known."""
@@ -124,12 +126,12 @@ class Hosts:
             out.popleft()
             yield actions
 
-    def _feed(self) -> None:
+    def _feed(self, least: int = 0) -> None:
         room = _CALLS_A_WORKER * self._backend.workers - sum(len(slot.tickets) for slot in self._called)
         for slot in self._needed:
             if room <= 0:
                 return
-            while slot.wants_call:
+            while len(slot.waiting) >= least and slot.wants_call:
                 turns = self._archive.turns((each.lane, each.event) for each in slot.next_batch())
                 slot.tickets.append(self._backend.call(slot.worker, "step", *turns, slots.BYTES_A_CALL))
                 self._called[slot] = None

@@ -120,6 +120,11 @@ class RayBackend:
             self._head.check()
         return done[0]
 
+    def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
+        first = self.next_done(tickets)
+        others = [each for each in tickets if each != first]
+        return [first, *(ray.wait(others, num_returns=len(others), timeout=0)[0] if others else ())]
+
     def result(self, ticket: Any) -> Any:
         try:
             value, error = self._get(ticket)
