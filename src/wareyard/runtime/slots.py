@@ -72,5 +72,5 @@ class Slot:
     def _batch_length(self) -> int:
         first = self.waiting[0] if self.waiting else None
         if first and not first.lane and isinstance(first.event.what, Begin):  # Parties train when they begin.
-            return min(max(_BEGINNINGS_A_CALL, len(self.parties) // 20), _MOST_BEGINNINGS)
+            return min(max(_BEGINNINGS_A_CALL, len(self.parties) // 8), _MOST_BEGINNINGS)
         return _EVENTS_A_CALL

@@ -30,6 +30,9 @@ def prepare(modules: list[str]) -> dict[str, str]:
     os.environ.update(ours)
     os.environ.pop(_TOKEN, None)
     assumed = {name: value for name, value in os.environ.items() if name in ours or name.startswith("RAY_")}
+    # Ray wakes an idle worker 100 times a second. Under this policy it does not push a busy one off its core.
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     gc.disable()
     for module in ("wareyard.runtime.ray_backend.actors", *modules, *_LIBRARIES):
         importlib.import_module(module)
