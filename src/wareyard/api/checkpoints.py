@@ -74,4 +74,4 @@ def _modules() -> Iterator[tuple[str, str]]:
         if not file.startswith(installed) and file.endswith(".py") and Path(file).is_file():
             yield f"the module {name}", hashlib.sha256(Path(file).read_bytes()).hexdigest()
         elif isinstance(version, str) and "." not in name:
-            yield f"the module {name}", version
+            yield f"the module {name}", "".join(version)  # PyTorch has a subclass of `str`.
