@@ -1,6 +1,6 @@
 """What a party's heavy work gave in one event, as bytes, so that the event can be repeated without it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -42,6 +42,9 @@ class Worklog:
     def array(self, name: str, work: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """For a pure function."""
         return self.once(name, work, pack_arrays, lambda data: unpack_arrays(data)[0])
+
+    def arrays(self, name: str, work: Callable[[], Sequence[NDArray[Any]]]) -> Sequence[NDArray[Any]]:
+        return self.once(name, work, lambda several: pack_arrays(*several), unpack_arrays)
 
     def begin(self, earlier: bytes) -> None:
         """`earlier` is what `end` gave for this very event, or empty."""

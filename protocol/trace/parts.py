@@ -37,13 +37,14 @@ class PartWriter:
 
     def write(self, origin: int, envelope: Envelope, size: int) -> tuple[bytes, bytes]:
         """Returns the envelope's record and tail, for the lane's chain."""
-        hashes = tuple(map(sha256, envelope.parts))
-        for name, ciphertext in zip(hashes, envelope.parts, strict=True):
+        hashes = []
+        for ciphertext in envelope.parts:
+            hashes.append(name := sha256(ciphertext))
             if name not in self._held:
                 self._held.add(name)
                 self._digest.update(head := HEAD.pack(name, len(ciphertext)))
                 self._pieces += head, ciphertext
-        tail = encode(SentTail(envelope.wrapped, hashes))
+        tail = encode(SentTail(envelope.wrapped, tuple(hashes)))
         record = Sent(
             self._lane, origin, envelope.header, envelope.commitment, envelope.signature, size, sha256(tail)
         )

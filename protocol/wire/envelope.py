@@ -100,6 +100,10 @@ def sign_batch(sender: Identity, roster: Roster, batch: Sequence[Unsigned]) -> l
     return [each.signed(signature + proof) for each, proof in zip(batch, proofs, strict=True)]
 
 
+def is_signed_alone(envelope: Envelope) -> bool:
+    return len(envelope.signature) == _SIGNATURE
+
+
 def link_size(envelope: Envelope, length: int) -> int:
     """The bytes that count for an envelope of this length: those that it would have if signed alone.
 

@@ -16,7 +16,7 @@ from wareyard.methods.rkme.rkhs import sketch_products
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.decoding import SLIGHT, Decoding, ranking
 from wareyard.methods.sketch.outlines import Outlines
-from wareyard.protocol.worklog import Worklog, pack_arrays, unpack_arrays
+from wareyard.protocol.worklog import Worklog
 
 # After each reply the pool widens this often, each time around so many leaders, and by so many neighbours.
 _WIDENINGS = 2
@@ -74,7 +74,7 @@ class GuidedDescent:
         weights = np.zeros(len(self.sent))
         weights[list(by_place)] = list(by_place.values())
         self._answered = [self._anchors[each] for each in self.sent]
-        gram = sketch_products(self._answered, self._answered)
+        gram = self._worklog.array("gram", partial(sketch_products, self._answered, self._answered))
         self.zeta, self.fits = zeta, bool(zeta**2 <= weights @ gram @ weights)
         self._reply = gram, weights
         heirs = self._drop_withdrawn()
@@ -156,9 +156,7 @@ class GuidedDescent:
             order = np.asarray(ranking(decoding.misfits(), mixture), np.int32)
             return order, heavy, mixture[heavy] / mixture[heavy].sum()
 
-        order, heavy, shares = self._worklog.once(
-            "decoding", decode, lambda got: pack_arrays(*got), unpack_arrays
-        )
+        order, heavy, shares = self._worklog.arrays("decoding", decode)
         self._flops.add(4 * self._products.size * len(self._pool))
         self.ranked = [self._pool[place] for place in order.tolist()]
         self.shares = dict(zip((self._pool[place] for place in heavy), shares.tolist(), strict=True))

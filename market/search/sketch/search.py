@@ -17,6 +17,7 @@ from wareyard.market.search.sketch.generalist import Generalist
 from wareyard.market.search.sketch.index import SketchIndex
 from wareyard.market.search.sketch.reranker import Reranker
 from wareyard.market.state import MarketState, Update
+from wareyard.methods.sketch.sketch import Sketch
 from wareyard.protocol.budget import Room
 from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.base import Message
@@ -187,12 +188,11 @@ class SketchSearch(Search):
         claims, candidates = self._reranker.finalists[: len(sizes)], self._reranker.candidates[:count]
         offered, sketches, columns = self._has_room_for_generalist(), [], []
         for claim, size in zip(claims, sizes, strict=False):
-            sketch, averaging = self._index.merged(claim.specification, size)
-            sketches.append(sketch)
             own = [self._generalist.errors(claim)] if offered else []
-            columns.append(
-                self.state.worklog.array("errors", partial(self._errors, candidates, claim, own, averaging))
-            )
+            detail = partial(self._detail, claim, size, candidates, own)
+            steps, levels, column = self.state.worklog.arrays("finalist", detail)
+            sketches.append(Sketch(steps, levels))
+            columns.append(column)
         errors = np.hstack(columns)
         typical = np.clip(np.median(errors.mean(axis=1)), 1e-60, 1e70)
         logarithms = np.log(np.clip(errors, *(typical * bound for bound in _ERROR_RANGE)))
@@ -204,8 +204,10 @@ class SketchSearch(Search):
             _coarse(logarithms[len(candidates) :]) if offered else None,
         )
 
-    def _errors(self, candidates: list[int], claim: Claim, own: list[Floats], averaging: Floats) -> Floats:
-        return np.vstack([self._appraisal.errors(candidates, claim), *own]) @ averaging.T
+    def _detail(self, claim: Claim, size: int, candidates: list[int], own: list[Floats]) -> list[Floats]:
+        """A finalist's sketch, and the errors at its points. `own` are the generalist's."""
+        sketch, averaging = self._index.merged(claim.specification, size)
+        return [*sketch, np.vstack([self._appraisal.errors(candidates, claim), *own]) @ averaging.T]
 
     def _has_room_for_generalist(self) -> bool:
         terms, part = self.state.terms, self._generalist.part
