@@ -1,7 +1,7 @@
 """Whole runs of market-10k on Ray: time, memory and each process's share. Use an idle Linux machine.
 
     python benchmarks/scale.py FOLDER --shapes 1x1 2x2 8x8 --release CHECKOUT
-    python benchmarks/scale.py FOLDER --learnwares 100000 --shapes 2x2 --project 1000000
+    python benchmarks/scale.py FOLDER --learnwares 10000 100000 --shapes 2x2 --project 1000000
 
 A shape is workers x shards. A run has as many cores as workers, if there are so many. CHECKOUT is an older
 release, which is run on one worker and on two. Each measurement is kept in FOLDER, and is not made again.
@@ -10,6 +10,7 @@ release, which is run on one worker and on two. Each measurement is kept in FOLD
 import argparse
 import json
 import shutil
+from operator import itemgetter
 from pathlib import Path
 
 from processes import STAGES, by_role, measure
@@ -56,16 +57,27 @@ def show(name, measured):
     )
 
 
-def project(measured, growth, cores):
-    """Each stage lasts as long as its driver, its market, or all its work shared evenly, whichever is most.
+def project(small, large, step):
+    """Every figure goes on in a straight line, for `step` times the distance between the two runs.
 
-    Every stage is taken to grow in proportion. The queries do not, so this is too long for them.
+    A stage lasts as long as its driver, its market, or all its work shared evenly, whichever is most.
     """
-    stages = [by_role(measured, [stage]) for stage in ("start", *STAGES.values())]
-    return growth * sum(
-        max(*(sum(roles.get(role, ())) for role in SERIAL), sum(map(sum, roles.values())) / cores)
-        for roles in stages
-    )
+
+    def extended(figure):
+        return figure(large) + step * max(figure(large) - figure(small), 0)
+
+    def seconds(stage, roles):
+        return extended(lambda run: sum(sum(by_role(run, [stage]).get(role, ())) for role in roles))
+
+    memory, disk = (extended(itemgetter(key)) / 2**30 for key in ("bytes", "disk"))
+    print(f"{memory:.0f} GiB of memory, and {disk:.0f} GiB of disk")
+    for cores in (2, 16, 256):
+        lengths = {
+            stage: max(*(seconds(stage, [role]) for role in SERIAL), seconds(stage, ROLES) / cores) / 60
+            for stage in ("start", *STAGES.values())
+        }
+        parts = ", ".join(f"{stage} {minutes:.1f}" for stage, minutes in lengths.items())
+        print(f"{cores} cores: {sum(lengths.values()):.0f} min ({parts})")
 
 
 def main():
@@ -74,7 +86,7 @@ def main():
     parser.add_argument("--learnwares", type=int, nargs="+", default=[10_000])
     parser.add_argument("--shapes", nargs="+", default=["2x1"])
     parser.add_argument("--release", type=Path)
-    parser.add_argument("--project", type=int, metavar="LEARNWARES", help="from the last run")
+    parser.add_argument("--project", type=int, metavar="LEARNWARES", help="from the last two sizes")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     print("Under each role is the processor time of its busiest process.\n")
@@ -90,12 +102,11 @@ def main():
             measured = kept(options.folder, learnwares, *map(int, shape.split("x")))
             show((f"{learnwares:,}", *shape.split("x")), measured)
     if options.project:
-        growth = options.project / learnwares
-        memory, disk = (growth * measured[key] / 2**30 for key in ("bytes", "disk"))
+        *_, small, large = options.learnwares
+        shape = [int(each) for each in options.shapes[-1].split("x")]
         print(f"\nA projection to {options.project:,} learnwares, which was not run:")
-        print(f"{memory:.0f} GiB of memory, and {disk:.0f} GiB of disk")
-        for cores in (2, 16, 256):
-            print(f"{cores} cores: {project(measured, growth, cores) / 60:.0f} min")
+        runs = (kept(options.folder, size, *shape) for size in (small, large))
+        project(*runs, (options.project - large) / (large - small))
 
 
 if __name__ == "__main__":
