@@ -72,6 +72,15 @@ def test_routing_beats_the_best_single_model_for_users_who_mix_parts(classes):
     assert loss["default"] < 0.5 * loss["oracle"]
 
 
+def play_scattered(count, users):
+    """So many small sites, far apart, each with a constant target."""
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(count), 30)
+    X = 6 * rng.normal(size=(count, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))
+    table = {"X": X, "site": [f"s{each}" for each in site], "y": rng.normal(size=count)[site]}
+    return play_market(ONE_LEARNER | {"data.users.count": users, "specification.gamma": 0.5}, table)
+
+
 def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     pools, tried = [], set()
     learn, answers = GuidedDescent.learn, appraisal.Appraisal.answers
@@ -86,11 +95,7 @@ def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
         Generalist, "_make", lambda it: (make(it), by_trial.append(len(tried)), tried.clear())[0]
     )
     monkeypatch.setattr(generalist, "MOST_DEVELOPERS", 10)
-    rng = np.random.default_rng(0)
-    site = np.repeat(np.arange(500), 30)
-    X = 6 * rng.normal(size=(500, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))
-    table = {"X": X, "site": [f"s{each}" for each in site], "y": rng.normal(size=500)[site]}
-    played = play_market(ONE_LEARNER | {"data.users.count": 5, "specification.gamma": 0.5}, table)
+    played = play_scattered(500, users=5)
     assert played.summary["loss"]["default-single"] < 1e-6
     assert 0 < max(pools) < 200 and 5 <= len(tried) <= 5 * 20
     assert len(by_trial) == 1 and 10 <= by_trial[0] <= 10 * 11
@@ -104,11 +109,7 @@ def test_later_replies_are_read_against_a_region_of_a_very_large_market(monkeypa
     monkeypatch.setattr(descent, "_LARGE", 50)
     monkeypatch.setattr(descent, "_LEAST_REGION", 40)
     monkeypatch.setattr(generalist, "MOST_DEVELOPERS", 4)
-    rng = np.random.default_rng(0)
-    site = np.repeat(np.arange(150), 30)
-    X = 6 * rng.normal(size=(150, 3))[site] + 0.3 * rng.normal(size=(len(site), 3))
-    table = {"X": X, "site": [f"s{each}" for each in site], "y": rng.normal(size=150)[site]}
-    played = play_market(ONE_LEARNER | {"data.users.count": 10, "specification.gamma": 0.5}, table)
+    played = play_scattered(150, users=10)
     assert played.summary["loss"]["default-single"] < 1e-6
     assert len(scanned) > 10 and min(scanned) == 40
 

@@ -13,7 +13,7 @@ from support.scripted import Scripted, invite
 from wareyard.market.market import MarketParty
 from wareyard.market.search.sketch.search import SketchSearch
 from wareyard.market.search.sketch.trail import GeneralistDue
-from wareyard.market.shards import pages, serving
+from wareyard.market.shards import examiner, pages, serving
 from wareyard.market.shards.shard import Shard
 from wareyard.market.storage.database import Store
 from wareyard.protocol.messages.elsi import Upload
@@ -141,6 +141,16 @@ def test_duplicates_and_refused_uploads_leave_nothing_behind(monkeypatch):
     uploads = [Scripted(f"odd:{n}", [("market", Upload(SPECIFICATION))], "user", "default") for n in range(5)]
     played = play_market({"market.shards": 2}, sites(8, 60), change=lambda study: invite(study, *uploads))
     assert left == [0, 0] and len(played.sent("no-match", "default")) == 5
+
+
+def test_without_shards_tasks_examine_submissions_to_the_same_effect(monkeypatch):
+    case, examined, examine_all = CASES["screened liars"], [], examiner.examine_all
+    expected = play_market(case, sites(8, 60))
+    monkeypatch.setattr("wareyard.runtime.hosts._BUSY_WORKERS", 0)
+    monkeypatch.setattr(examiner, "_WORTH_TASKS", 0)
+    monkeypatch.setattr(examiner, "examine_all", lambda *call: examined.extend(call[2]) or examine_all(*call))
+    assert all_that_happened(play_market(case, sites(8, 60))) == all_that_happened(expected)
+    assert len(examined) == 8
 
 
 def test_every_hostile_message_is_refused_as_it_is_without_shards():

@@ -1,7 +1,6 @@
 """A run's checkpoints, and all that they depend on beyond its scenario and data."""
 
 import hashlib
-import importlib.metadata
 import inspect
 import platform
 import sys
@@ -18,7 +17,7 @@ from wareyard.models.training.learners import Estimator, imported
 from wareyard.progress import Progress
 from wareyard.runtime.checkpoints import Checkpoints
 from wareyard.runtime.values import Values
-from wareyard.runtime.versions import OPTIONAL, installed_versions
+from wareyard.runtime.versions import OPTIONAL, installed_versions, version_of
 from wareyard.scenarios.data.notes import some
 from wareyard.scenarios.study import Study
 
@@ -34,7 +33,7 @@ def open_checkpoints(
     conditions = {
         **(dict(_modules()) if own or study.plugins else {}),
         **installed_versions(),
-        **{name: _version(name) for name in OPTIONAL},
+        **{name: version_of(name) for name in OPTIONAL},
         "Python": platform.python_version(),
         "the processor": " ".join([platform.machine(), *sorted(kernels - {""})]),
         **{f"the plug-in for {key}": plugin.sha256 for key, plugin in study.plugins.items()},
@@ -48,12 +47,6 @@ def open_checkpoints(
                 "The run is played again, and must repeat its trace."
             )
         yield checkpoints
-
-
-def _version(package: str) -> str:
-    with suppress(importlib.metadata.PackageNotFoundError):
-        return importlib.metadata.version(package)
-    return "missing"
 
 
 def _source(learner: str) -> str:

@@ -45,9 +45,10 @@ def place(parties: Sequence[Home], backend: Backend, isolation: Isolation) -> li
 def _deal(parties: list[int], hosts: int) -> list[list[int]]:
     """Neighbours tend to have events at the same time, so dealing several at once saves calls."""
     hand = min(max(len(parties) // hosts // _IN_A_ROW, 1), _IN_A_ROW)
-    return [
-        [party for at, party in enumerate(parties) if at // hand % hosts == host] for host in range(hosts)
-    ]
+    dealt: list[list[int]] = [[] for _ in range(hosts)]
+    for at, party in enumerate(parties):
+        dealt[at // hand % hosts].append(party)
+    return dealt
 
 
 def crew_members(parties: Sequence[Home]) -> int:

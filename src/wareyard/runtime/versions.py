@@ -14,10 +14,10 @@ OPTIONAL = ("torch",)
 
 def installed_versions() -> dict[str, str]:
     """Each such package's version in this process, or "missing". It imports none of them."""
-    return {name: _version(name) for name in (*NUMERICAL, *(n for n in OPTIONAL if n in sys.modules))}
+    return {name: version_of(name) for name in (*NUMERICAL, *(n for n in OPTIONAL if n in sys.modules))}
 
 
-def _version(package: str) -> str:
+def version_of(package: str) -> str:
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
