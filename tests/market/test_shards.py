@@ -77,6 +77,7 @@ def test_shards_change_no_message_and_no_result(case):
     assert_same(CASES[case], table=sites(16, 100))
 
 
+@pytest.mark.slow
 def test_nor_for_any_other_method(monkeypatch):
     evaluated, evaluate = [], Shard.evaluate
     monkeypatch.setattr(pages, "_WORTH_A_CALL", 2)
@@ -85,6 +86,7 @@ def test_nor_for_any_other_method(monkeypatch):
     assert evaluated
 
 
+@pytest.mark.slow
 def test_nor_for_teams():
     played = assert_same({"market.method": "hmr", "data.users.mix": 2}, table=sites(6, 120, classes=True))
     assert played.sent("commission", "hmr")
@@ -159,6 +161,7 @@ def test_every_hostile_message_is_refused_as_it_is_without_shards():
     assert refused["model"] == sum(reason == "model" for _, reason, _ in ATTEMPTS.values())
 
 
+@pytest.mark.slow
 def test_a_sharded_market_saves_and_loads_what_one_process_does(tmp_path):
     scenario = {
         "data": {"target": "y", "party": ["site"], "drop": ["site"], "min_rows": 20},

@@ -121,6 +121,7 @@ def test_after_a_kill_at_any_step_no_model_is_trained_twice(runs, scenario):
 @pytest.mark.parametrize(
     ("method", "work"), [("default", ["decodings", "losses"]), ("elsi-hash", ["entries"])]
 )
+@pytest.mark.slow
 def test_nor_does_the_market_repeat_its_work_in_a_lane_that_was_cut_off(runs, method, work):
     options = {"settings": {"market.method": method, "users.visits": 2, "evolution.withdrawals": 0.3}}
     expected, whole = runs.run(MARKET, "calm", **options), runs.work.copy()
@@ -149,6 +150,7 @@ def test_a_run_that_was_killed_while_scoring_plays_nothing(runs, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["default", "paper"])
+@pytest.mark.slow
 def test_peers_do_not_calibrate_twice(runs, method):
     options = {"classes": True, "settings": {"hmr.method": method}}
     expected, whole = runs.run(PEERS, "calm", **options), runs.work.copy()
@@ -159,6 +161,7 @@ def test_peers_do_not_calibrate_twice(runs, method):
 
 
 @pytest.mark.parametrize("harm", ["torn", "flipped", "pickle", "empty"])
+@pytest.mark.slow
 def test_damaged_checkpoints_cost_only_time(runs, harm):
     expected, whole = runs.run(MARKET, "calm"), runs.work.copy()
     runs.kill(whole["steps"], MARKET)
