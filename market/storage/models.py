@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from wareyard.base import Floats
-from wareyard.cache import remembered
+from wareyard.cache import Key, remembered, remembered_each
 from wareyard.methods.rkme.specification import Specification
 from wareyard.models.model import Model, ModelError
 from wareyard.protocol.party import Scratch, Stowed
@@ -44,19 +42,25 @@ class StoredModel(NamedTuple):
 
 
 def scores_at(model: StoredModel, specification: Specification) -> Floats | None:
-    """Every loss that the market measures starts here. It is None if the model fails there.
+    """None if the model fails there."""
+    return scores_at_each(model, [specification])[0]
 
-    The points are one batch, so nothing else that is measured can change it.
+
+def scores_at_each(model: StoredModel, specifications: Sequence[Specification]) -> list[Floats | None]:
+    """Every loss that the market measures starts here.
+
+    A specification's points are one batch, so nothing else that is measured can change its scores.
     """
 
-    def run() -> Floats:
+    def run(keys: Sequence[Key]) -> list[Floats | None]:
         try:
-            return model.load().scores(specification.points)
+            return [*model.load().scores_on_each([points[key] for key in keys])]
         except ModelError:
-            return np.zeros(0, np.float32)
+            return [None] * len(keys)
 
-    scores = remembered(("scores", model.digest, specification.digest), run, lambda got: got.nbytes)
-    return scores if scores.size else None
+    keys = [("scores", model.digest, each.digest) for each in specifications]
+    points: dict[Key, Floats] = {key: each.points for key, each in zip(keys, specifications, strict=True)}
+    return remembered_each(keys, run, lambda got: 0 if got is None else got.nbytes)
 
 
 class _InMemory:

@@ -33,7 +33,10 @@ class Forecast(NamedTuple):
 class Choosing:
     """`mixture` is of the first finalists or all of them. Models go by their rows, or by `GENERALIST`."""
 
-    def __init__(self, X: Floats, mixture: Mixture, shortlist: Shortlist, classifying: bool) -> None:
+    def __init__(
+        self, X: Floats, mixture: Mixture, shortlist: Shortlist, classifying: bool, densities: Floats | None
+    ) -> None:
+        """`densities` are the finalists' at each row, if they are at hand."""
         self._mixture, self._classifying = mixture, classifying
         self._outlook = outlook = shortlist.outlook or Outlook()
         points = sum(len(each.weights) for each in mixture.anchors)
@@ -50,7 +53,7 @@ class Choosing:
         # Where no developer's rule holds for another, a blend is of no use to a stranger, and ruins a twin.
         self._hedge = max(self._strange, self._cheap_hedge()) * outlook.transfers
         self._published = self._map_of(mixture.weights)
-        self._weights, self._map, self.tied = self._kin(X)
+        self._weights, self._map, self.tied = self._kin(X, densities)
         self.chosen: tuple[int, ...] = ()
         self.wants_generalist = False
 
@@ -109,11 +112,11 @@ class Choosing:
             else 0.0
         )
 
-    def _kin(self, X: Floats) -> tuple[Floats, ErrorMap, Tied]:
+    def _kin(self, X: Floats, densities: Floats | None) -> tuple[Floats, ErrorMap, Tied]:
         """The weights to route by, their map and the ties. One row sent to a wrong site can ruin the loss."""
         weights = self._mixture.weights
         if self._hedge < 1:
-            kin = significant_weights(self._mixture, X)
+            kin = significant_weights(self._mixture, X, densities)
             if np.count_nonzero(kin) > 1:
                 map_ = self._map_of(kin)
                 kin *= map_.by_specification(map_.tie(X).mass) >= _CONFIRMED * kin

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from wareyard.base import Floats
 from wareyard.methods.privacy.gaussian import BudgetSpent
 from wareyard.methods.privacy.weights import PrivateEmbedding
 from wareyard.methods.rkme.mixture import FEW_POINTS, Mixture
 from wareyard.methods.rkme.norm import squared_norm_flops
 from wareyard.methods.rkme.rkhs import (
+    densities_of_few,
     empirical,
     empirical_squared_norm,
     inner_product,
@@ -27,6 +29,8 @@ from wareyard.protocol.messages.base import Message
 from wareyard.protocol.messages.elsi import Anchors, Decline, Weights
 from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.port import Port
+
+_IN_ONE_BATCH = 512  # points. An honest shortlist has fewer.
 
 
 class AnchorUser(UserParty):
@@ -99,8 +103,9 @@ class AnchorUser(UserParty):
 class Weighing:
     """One query's mixture. The rows reach it only through inner products, which may be private."""
 
-    def __init__(self, rows: Specification, private: PrivateEmbedding | None) -> None:
-        self._rows, self._private = rows, private
+    def __init__(self, rows: Specification, private: PrivateEmbedding | None, final: bool = False) -> None:
+        self._rows, self._private, self._final = rows, private, final
+        self.densities: Floats | None = None  # a final mixture's, at each row, if its products needed them
         self.mixture = Mixture(private.squared_norm if private else empirical_squared_norm(rows))
 
     @property
@@ -108,8 +113,8 @@ class Weighing:
         return self._private is not None
 
     def afresh(self) -> "Weighing":
-        """An empty mixture under the same visit's noise, so it costs no more privacy."""
-        return Weighing(self._rows, self._private)
+        """An empty mixture for the finalists. Under the same visit's noise, it costs no more privacy."""
+        return Weighing(self._rows, self._private, final=True)
 
     def add(self, anchors: Sequence[Specification]) -> int:
         """Solve again with these anchors too. Returns the operations to charge."""
@@ -118,13 +123,17 @@ class Weighing:
         )
         if not self.mixture.anchors:
             flops += squared_norm_flops(self._rows.points)
+        few = self._final and sum(len(anchor.points) for anchor in anchors) <= _IN_ONE_BATCH
         if self._private:
             products = self._private.products(anchors)
+        elif few:
+            self.densities = densities_of_few(self._rows.points, anchors)
+            products = self.densities.mean(axis=0)
         elif anchors and max(len(anchor.points) for anchor in anchors) <= FEW_POINTS:
             products = inner_products([self._rows], anchors)[0]
         else:
             products = np.array([inner_product(self._rows, anchor) for anchor in anchors])
-        self.mixture.add(anchors, products)
+        self.mixture.add(anchors, products, few)
         return flops
 
     def reply(self, terms: Terms, frugal: bool, dense: bool) -> Weights:

@@ -30,7 +30,9 @@ class SketchUser(AnchorUser):
                 weighing = self._weigh(port, finalists.ids, home.terms.unpack(finalists), afresh=True)
                 if weighing is None:
                     return Decline()
-                self._choosing = Choosing(home.X, weighing.mixture, question, home.terms.classifying)
+                self._choosing = Choosing(
+                    home.X, weighing.mixture, question, home.terms.classifying, weighing.densities
+                )
                 port.work(self._choosing.flops)
                 return self._choosing.choose(home.terms.models, weighing.private)
         return super()._reply(port, question)

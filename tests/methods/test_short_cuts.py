@@ -6,12 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from support.samples import brute_product, scattered_specifications
 from wareyard.methods.index.neighbours import NeighbourIndex
+from wareyard.methods.rkme.rkhs import empirical, sketch_products
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.selection import ceiling, median
 from wareyard.methods.sketch.decoding import Decoding
 from wareyard.methods.sketch.outlines import Outlines
-from wareyard.methods.sketch.sketch import _groups
+from wareyard.methods.sketch.sketch import _groups, merge
+from wareyard.parties.user.elsi import Weighing
 
 
 @given(st.integers(1, 3000), st.integers(1, 200))
@@ -55,3 +58,35 @@ def test_the_likeliest_outlines_are_those_of_a_full_decoding(points):
     bounds = (products - gram @ weights)[:, :5].var(axis=1)
     assert region.ids.tolist() == sorted(2 * bounds.argsort()[:400])
     assert region.likeliest(anchors, gram, weights, 6) == expected
+
+
+@pytest.mark.parametrize(("scale", "offset", "far"), [(1, 0, 0), (1, 1e5, 0), (300, 0, 0), (1, 0, 1e17)])
+def test_a_pools_products_match_their_definition(scale, offset, far):
+    def moved(specifications, last=0):
+        shifts = [offset] * (len(specifications) - 1) + [offset + last]
+        return [
+            Specification(each.points * scale + shift, each.weights, each.gamma)
+            for each, shift in zip(specifications, shifts, strict=True)
+        ]
+
+    anchors = moved(scattered_specifications(5, seed=1, points=2))
+    pool = [*anchors, *moved(scattered_specifications(4, seed=2, points=60), far)]
+    expected = np.array([[brute_product(one, other) for other in anchors] for one in pool])
+    assert sketch_products(pool, anchors, many=True) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_sketch_of_one_point_is_the_mean_on_the_grid():
+    sketch, averaging = merge(Specification([[0, 4], [9, 9], [2, 0]], [0.25, 0, 0.75], 0.1), 1, 0.5)
+    assert (sketch.steps.tolist(), sketch.levels.tolist()) == ([[3, 2]], [63])
+    assert averaging.tolist() == [[0.25, 0, 0.75]]
+
+
+def test_finalists_weighed_in_one_batch_match_their_definition():
+    own, *finalists = scattered_specifications(5, points=40)
+    rows = empirical(own.points, own.gamma)
+    weighing = Weighing(rows, None).afresh()
+    weighing.add(finalists)
+    expected = np.array([[brute_product(one, other) for other in finalists] for one in (rows, *finalists)])
+    assert weighing.densities.shape == (40, 4)
+    assert weighing.mixture.products == pytest.approx(expected[0], abs=1e-5)
+    assert weighing.mixture.gram == pytest.approx(expected[1:], abs=1e-5)

@@ -79,3 +79,22 @@ def test_a_model_that_fails_among_others_has_only_nan():
     )
     scores = scores_together([overflowing, sound, wider], np.array([[1.0], [2.0**40]]))
     assert np.isnan(scores[[0, 2]]).all() and scores[1].tolist() == [[2], [2**41]]
+
+
+@pytest.mark.parametrize("learner", ["linear", "network", "lightgbm"])
+@pytest.mark.parametrize("classes", [None, 3])
+def test_a_model_scores_several_tables_exactly_as_it_does_each(learner, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 5)).astype(np.float32)
+    model = train(resolve(learner), X, rng.integers(classes, size=90) if classes else X[:, 0], classes, rng)
+    tables = [rng.normal(size=(rows, 5)) for rows in (1, 7, 100, 1, 33, 900)]
+    for found, table in zip(model.scores_on_each(tables), tables, strict=True):
+        assert np.array_equal(found, model.scores(table))
+
+
+def test_a_table_on_which_a_model_fails_spoils_no_other():
+    model = dense_model([(np.full((1, 1), 2.0**100), np.zeros(1))], softmax=False)
+    sound, overflowing, wider = np.array([[1.0]]), np.array([[1.0], [2.0**40]]), np.ones((1, 2))
+    for failing in (overflowing, wider):
+        failed, scores = model.scores_on_each([failing, sound])
+        assert failed is None and scores.tolist() == [[2**100]]

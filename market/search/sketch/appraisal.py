@@ -13,7 +13,7 @@ from wareyard.market.flops import FlopCounter
 from wareyard.market.registry.changes import Measured
 from wareyard.market.registry.refinements import Column
 from wareyard.market.state import MarketState
-from wareyard.market.storage.models import scores_at
+from wareyard.market.storage.models import scores_at, scores_at_each
 from wareyard.methods.losses import NO_ANSWER
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import as_labels, squared_errors
@@ -82,10 +82,18 @@ class Appraisal:
         return squared_errors(self.answers(learnwares, claim.where), claim.labels)
 
     def losses(self, learnwares: Sequence[int], claim: Claim) -> Floats:
-        if missing := [each for each in learnwares if each not in claim.losses]:
-            measured = self._worklog.array("losses", partial(self._measure, missing, claim)).tolist()
-            self.note(claim.specification, claim.developer, dict(zip(missing, measured, strict=True)))
-        return np.array([claim.losses[each] for each in learnwares])
+        return self.table(learnwares, [claim])[0]
+
+    def table(self, learnwares: Sequence[int], claims: Sequence[Claim]) -> Floats:
+        """Losses, of shape (claims, learnwares)."""
+        lacking = {claim: [each for each in learnwares if each not in claim.losses] for claim in claims}
+        if lacking := {claim: missing for claim, missing in lacking.items() if missing}:
+            measured = self._worklog.arrays("losses", partial(self._measure, lacking))
+            for (claim, missing), losses in zip(lacking.items(), measured, strict=True):
+                self.note(
+                    claim.specification, claim.developer, dict(zip(missing, losses.tolist(), strict=True))
+                )
+        return np.array([[claim.losses[each] for each in learnwares] for claim in claims])
 
     def estimate(self, learnware: int, claim: Claim) -> float:
         """For one that has been tried here, in the scenario's measure: the error rate, or the RMSE."""
@@ -117,8 +125,23 @@ class Appraisal:
                 )
         return answers
 
-    def _measure(self, learnwares: Sequence[int], claim: Claim) -> Floats:
-        return np.sqrt((self.errors(learnwares, claim) * claim.where.weights).sum(axis=1))
+    def _measure(self, wanted: Mapping[Claim, Sequence[int]]) -> list[Floats]:
+        if len(wanted) > 1:
+            self._run_ahead(wanted)
+        return [
+            np.sqrt((self.errors(learnwares, claim) * claim.where.weights).sum(axis=1))
+            for claim, learnwares in wanted.items()
+        ]
+
+    def _run_ahead(self, wanted: Mapping[Claim, Sequence[int]]) -> None:
+        """A heavy model runs quicker at all its claims in one go. Its scores are then remembered."""
+        places: dict[int, list[Specification]] = {}
+        for claim, learnwares in wanted.items():
+            for each in learnwares:
+                places.setdefault(each, []).append(claim.where)
+        for each, specifications in places.items():
+            if (model := self.catalogue.learnwares[each].model).flops > _LIGHT:
+                scores_at_each(model, specifications)
 
     def _claim(self, specification: int, own: list[int]) -> Claim:
         """Without labels, the developer's models stand in for them, as in ELSI's Eq. 5."""

@@ -146,7 +146,7 @@ class GuidedDescent:
         whole = [held[each] for each in specifications]
         points = len(anchors) * self._index.anchor_points
         self._flops.add(2 * sum(each.points.size for each in whole) * points)
-        return self._worklog.array("products", partial(sketch_products, whole, anchors))
+        return self._worklog.array("products", partial(sketch_products, whole, anchors, many=True))
 
     def _decode(self) -> None:
         def decode() -> Sequence[NDArray[Any]]:

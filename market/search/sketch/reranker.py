@@ -43,7 +43,7 @@ class Reranker:
         weights = np.array([shares.get(claim.specification, 0.0) + SLIGHT for claim in self.finalists])
         self.weights = sharpen(weights)
         entrants = [each for each in entrants if deliverable(each)] or entrants
-        losses = np.array([appraisal.losses(entrants, claim) for claim in self.finalists])
+        losses = appraisal.table(entrants, self.finalists)
         if not appraisal.classifying:
             usual = np.quantile(losses, 0.5, axis=1, keepdims=True, method="lower")
             sane = ((losses <= _ABSURD * usual) | (usual == 0)).any(axis=0)

@@ -62,11 +62,12 @@ class _TrailingAppraisal(Appraisal):
         trail.read_after = len(trail.used)
         return trail.champions[key]
 
-    def losses(self, learnwares: Sequence[int], claim: Claim) -> Floats:
-        losses = super().losses(learnwares, claim)
-        used = dict(zip(learnwares, losses.tolist(), strict=True))
-        self.trail.used.append(((claim.specification, claim.developer), used))
-        return losses
+    def table(self, learnwares: Sequence[int], claims: Sequence[Claim]) -> Floats:
+        table = super().table(learnwares, claims)
+        for claim, losses in zip(claims, table.tolist(), strict=True):
+            used = dict(zip(learnwares, losses, strict=True))
+            self.trail.used.append(((claim.specification, claim.developer), used))
+        return table
 
 
 class _DeferredGeneralist(Generalist):

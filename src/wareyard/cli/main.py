@@ -17,6 +17,7 @@ from typing import NoReturn
 from wareyard import __version__
 from wareyard.errors import InputError, WareyardError, suggest
 from wareyard.progress import printable
+from wareyard.runtime.garbage import OBJECTS_A_COLLECTION
 from wareyard.signals import sigterm_as_interrupt
 
 COMMANDS = {
@@ -63,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _collect_seldom() -> None:
     """The collector would walk all that the libraries hold, many times as they load and again at the exit."""
-    gc.set_threshold(20_000)
+    gc.set_threshold(OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)
 
 

@@ -7,6 +7,7 @@ import hashlib
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,11 +61,33 @@ class Model:
         require(np.isfinite(scores).all(), "the model gave a score that is not finite")
         return scores
 
+    def scores_on_each(self, tables: Sequence[Floats]) -> list[NDArray[np.float32] | None]:
+        """`scores` of each table, bit for bit, or None where it fails. Small tables share the fixed costs."""
+        tables = [np.ascontiguousarray(each, dtype=np.float32) for each in tables]
+        fit = all(each.shape[1:] == (self.inputs,) and 0 < len(each) <= self.rows_a_call for each in tables)
+        if not (self._layout and fit):
+            return list(map(self._scores_or_none, tables))
+        plain = self.onnx
+        if self._layout.after_trees:
+            forest = _forest(self.onnx, self.digest)
+            assert forest
+            with np.errstate(all="ignore"):
+                plain, sums = forest.rest, forest.sums(np.concatenate(tables))
+            tables = [sums[start:end].copy() for start, end in pairwise([0, *accumulate(map(len, tables))])]
+        found = (each[0] for each in self._layout.run_on_each([plain], tables))
+        return [each if np.count_nonzero(np.isfinite(each)) == each.size else None for each in found]
+
     def tensors(self) -> list[NDArray[Any]]:
         """Every numeric constant in the graph: all that its holder can read without running it."""
         from wareyard.models.validation.check import constants
 
         return constants(self.onnx)
+
+    def _scores_or_none(self, X: Floats) -> NDArray[np.float32] | None:
+        try:
+            return self.scores(X)
+        except ModelError:
+            return None
 
     def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         if self._layout and self._layout.after_trees:
@@ -127,10 +150,8 @@ def scores_together(models: Sequence[Model], X: Floats) -> NDArray[np.float32]:
                 scores[batch] = first._layout.run([models[place].onnx for place in batch], rows)
             continue
         for place in places:
-            try:
-                scores[place] = models[place].scores(rows)
-            except ModelError:
-                scores[place] = np.nan
+            found = models[place]._scores_or_none(rows)
+            scores[place] = np.nan if found is None else found
     if np.count_nonzero(finite := np.isfinite(scores)) < scores.size:
         scores[~finite.all(axis=(1, 2))] = np.nan
     return scores

@@ -103,15 +103,22 @@ class Layout:
 
     def run(self, models: Sequence[bytes], rows: Values) -> Values:
         """Of shape (models, rows, outputs). Each model has its own products, so company changes no score."""
-        values = {"x": rows[None]}
+        return self.run_on_each(models, [rows])[0]
+
+    def run_on_each(self, models: Sequence[bytes], tables: Sequence[Values]) -> list[Values]:
+        """`run` on each table of rows. The constants are read once."""
+        values, found = {}, []
         for name, shape, start, end in self.constants:
             # They are copied, since BLAS may round differently on numbers that are not aligned.
             numbers = b"".join([data[start:end] for data in models])
             values[name] = np.ndarray((len(models), *shape), "<f4", numbers)
         with np.errstate(all="ignore"):  # The caller refuses scores that are not finite.
-            for operator, inputs, output in self.steps:
-                values[output] = _OPERATORS[operator](*map(values.__getitem__, inputs))
-        return values[output]
+            for rows in tables:
+                values["x"] = rows[None]
+                for operator, inputs, output in self.steps:
+                    values[output] = _OPERATORS[operator](*map(values.__getitem__, inputs))
+                found.append(values[output])
+        return found
 
 
 def _shared_layout(*fields: Any) -> Layout:

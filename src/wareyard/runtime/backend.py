@@ -59,11 +59,8 @@ class Backend(Protocol):
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
         """A ticket for the result."""
 
-    def next_done(self, tickets: Sequence[Any]) -> Any:
-        """Wait until one of the tickets has its result, and return that ticket."""
-
     def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
-        """The same, with any others that have theirs by then."""
+        """Wait until one of the tickets has its result, and return all that have theirs by then."""
 
     def result(self, ticket: Any) -> Any:
         """Raises the call's `WareyardError`, or `WorkerDiedError`."""
@@ -109,9 +106,6 @@ class LocalBackend:
 
     def call(self, worker: object, method: str, *arguments: object) -> Hashable:
         return partial(getattr(worker, method), *arguments)
-
-    def next_done(self, tickets: Sequence[Any]) -> Any:
-        return tickets[0]
 
     def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
         return tickets[:1]

@@ -4,13 +4,13 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OBJECTS_A_COLLECTION = 50_000  # Python's own 700 cost a tenth of a large market's time.
+OBJECTS_A_COLLECTION = 50_000  # Python's own 700 cost a tenth of a large market's time.
 
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
     first, *later = before = gc.get_threshold()
-    gc.set_threshold(first and max(first, _OBJECTS_A_COLLECTION), *later)
+    gc.set_threshold(first and max(first, OBJECTS_A_COLLECTION), *later)
     try:
         yield
     finally:

@@ -63,7 +63,7 @@ def run_cells(
         for _ in range(backend.workers):
             employ(None, None)
         while running:
-            ticket = backend.next_done(list(running))
+            ticket = backend.done(list(running))[0]
             worker, cell, calls = job = running[ticket]
             try:
                 call = calls.send(backend.result(ticket))

@@ -101,6 +101,20 @@ def gaussian(left: Floats, right: Floats, gamma: float) -> Floats:
     return KernelRows(left, gamma).kernel(right)
 
 
+def gaussian_of_many(few: Floats, many: Floats, gamma: float) -> Floats:
+    """`gaussian`, but for its rounding. Preparing `many` float32 points would cost more than their kernel."""
+    centre = _mean(few).astype(many.dtype)
+    with np.errstate(all="ignore"):
+        left, right = few - centre, many - centre
+        near, far = gamma * _squared_norms(left), gamma * _squared_norms(right)
+    if not (near.max() <= _FLOAT32_REACH and far.max() <= 1e30):
+        return gaussian(few, many, gamma)
+    exponents = (2 * gamma * left) @ right.T
+    exponents -= near[:, None]
+    exponents -= far
+    return exponentiate(exponents)
+
+
 def _mean(rows: Floats) -> Floats:
     return np.add.reduce(rows, axis=0, dtype=np.float64) / len(rows)
 

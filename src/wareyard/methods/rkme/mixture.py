@@ -43,8 +43,8 @@ class Mixture:
         size = sum(anchor.points.size for anchor in anchors)
         return size * (2 * points + new) + (len(self.anchors) + len(anchors)) ** 3
 
-    def add(self, anchors: Sequence[Specification], products: Floats) -> None:
-        """Take in more anchors, each with its ⟨μ, μᵢ⟩, and solve again."""
+    def add(self, anchors: Sequence[Specification], products: Floats, few: bool = False) -> None:
+        """Take in more anchors, each with its ⟨μ, μᵢ⟩, and solve again. A `few` are compared in one batch."""
         if not anchors:
             return
         known = len(self.anchors)
@@ -52,7 +52,7 @@ class Mixture:
         self.products = np.append(self.products, products)
         gram = np.zeros((len(self.anchors), len(self.anchors)))
         gram[:known, :known] = self.gram
-        if max(len(anchor.points) for anchor in self.anchors) <= FEW_POINTS:
+        if few or max(len(anchor.points) for anchor in self.anchors) <= FEW_POINTS:
             gram[known:] = sketch_products(anchors, self.anchors)
         else:
             for row, anchor in enumerate(anchors, known):

@@ -8,7 +8,7 @@ import numpy as np
 from wareyard.base import Floats
 from wareyard.cache import remembered
 from wareyard.errors import InputError
-from wareyard.methods.rkme.kernel import KernelRows, exponentiate, gaussian
+from wareyard.methods.rkme.kernel import KernelRows, exponentiate, gaussian, gaussian_of_many
 from wareyard.methods.rkme.norm import GROUP_ROWS, squared_norm_by_groups
 from wareyard.methods.rkme.specification import Specification
 
@@ -63,10 +63,15 @@ def inner_products(left: Sequence[Specification], right: Sequence[Specification]
     return products
 
 
-def sketch_products(candidates: Sequence[Specification], anchors: Sequence[Specification]) -> Floats:
-    """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points."""
+def sketch_products(
+    candidates: Sequence[Specification], anchors: Sequence[Specification], many: bool = False
+) -> Floats:
+    """⟨μ_c, aᵢ⟩ of shape (candidates, anchors), from one kernel matrix: anchors have few points.
+
+    `many` says that the candidates have far more, for which there is a quicker way.
+    """
     left, right = _Stack(anchors), _Stack(candidates)
-    kernel = gaussian(left.points, right.points, anchors[0].gamma)
+    kernel = (gaussian_of_many if many else gaussian)(left.points, right.points, anchors[0].gamma)
     kernel *= right.weights.astype(kernel.dtype)
     by_candidate = np.add.reduceat(kernel, right.starts, axis=1).astype(np.float64)
     return np.add.reduceat(by_candidate * left.weights[:, None], left.starts).T

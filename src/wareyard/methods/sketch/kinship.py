@@ -29,13 +29,14 @@ def strangeness(mixture: Mixture, rows: int, apart: float | None) -> float:
     )
 
 
-def significant_weights(mixture: Mixture, X: Floats) -> Floats:
+def significant_weights(mixture: Mixture, X: Floats, densities: Floats | None = None) -> Floats:
     """The mixture's weights without the anchors that sampling noise alone would have let in.
 
     It starts from the nearest anchor, and adds one while moving towards it is a clear gain on the rows.
     """
     gram, products = mixture.gram, mixture.products
-    at_rows, rows = densities_of_few(X, mixture.anchors), min(len(X), _TELLING_ROWS)
+    at_rows = densities_of_few(X, mixture.anchors) if densities is None else densities
+    rows = min(len(X), _TELLING_ROWS)
     weights = np.eye(len(products))[(np.diag(gram) - 2 * products).argmin()]
     for _ in products[1:]:
         better = []

@@ -28,6 +28,9 @@ class Sketch(NamedTuple):
 
 def merge(specification: Specification, size: int, grain: float) -> tuple[Sketch, Floats]:
     """A sketch of at most `size` points, and the matrix that merges any values by point likewise."""
+    if size == 1:  # A query sends dozens of these.
+        averaging = specification.weights[None] / specification.weights.sum()
+        return _rounded(averaging @ specification.points, np.array([float(WEIGHT_LEVELS)]), grain), averaging
     used = np.flatnonzero(specification.weights)
     groups = _groups(specification.points[used], size)
     averaging = np.zeros((groups.max() + 1, len(specification.weights)))
@@ -35,7 +38,11 @@ def merge(specification: Specification, size: int, grain: float) -> tuple[Sketch
     weights = averaging.sum(axis=1)
     averaging /= weights[:, None]
     levels = np.maximum(np.rint(WEIGHT_LEVELS * np.sqrt(weights / weights.max())), 1)
-    return Sketch(np.rint(averaging @ specification.points / grain) + 0.0, levels), averaging
+    return _rounded(averaging @ specification.points, levels, grain), averaging
+
+
+def _rounded(points: Floats, levels: Floats, grain: float) -> Sketch:
+    return Sketch(np.rint(points / grain) + 0.0, levels)
 
 
 def covers(one: Specification, other: Specification) -> bool:
@@ -50,8 +57,6 @@ def _groups(points: Floats, size: int) -> Ints:
     """Ward's clusters. They keep far points apart, however light, and a model's worst errors lie there."""
     if len(points) <= size:
         return np.arange(len(points))
-    if size == 1:
-        return np.zeros(len(points), np.intp)
     from scipy.cluster.hierarchy import linkage
 
     return _cut(linkage(points, "ward"), size)

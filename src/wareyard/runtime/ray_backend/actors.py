@@ -113,17 +113,13 @@ class RayBackend:
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
         return worker.call.remote(method, *arguments)
 
-    def next_done(self, tickets: Sequence[Any]) -> Any:
-        if len(tickets) == 1:
-            return tickets[0]
-        while not (done := ray.wait(list(tickets), timeout=QUIET_SECONDS)[0]):
-            self._head.check()
-        return done[0]
-
     def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
-        first = self.next_done(tickets)
-        others = [each for each in tickets if each != first]
-        return [first, *(ray.wait(others, num_returns=len(others), timeout=0)[0] if others else ())]
+        if len(tickets) == 1:  # Asking for its result waits as well.
+            return tickets
+        while not (waited := ray.wait(list(tickets), timeout=QUIET_SECONDS))[0]:
+            self._head.check()
+        first, others = waited
+        return [*first, *ray.wait(others, num_returns=len(others), timeout=0)[0]]
 
     def result(self, ticket: Any) -> Any:
         try:
