@@ -1,6 +1,7 @@
 """Audits a run's folder, or a redacted export, and writes what it found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,22 @@ from wareyard.api.audit_files import prepare_audit, write_audit
 from wareyard.audit.attacks.plugins import read_attacks
 from wareyard.audit.attacks.references import check_effort
 from wareyard.audit.examine import examine
-from wareyard.audit.exposure.observation import observers
+from wareyard.audit.exposure.observation import Observer, observers
 from wareyard.audit.truth import Truth
+from wareyard.audit.workers import count_for, open_workers
 from wareyard.errors import InputError
 from wareyard.folders import SUMMARY_FORMAT, read_json, within_reach
 from wareyard.progress import Progress, shown
 from wareyard.protocol.trace.reader import Trace
+from wareyard.runtime.backend import check_workers
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import StoredPlan
 from wareyard.scenarios.config.parsing import convert
 from wareyard.scenarios.config.schema import Scenario
+from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.guarantee import guarantee
+from wareyard.scenarios.plugins.code import Plugin
+from wareyard.signals import sigterm_as_interrupt
 
 _NEEDS_DATA = "rows inside specifications and models, membership, attributes and users' populations"
 
@@ -34,6 +40,7 @@ def audit(
     coalitions: Sequence[Sequence[str]] = (),
     attacks: Sequence[str] = (),
     effort: int = 1,
+    workers: int | None = None,
     report: bool = True,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -43,22 +50,48 @@ def audit(
     to the scenario's limits. Each coalition lists the roles and parties that pool what they saw.
     `attacks` names further ones of the caller's own, each as "file.py:Class".
     Each unit of `effort` trains four reference models for each model. With 0 there are none.
+    `workers` processes share the work: by default the cores, up to 8, or just this one for a small run.
     With `out`, the files go to that folder, beside a redacted trace, and the run's folder is only read.
     """
     check_effort(effort)
+    check_workers(workers)
     trace = Trace(Path(folder))
     watchers = observers(trace.roster, coalitions)
     plugins = read_attacks(attacks)
     stored = StoredPlan.read(trace.home) if within_reach(trace.home.scenario) else None
     scenario = _with_policy(stored.plan.scenario if stored else Scenario(), policy or {})
     scenario.policy.check_roles(member.role for member in trace.roster.members)
+    find_truth = partial(_find_truth, trace, stored, data)
+    with sigterm_as_interrupt():
+        return _audit(trace, scenario, find_truth, watchers, out, plugins, effort, workers, report, progress)
+
+
+def audit_loaded(folder: Path, scenario: Scenario, dataset: Dataset) -> dict[str, Any]:
+    """The audit with no options and no other process, where the data is at hand and its files are not."""
+    trace = Trace(folder)
+    return _audit(trace, scenario, lambda _: (Truth(dataset, scenario), []), observers(trace.roster, ()))
+
+
+def _audit(
+    trace: Trace,
+    scenario: Scenario,
+    find_truth: Callable[[Progress], tuple[Truth | None, list[str]]],
+    watchers: Sequence[Observer],
+    out: str | Path | None = None,
+    plugins: Sequence[Plugin[Any]] = (),
+    effort: int = 1,
+    workers: int | None = 1,
+    report: bool = True,
+    progress: bool = False,
+) -> dict[str, Any]:
     destination = prepare_audit(trace, out)
     with single_threaded(), shown(progress) as shower:
         shower.stage("Reading the data")
-        truth, lacking = _find_truth(trace, stored, data, shower)
+        truth, lacking = find_truth(shower)
         if plugins and truth is None:
             raise InputError(f"Your attacks need the run's data and keys. Not checked: {lacking[0]}")
-        content, ledger = examine(trace, scenario, truth, watchers, shower, plugins, effort)
+        with open_workers(count_for(truth, effort, workers), shower) as pool:
+            content, ledger = examine(trace, scenario, truth, watchers, shower, plugins, effort, pool)
     content["not_checked"][:0] = lacking
     content["privacy"] = _privacy(trace, scenario)
     return write_audit(trace, destination, content, ledger.accounts(), report)

@@ -19,6 +19,7 @@ from wareyard.report import audit as audit_report
 from wareyard.report.page import write_report
 from wareyard.report.toolkit.document import FIGURES_FOLDER, write_document
 from wareyard.report.toolkit.spreadsheet import csv_bytes
+from wareyard.signals import uninterrupted
 
 
 def prepare_audit(trace: Trace, out: str | Path | None) -> RunFolder:
@@ -50,7 +51,8 @@ def write_audit(
             redact(
                 trace, folder.path
             )  # It has the key that checks the seal, and the messages that are cited.
-        write_sealed(trace, audit_in(folder), files)
+        with uninterrupted():  # The files and their seal must agree.
+            write_sealed(trace, audit_in(folder), files)
         written = read_json(folder.audit, AUDIT_FORMAT)
         if report and trace.home.summary.exists() and trace.home.details.exists():
             write_report(trace.home.path, folder.path)

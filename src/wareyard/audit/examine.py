@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from wareyard.audit.attacks.battery import Battery
 from wareyard.audit.attacks.learners import Learners
 from wareyard.audit.attacks.references import References
-from wareyard.audit.attacks.trials import try_mechanisms
+from wareyard.audit.attacks.trials import Trials
 from wareyard.audit.exposure.ledger import Ledger
 from wareyard.audit.exposure.observation import Observation, Observer
 from wareyard.audit.findings import finding as findings
@@ -23,6 +24,7 @@ from wareyard.audit.findings.rows import RowAttacks
 from wareyard.audit.findings.statistics import ALPHA
 from wareyard.audit.findings.users import UserAttacks
 from wareyard.audit.truth import Truth
+from wareyard.audit.workers import ALONE, Workers
 from wareyard.progress import Progress
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
@@ -40,8 +42,10 @@ def examine(
     progress: Progress,
     attacks: Sequence[Plugin[Any]] = (),
     effort: int = 1,
+    workers: Workers = ALONE,
 ) -> tuple[dict[str, Any], Ledger]:
     """`truth` needs a trace that can be opened. `effort` multiplies the reference models and the trials."""
+    trials = Trials(scenario, truth.classes is not None, effort, workers) if truth else None
     progress.stage("Verifying the trace")
     verified = verify(trace, progress.advance)
     progress.stage("Reading the messages", verified.messages)
@@ -52,9 +56,19 @@ def examine(
     if truth:
         if effort:
             learners = Learners.of(scenario, truth.schema)
-            references = References(learners, truth.classes, effort, scenario.seed, progress.advance)
-        battery = Battery(truth.classes, scenario.seed, references, attacks, observation.plain_labels)
-        rows = RowAttacks(observation, truth, scenario, battery)
+            references = References(learners, truth.classes, effort, scenario.seed, progress.advance, workers)
+        plain = observation.plain_labels
+        battery = Battery(truth.classes, scenario.seed, references, attacks, plain, workers)
+        rows = RowAttacks(observation, truth, scenario, battery, workers)
+        if workers is not ALONE:
+            for lane, watcher in product(lanes, watchers):
+                rows.expect(watcher, lane)
+    # These need no worker, so they fill the time until the first results come.
+    progress.stage("Attacking users", len(lanes))
+    on_users = {}
+    for lane in lanes:
+        on_users[lane] = list(UserAttacks(observation, truth, scenario, lane).findings())
+        progress.advance()
     by_lane: dict[str, list[Finding]] = {}
     for lane in lanes:
         progress.stage(f"Attacking: {lane}")
@@ -63,14 +77,14 @@ def examine(
             if rows
             else _triples(observation, lane)
         )
-        by_lane[lane] = [*on_rows, *UserAttacks(observation, truth, scenario, lane).findings()]
+        by_lane[lane] = [*on_rows, *on_users[lane]]
     # Each method is its own world, so comparing it with others changes none of its verdicts.
     gated = findings.decide([each for lane in trace.builds_on(own) for each in by_lane.pop(lane)])
     decided = gated + [each for family in by_lane.values() for each in findings.decide(family)]
     raw_rows = {lane: _raw_rows(observation, lane, truth is not None, trace.can_open) for lane in lanes}
     gaps = observation.contents.fields.gaps
     unattacked = {lane: [path for paths in gaps[lane].values() for path in paths] for lane in lanes}
-    tried = try_mechanisms(scenario, truth.classes is not None, effort, progress) if truth else []
+    tried = trials.results(progress) if trials else []
     privacy, plugins = scenario.privacy, scenario.plugins
     gate = Gate(scenario.policy, gated, privacy.delta, privacy.epsilon)
     beyond = out_of_reach(observation, truth, trace.builds_on(own)) if truth else {}

@@ -25,6 +25,7 @@ class Truth:
         name = developer_name if scenario.kind == "market" else peer_name
         self._parts = {name(part.name): part for part in taking_part(scenario, dataset).values()}
         self.rows = {party: part.train for party, part in self._parts.items()}
+        self.sizes = [len(rows) for rows in self.rows.values()]  # of the developers or the peers
         self.rows |= {user_name(user): rows for user, rows in dataset.users}
         self._training = {part.name: part.train for part in dataset.parts}
         planted = scenario.privacy.planted

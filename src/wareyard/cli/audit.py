@@ -52,6 +52,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=1,
         help="train 4N reference models for each model: more find more, and 0 is quickest (default: 1)",
     )
+    parser.add_argument(
+        "--workers", metavar="N", type=int, help="processes that work at once (default: the cores, up to 8)"
+    )
     parser.add_argument("--all", action="store_true", help="also print every check, and cut no list short")
     audit_elsewhere.configure(parser)
 
@@ -83,6 +86,7 @@ def _audit_run(args: argparse.Namespace, limits: dict[str, Any]) -> dict[str, An
         coalitions=args.coalition,
         attacks=args.attack,
         effort=args.effort,
+        workers=args.workers,
         progress=True,
     )
 

@@ -52,8 +52,10 @@ def check(args: argparse.Namespace) -> None:
         raise InputError(
             "Give --members, the rows that it was made from, and --controls, others that it never saw."
         )
-    elif args.data or args.coalition:
-        raise InputError(f"--{'data' if args.data else 'coalition'} needs a run's folder.")
+    elif of_a_run := [
+        name for name in ("data", "coalition", "workers") if getattr(args, name) not in (None, [])
+    ]:
+        raise InputError(f"--{of_a_run[0]} needs a run's folder.")
     elif args.model is None and (idle := [name for name in _FOR_A_MODEL if name in given]):
         raise InputError(f"--{idle[0]} needs --model.")
     elif args.model is not None and args.target is None:

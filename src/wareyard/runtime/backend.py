@@ -120,11 +120,15 @@ class LocalBackend:
         return ticket()
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+        raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.")
+
+
 def check_backend(name: str, workers: int | None, address: str | None = None) -> None:
     if name not in BACKENDS:
         raise InputError(f"Unknown backend {name!r}. {suggest(name, BACKENDS)}")
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
-        raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.")
+    check_workers(workers)
     if address is not None and name != "ray":
         raise InputError("An address is that of a Ray cluster, so it needs the ray backend.")
     if address is not None and (problem := address_problem(address)):

@@ -9,12 +9,9 @@ from wareyard.api.sweeps.cells import Cell
 from wareyard.api.sweeps.folder import SweepFolder
 from wareyard.api.sweeps.markets import from_copy
 from wareyard.errors import WareyardError
-from wareyard.folders import SUMMARY_FORMAT, RunFolder, read_json
-from wareyard.progress import SILENT
-from wareyard.protocol.trace.reader import Trace
+from wareyard.folders import RunFolder
 from wareyard.report.page import write_report
 from wareyard.scenarios.data.dataset import Dataset
-from wareyard.scenarios.guarantee import guarantee
 from wareyard.scenarios.plugins.code import Plugins
 
 
@@ -40,7 +37,7 @@ class Worker:
             if audit:
                 from wareyard.api.audit import audit as audit_run
 
-                audit_run(folder.path, data=cell.plan.table)
+                audit_run(folder.path, data=cell.plan.table, workers=1)
         except Exception as error:  # Whatever goes wrong in one cell, the others must still be run.
             return reason(error)
         return None
@@ -65,18 +62,6 @@ def run_cell(cell: Cell, sweep: SweepFolder, dataset: Dataset, plugins: Plugins 
 
 
 def audit_cell(cell: Cell, sweep: SweepFolder, dataset: Dataset) -> None:
-    """The audit with no options, where the data is at hand and its files are not."""
-    from wareyard.api.audit_files import prepare_audit, write_audit
-    from wareyard.audit.attacks.plugins import read_attacks
-    from wareyard.audit.examine import examine
-    from wareyard.audit.exposure.observation import observers
-    from wareyard.audit.truth import Truth
+    from wareyard.api.audit import audit_loaded
 
-    trace, scenario = Trace(sweep.cell(cell).path), cell.plan.scenario
-    folder, truth = prepare_audit(trace, None), Truth(dataset, scenario)
-    content, ledger = examine(
-        trace, scenario, truth, observers(trace.roster, ()), SILENT, read_attacks(()), 1
-    )
-    stated = guarantee(scenario, None) if scenario.privacy.budgets else None
-    content["privacy"] = read_json(folder.summary, SUMMARY_FORMAT).get("privacy") or stated
-    write_audit(trace, folder, content, ledger.accounts(), report=True)
+    audit_loaded(sweep.cell(cell).path, cell.plan.scenario, dataset)

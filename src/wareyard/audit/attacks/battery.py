@@ -14,6 +14,7 @@ from wareyard.audit.attacks.plugins import Scorer, attacks_on
 from wareyard.audit.attacks.references import References
 from wareyard.audit.exposure.disclosures import Disclosure, losses_of
 from wareyard.audit.findings.statistics import Scored
+from wareyard.audit.workers import ALONE, Results, Workers
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import label_points
@@ -38,13 +39,15 @@ class Battery:
         references: References | None = None,
         plugins: Sequence[Plugin[Any]] = (),
         plain_labels: bool = False,
+        workers: Workers = ALONE,
     ) -> None:
         self._references, self._referred = references, dict[tuple[Game, Seen], Scored | None]()
-        self._labels = cache(partial(_labels, classes, plain_labels))
+        self._labels = Results(partial(_labels, classes, plain_labels), workers)
+        self._moments = Results(partial(_by_class, membership.moments), workers)
         self._methods: dict[str, dict[str, Scorer]] = {
             "specification": {
                 "nearest point": cache(partial(_by_class, membership.nearest_point)),
-                "moments": cache(partial(_by_class, membership.moments)),
+                "moments": self._moments,
             },
             "model": {
                 "loss": _loss,
@@ -54,6 +57,15 @@ class Battery:
         for payload, methods in self._methods.items():
             methods |= attacks_on(payload, plugins, seed)
         self._methods["generalist"] = self._methods["model"]
+
+    def expect(self, payload: str, cases: Cases) -> None:
+        """Has the workers begin on the costly parts of `attack`."""
+        if payload == "specification":
+            self._moments.expect(cases.values())
+        if payload in ("model", "generalist") and self._references:
+            self._references.expect(cases)
+        if _labelled(cases):
+            self._labels.expect(cases.values())
 
     def attack(self, payload: str, cases: Cases) -> dict[str, dict[str, Scored]]:
         """By method and then by owner. An owner on whom a method has no grip is left out of it."""
@@ -65,12 +77,16 @@ class Battery:
             scored = self._references.attack(new)
             self._referred |= {case: scored.get(owner) for owner, case in new.items()}
             methods[REFERENCES] = lambda game, seen: self._referred[game, seen]
-        if any(each.labels is not None for _, seen in cases.values() for each in seen):
+        if _labelled(cases):
             methods["labels"] = self._labels
         return {
             name: {owner: result for owner, case in cases.items() if (result := method(*case))}
             for name, method in methods.items()
         }
+
+
+def _labelled(cases: Cases) -> bool:
+    return any(each.labels is not None for _, seen in cases.values() for each in seen)
 
 
 def _by_class(attack: SpecificationAttack, game: Game, seen: Seen) -> Scored | None:

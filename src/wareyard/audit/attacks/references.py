@@ -7,6 +7,7 @@ each reference in turn plays the target (Shokri et al., 2017). It reads all of a
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 from wareyard.audit.attacks.candidates import Game
 from wareyard.audit.attacks.learners import Imitation, Learners
 from wareyard.audit.exposure.disclosures import Disclosure, losses_of
-from wareyard.audit.findings.statistics import Scored, midranks
+from wareyard.audit.findings.statistics import Scored, midranks, quantiles
+from wareyard.audit.workers import ALONE, Results, Workers
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError
 from wareyard.models.training.openmp import import_lightgbm
@@ -60,14 +62,31 @@ class References:
     """Keeps the references, since observers and lanes often see the same owner's models."""
 
     def __init__(
-        self, learners: Learners, classes: int | None, effort: int, seed: int, advance: Callable[[], None]
+        self,
+        learners: Learners,
+        classes: int | None,
+        effort: int,
+        seed: int,
+        advance: Callable[[], None],
+        workers: Workers = ALONE,
     ) -> None:
         self.learners, self._classes, self._seed, self._advance = learners, classes, seed, advance
         self._effort = effort
+        self._imitate = Results(partial(_imitate, classes, effort, seed), workers)
+        # Only what has been asked for, in that order: a judge must not depend on how far the workers are.
         self._trained: dict[str, dict[Imitation, _Trained | None]] = defaultdict(dict)
         self._games: dict[str, Game] = {}
         self._judges: dict[Team, Any] = {}
         self.stood_in: dict[str, None] = {}  # the stand-ins that were used
+
+    def expect(self, cases: Mapping[str, Case]) -> None:
+        self._imitate.expect(
+            (owner, game, learner)
+            for owner, (game, seen) in cases.items()
+            for model in seen
+            if model.losses is not None
+            for learner in self.learners.nearest(model.form)
+        )
 
     def attack(self, cases: Mapping[str, Case]) -> dict[str, Scored]:
         """Scores are log-likelihood ratios. An owner whose models cannot be imitated is left out."""
@@ -94,38 +113,16 @@ class References:
                     self.stood_in[learner.name] = None
         return dict(sorted(found.items(), key=lambda pair: pair[0].name))
 
-    def _halves(self, owner: str) -> NDArray[np.bool_]:
-        """Which candidates each reference holds: as many as the owner has. The two of a pair share none."""
-        game, rng = self._games[owner], stream(self._seed, "audit", "references", owner)
-        count = len(game.member)
-        size = min(int(game.member.sum()), count // 2)
-        places = [rng.permutation(count) // size for _ in range(self._effort * PER_EFFORT // 2)]
-        return np.array([each == half for each in places for half in (0, 1)])
-
     def _train(self, owner: str, learner: Imitation) -> _Trained | None:
         if learner not in self._trained[owner]:
-            self._trained[owner][learner] = self._imitate(owner, learner)
+            self._trained[owner][learner] = self._imitate(owner, self._games[owner], learner)
             self._advance()
         return self._trained[owner][learner]
-
-    def _imitate(self, owner: str, learner: Imitation) -> _Trained | None:
-        X, y = self._games[owner].candidates.X.astype(np.float32), self._games[owner].candidates.y
-        rng, classes = stream(self._seed, "audit", owner, learner.name), self._classes
-        if len(y) < _FEWEST_CANDIDATES:
-            return None
-        try:
-            models = [learner.fit(X[held], y[held], rng) for held in self._halves(owner)]
-        except InputError:
-            return None
-        losses = [losses_of(each, X, y, range(classes) if classes else None) for each in models]
-        if any(each is None for each in losses):
-            return None
-        return _Trained(np.array(losses), float(np.mean([len(each.onnx) for each in models])))
 
     def _references(self, owner: str, team: Team) -> tuple[NDArray[np.bool_], Floats]:
         """Who holds what, and the losses, of shape (references, learners, candidates)."""
         losses = [got.losses for each in team if (got := self._trained[owner][each])]
-        return self._halves(owner), np.stack(losses, axis=1)
+        return _halves(self._effort, self._seed, owner, self._games[owner]), np.stack(losses, axis=1)
 
     def _judge(self, team: Team) -> Any:
         """It learns from each reference, with the other pairs as that one's references."""
@@ -159,6 +156,31 @@ class References:
         return np.vstack([target, without, fallen, without - within, target[1:] - target[0], overall]).T
 
 
+def _halves(effort: int, seed: int, owner: str, game: Game) -> NDArray[np.bool_]:
+    """Which candidates each reference holds: as many as the owner has. The two of a pair share none."""
+    rng, count = stream(seed, "audit", "references", owner), len(game.member)
+    size = min(int(game.member.sum()), count // 2)
+    places = [rng.permutation(count) // size for _ in range(effort * PER_EFFORT // 2)]
+    return np.array([each == half for each in places for half in (0, 1)])
+
+
+def _imitate(
+    classes: int | None, effort: int, seed: int, owner: str, game: Game, learner: Imitation
+) -> _Trained | None:
+    X, y = game.candidates.X.astype(np.float32), game.candidates.y
+    rng = stream(seed, "audit", owner, learner.name)
+    if len(y) < _FEWEST_CANDIDATES:
+        return None
+    try:
+        models = [learner.fit(X[held], y[held], rng) for held in _halves(effort, seed, owner, game)]
+    except InputError:
+        return None
+    losses = [losses_of(each, X, y, range(classes) if classes else None) for each in models]
+    if any(each is None for each in losses):
+        return None
+    return _Trained(np.array(losses), float(np.mean([len(each.onnx) for each in models])))
+
+
 def _on_the_scale_of(references: Floats, losses: Floats) -> Floats:
     """The references' losses of the same ranks, for a model that another learner made."""
-    return np.quantile(references, (midranks(losses) - 0.5) / len(losses))
+    return quantiles(references, (midranks(losses) - 0.5) / len(losses))

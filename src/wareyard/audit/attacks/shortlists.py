@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from wareyard.models.model import Model, ModelError
 from wareyard.protocol.trace.reader import Entry
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Reading:
     """One finalist, as one user saw it. `scores` and `errors` have a row for each model that it was given."""
 
     user: str

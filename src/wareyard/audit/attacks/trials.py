@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from scipy import special
 
 from wareyard.audit.findings.statistics import clopper_pearson
+from wareyard.audit.workers import ALONE, Results, Workers
 from wareyard.base import Floats, stream
 from wareyard.methods.privacy import scales, specification
 from wareyard.methods.privacy.curator import Curator
@@ -49,26 +50,36 @@ class Tried(NamedTuple):
     epsilon_lower_bound: float
 
 
+class Trials:
+    """Of the mechanisms that the scenario uses. The workers begin on them at once."""
+
+    def __init__(self, scenario: Scenario, classifying: bool, effort: int, workers: Workers = ALONE) -> None:
+        self._chosen = list(_used(scenario, classifying)) if effort else []
+        count, alpha = TRIALS_PER_EFFORT * effort, 2 * ALPHA / max(1, len(self._chosen))
+        self._tried = Results(partial(_try, scenario.seed, scenario.privacy.delta, count, alpha), workers)
+        self._tried.expect(self._chosen)
+
+    def results(self, progress: Progress) -> list[Tried]:
+        if self._chosen:
+            progress.stage("Trying the private mechanisms", len(self._chosen))
+        tried = []
+        for each in self._chosen:
+            tried.append(self._tried(*each))
+            progress.advance()
+        return tried
+
+
 def try_mechanisms(scenario: Scenario, classifying: bool, effort: int, progress: Progress) -> list[Tried]:
-    """Those that the scenario uses."""
-    chosen, delta, count = (
-        list(_used(scenario, classifying)),
-        scenario.privacy.delta,
-        TRIALS_PER_EFFORT * effort,
-    )
-    if not chosen or not count:
-        return []
-    progress.stage("Trying the private mechanisms", len(chosen))
-    tried = []
-    for name, epsilon, trial in chosen:
-        mu, rng = mu_of(epsilon, delta), stream(scenario.seed, "audit", "trials", name)
-        guesses, shares = zip(*(trial(mu, rng) for _ in range(count)), strict=True)
-        # Under a μ-Gaussian guarantee, no guess is right more often than Φ(μ/2).
-        least = 2 * float(special.ndtri(clopper_pearson(sum(guesses), count, 2 * ALPHA / len(chosen))[0]))
-        stated = min(epsilon, round(epsilon_of(mu * math.sqrt(max(shares)), delta), 6))
-        tried.append(Tried(name, count, sum(guesses), stated, epsilon_of(least, delta)))
-        progress.advance()
-    return tried
+    return Trials(scenario, classifying, effort).results(progress)
+
+
+def _try(seed: int, delta: float, count: int, alpha: float, name: str, epsilon: float, trial: Trial) -> Tried:
+    mu, rng = mu_of(epsilon, delta), stream(seed, "audit", "trials", name)
+    guesses, shares = zip(*(trial(mu, rng) for _ in range(count)), strict=True)
+    # Under a μ-Gaussian guarantee, no guess is right more often than Φ(μ/2).
+    least = 2 * float(special.ndtri(clopper_pearson(sum(guesses), count, alpha)[0]))
+    stated = min(epsilon, round(epsilon_of(mu * math.sqrt(max(shares)), delta), 6))
+    return Tried(name, count, sum(guesses), stated, epsilon_of(least, delta))
 
 
 def _used(scenario: Scenario, classifying: bool) -> Iterator[tuple[str, float, Trial]]:

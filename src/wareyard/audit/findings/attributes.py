@@ -1,7 +1,7 @@
 """The finding on attributes: which of a row's columns a specification gives away best."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -26,8 +26,7 @@ def attribute_finding(
     base = replace(base, attack="attribute", method="nearest point")
     by_column: defaultdict[str, dict[str, tuple[Scored, Floats]]] = defaultdict(dict)
     for owner, (game, seen) in cases.items():
-        fullest = max(seen, key=lambda each: (each.size, each.labels is not None))
-        for column, guesses in guess(game, fullest).items():
+        for column, guesses in guess(game, fullest(seen)).items():
             by_column[column][owner] = (
                 game.judge(guesses.informed),
                 guesses.blind[game.member & game.ordinary],
@@ -37,6 +36,10 @@ def attribute_finding(
         if by_column
         else replace(base, note=findings.NO_CONTROLS)
     )
+
+
+def fullest(seen: Sequence[Disclosure]) -> Disclosure:
+    return max(seen, key=lambda each: (each.size, each.labels is not None))
 
 
 def guess_everything(schema: FeatureSchema, seed: int, game: Game, seen: Disclosure) -> dict[str, Guesses]:

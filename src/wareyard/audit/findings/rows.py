@@ -13,11 +13,12 @@ from wareyard.audit.attacks.shortlists import Reading, labels_from_errors
 from wareyard.audit.exposure.disclosures import Disclosure
 from wareyard.audit.exposure.observation import Observation, Observer, View
 from wareyard.audit.findings import finding as findings
-from wareyard.audit.findings.attributes import attribute_finding, guess_everything
+from wareyard.audit.findings.attributes import attribute_finding, fullest, guess_everything
 from wareyard.audit.findings.copies import CopyFindings
 from wareyard.audit.findings.finding import Evidence, Finding, Payload, cite
 from wareyard.audit.findings.statistics import Scored
 from wareyard.audit.truth import Truth
+from wareyard.audit.workers import ALONE, Results, Workers
 from wareyard.base import stream
 from wareyard.market.search.sketch.generalist import drawn
 from wareyard.protocol.messages.hmr import ClassSpecifications
@@ -29,12 +30,29 @@ _SHORTLISTS = "shortlist errors"
 
 
 class RowAttacks:
-    def __init__(self, observation: Observation, truth: Truth, scenario: Scenario, battery: Battery) -> None:
+    def __init__(
+        self,
+        observation: Observation,
+        truth: Truth,
+        scenario: Scenario,
+        battery: Battery,
+        workers: Workers = ALONE,
+    ) -> None:
         self._observation, self._truth, self._scenario, self._battery = observation, truth, scenario, battery
         self._copies = CopyFindings(truth, scenario.seed)
-        self._guesses = cache(partial(guess_everything, truth.schema, scenario.seed))
+        self._guesses = Results(partial(guess_everything, truth.schema, scenario.seed), workers)
         self._teacher_losses = cache(partial(_for_teachers, truth, scenario.seed))
-        self._read: dict[int, Scored | None] = {}
+        self._read = Results(partial(_read_errors, truth.classes, observation.plain_labels), workers)
+
+    def expect(self, observer: Observer, lane: str) -> None:
+        """Has the workers begin on the costly parts of `findings`, in the order in which it needs them."""
+        for (payload, _), owners in self._observation.best_views(observer, lane).items():
+            cases = self._cases(self._by_teacher(observer, lane) if payload == "generalist" else owners)
+            self._battery.expect(payload, cases)
+            if payload == "specification":
+                self._guesses.expect((game, fullest(seen)) for game, seen in cases.values())
+        readings = sorted(self._best_readings(observer, lane).items())
+        self._read.expect((game, each) for owner, each in readings if (game := self._truth.game(owner)))
 
     def findings(self, observer: Observer, lane: str) -> Iterator[Finding]:
         roles: dict[str, None] = {}
@@ -130,22 +148,20 @@ class RowAttacks:
         return finding
 
     def _errors(self, reading: Reading) -> Scored | None:
-        game, classes = self._truth.game(reading.developer), self._truth.classes
-        if game is None or reading.scores.shape[2] != (classes or 1):
-            return None
-        if id(reading) not in self._read:
-            scores = labels_from_errors(game.candidates, reading, classes, self._observation.plain_labels)
-            self._read[id(reading)] = game.judge(scores)
-        return self._read[id(reading)]
+        game = self._truth.game(reading.developer)
+        return self._read(game, reading) if game else None
 
-    def _shortlists(self, observer: Observer, lane: str) -> Iterator[Finding]:
+    def _best_readings(self, observer: Observer, lane: str) -> dict[str, Reading]:
         """For each developer, by the user who saw it in most detail."""
         best: dict[str, Reading] = {}
         for reading in self._observation.contents.shortlists.readings[lane]:
             if reading.user in observer.parties and reading.developer not in observer.parties:
                 earlier = best.get(reading.developer, reading)
                 best[reading.developer] = max(earlier, reading, key=lambda each: each.errors.shape[::-1])
-        if not best:
+        return best
+
+    def _shortlists(self, observer: Observer, lane: str) -> Iterator[Finding]:
+        if not (best := self._best_readings(observer, lane)):
             return
         scores = {
             owner: scored for owner, reading in sorted(best.items()) if (scored := self._errors(reading))
@@ -225,6 +241,12 @@ def _evidence(owners: Mapping[str, View]) -> Evidence:
 
 def _extent(view: View) -> tuple[int, int]:
     return len({seen.payload for seen in view}), sum(seen.size for seen in view)
+
+
+def _read_errors(classes: int | None, plain: bool, game: Game, reading: Reading) -> Scored | None:
+    if reading.scores.shape[2] != (classes or 1):
+        return None
+    return game.judge(labels_from_errors(game.candidates, reading, classes, plain))
 
 
 def _for_teachers(truth: Truth, seed: int, seen: Disclosure) -> list[Disclosure]:

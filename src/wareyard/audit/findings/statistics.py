@@ -54,6 +54,15 @@ def midranks(values: Floats) -> Floats:
     return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
 
 
+def quantiles(values: Floats, shares: Floats) -> Floats:
+    """As `np.quantile`, bit for bit. That partitions once for each share, and is slow for thousands."""
+    ordered = np.sort(values, axis=None)
+    places = (len(ordered) - 1) * shares
+    below = places.astype(np.intp)
+    low, high, beyond = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)], places - below
+    return np.where(beyond < 0.5, low + (high - low) * beyond, high - (high - low) * (1 - beyond))
+
+
 @dataclass(frozen=True)
 class Scored:
     """An attack's scores for one party's members, and for controls of that party. Higher says "member".
