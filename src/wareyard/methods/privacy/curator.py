@@ -35,6 +35,12 @@ class Curator(Budget):
 
         All that one row adds is shrunk to a norm of `bound`, so replacing it moves the sums by twice that.
         """
+        return self.sums_and_norms(share, bound, *factors)[0]
+
+    def sums_and_norms(
+        self, share: float, bound: float, *factors: tuple[Floats, Floats]
+    ) -> tuple[list[Floats], Floats]:
+        """Also each row's `norms`. Those have no noise, and are as secret as the rows."""
         pairs = [(np.asarray(a, np.float64), np.asarray(b, np.float64)) for a, b in factors]
         lengths = norms(*pairs)
         kept = (bound / np.maximum(lengths, bound))[:, None]
@@ -43,7 +49,7 @@ class Curator(Budget):
         exact = [a.T @ (kept * b) for a, b in pairs]
         noisy = self.publish(np.concatenate([each.ravel() for each in exact]), 2 * bound, share)
         pieces = np.split(noisy, np.cumsum([each.size for each in exact])[:-1])
-        return [piece.reshape(each.shape) for piece, each in zip(pieces, exact, strict=True)]
+        return [piece.reshape(each.shape) for piece, each in zip(pieces, exact, strict=True)], lengths
 
     def publish(self, exact: Floats, sensitivity: float, share: float) -> Floats:
         return exact + Gaussian(sensitivity, self.spend(share)).noise(len(exact), self._rng)

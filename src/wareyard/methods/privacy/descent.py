@@ -11,7 +11,7 @@ import numpy as np
 
 from wareyard.base import Floats
 from wareyard.methods.privacy import scales
-from wareyard.methods.privacy.curator import Curator, norms
+from wareyard.methods.privacy.curator import Curator
 
 # Rows are scaled to this usual length. A network cuts each column off at so many of its usual deviations.
 _LENGTH, _REACH = 2.0, 6.0
@@ -106,18 +106,22 @@ def _weights(
     straight, averaged = pace.direct * Z, steps - steps // 2
     for step in range(steps):
         direct, inner, outer = layers
-        units = gain * np.maximum(Z @ inner, 0)
+        units = Z @ inner
+        np.maximum(units, 0, out=units)
+        units *= gain
         said = straight @ direct + units @ outer
         if classifying:
             said = np.exp(said - said.max(axis=1, keepdims=True))
             said /= said.sum(axis=1, keepdims=True)
         error = said - targets
-        factors = (straight, error), (Z, (error @ (gain * outer.T)) * (units > 0)), (units, error)
-        slopes = curator.sums(share * (1 if classifying else 1 - _BOUND_SHARE), bound, *factors)
+        back = error * (gain * outer.T) if error.shape[1] == 1 else error @ (gain * outer.T)
+        back *= units > 0
+        factors = (straight, error), (Z, back), (units, error)
+        slopes, lengths = curator.sums_and_norms(
+            share * (1 if classifying else 1 - _BOUND_SHARE), bound, *factors
+        )
         if not classifying:
-            bound = min(
-                _moved(bound, norms(*factors), unclipped, curator, share * _BOUND_SHARE), _HIGHEST_BOUND
-            )
+            bound = min(_moved(bound, lengths, unclipped, curator, share * _BOUND_SHARE), _HIGHEST_BOUND)
         for layer, speed, mean, slope in zip(layers, speeds, means, slopes, strict=True):
             speed += (1 - pace.momentum) * (slope / count - speed)
             layer -= rate * speed
