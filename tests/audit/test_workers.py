@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
@@ -19,7 +20,7 @@ from wareyard import audit_run
 from wareyard.audit import workers
 from wareyard.audit.findings.statistics import quantiles
 from wareyard.cli.main import main
-from wareyard.errors import InputError
+from wareyard.errors import InputError, WorkerDiedError
 from wareyard.progress import SILENT
 
 # It has no guard, and would print twice if a worker ran it again.
@@ -46,7 +47,9 @@ def private(tmp_path_factory):
 
 
 class AtOnce:
-    """An executor that has all its results at once, from copies of the arguments, as a worker does."""
+    """A pool with no process. It works on copies of the arguments, as workers do."""
+
+    count, result = 2, staticmethod(Future.result)
 
     def submit(self, function, *arguments):
         future = Future()
@@ -57,8 +60,7 @@ class AtOnce:
 def test_a_small_audit_starts_no_process_and_shared_work_gives_the_same(small, monkeypatch):
     monkeypatch.setattr("joblib.externals.loky.ProcessPoolExecutor", None)
     alone = small.audit()
-    shared = workers.Workers(AtOnce(), 2)
-    monkeypatch.setattr("wareyard.api.audit.open_workers", lambda *_: nullcontext(shared))
+    monkeypatch.setattr("wareyard.api.audit.open_workers", lambda *_: nullcontext(AtOnce()))
     assert small.audit(workers=2) == alone
 
 
@@ -85,10 +87,28 @@ def test_a_worker_is_quiet_has_one_thread_and_ends_with_the_block(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     with workers.open_workers(2, SILENT) as pool:
-        process = psutil.Process(pool.executor.submit(os.getpid).result())
+        process = psutil.Process(pool.submit(os.getpid).result())
         assert process.environ()["ORT_DISABLE_TELEMETRY"] == process.environ()["OMP_NUM_THREADS"] == "1"
-        assert {each["num_threads"] for each in pool.executor.submit(threadpool_info).result()} == {1}
+        assert {each["num_threads"] for each in pool.submit(threadpool_info).result()} == {1}
     assert not process.is_running() and os.environ["OMP_NUM_THREADS"] == "4"
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_in_the_middle_of_a_message_leaves_nothing_waiting():
+    def die_halfway():
+        from multiprocessing.connection import Connection
+
+        Connection._send_bytes = lambda self, data: (self._send(b"\0\1\0\0half"), os._exit(1))
+
+    before = set(threading.enumerate())
+    with pytest.raises(WorkerDiedError), workers.open_workers(2, SILENT) as pool:
+        dying = pool.submit(die_halfway)
+        for _ in range(8):
+            pool.submit(len, bytes(2**20))
+        pool.result(dying)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
 
 
 @contextmanager

@@ -23,8 +23,8 @@ from wareyard.audit.findings.remedies import remedy
 from wareyard.audit.findings.rows import RowAttacks
 from wareyard.audit.findings.statistics import ALPHA
 from wareyard.audit.findings.users import UserAttacks
+from wareyard.audit.pool import Pool
 from wareyard.audit.truth import Truth
-from wareyard.audit.workers import ALONE, Workers
 from wareyard.progress import Progress
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.verify import verify
@@ -42,10 +42,10 @@ def examine(
     progress: Progress,
     attacks: Sequence[Plugin[Any]] = (),
     effort: int = 1,
-    workers: Workers = ALONE,
+    pool: Pool | None = None,
 ) -> tuple[dict[str, Any], Ledger]:
     """`truth` needs a trace that can be opened. `effort` multiplies the reference models and the trials."""
-    trials = Trials(scenario, truth.classes is not None, effort, workers) if truth else None
+    trials = Trials(scenario, truth.classes is not None, effort, pool) if truth else None
     progress.stage("Verifying the trace")
     verified = verify(trace, progress.advance)
     progress.stage("Reading the messages", verified.messages)
@@ -56,11 +56,11 @@ def examine(
     if truth:
         if effort:
             learners = Learners.of(scenario, truth.schema)
-            references = References(learners, truth.classes, effort, scenario.seed, progress.advance, workers)
+            references = References(learners, truth.classes, effort, scenario.seed, progress.advance, pool)
         plain = observation.plain_labels
-        battery = Battery(truth.classes, scenario.seed, references, attacks, plain, workers)
-        rows = RowAttacks(observation, truth, scenario, battery, workers)
-        if workers is not ALONE:
+        battery = Battery(truth.classes, scenario.seed, references, attacks, plain, pool)
+        rows = RowAttacks(observation, truth, scenario, battery, pool)
+        if pool:
             for lane, watcher in product(lanes, watchers):
                 rows.expect(watcher, lane)
     # These need no worker, so they fill the time until the first results come.

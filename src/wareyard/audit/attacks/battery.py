@@ -14,7 +14,8 @@ from wareyard.audit.attacks.plugins import Scorer, attacks_on
 from wareyard.audit.attacks.references import References
 from wareyard.audit.exposure.disclosures import Disclosure, losses_of
 from wareyard.audit.findings.statistics import Scored
-from wareyard.audit.workers import ALONE, Results, Workers
+from wareyard.audit.pool import Pool
+from wareyard.audit.workers import Results
 from wareyard.base import Floats, Ints, stream
 from wareyard.methods.rkme.specification import Specification
 from wareyard.methods.sketch.labels import label_points
@@ -39,11 +40,11 @@ class Battery:
         references: References | None = None,
         plugins: Sequence[Plugin[Any]] = (),
         plain_labels: bool = False,
-        workers: Workers = ALONE,
+        pool: Pool | None = None,
     ) -> None:
         self._references, self._referred = references, dict[tuple[Game, Seen], Scored | None]()
-        self._labels = Results(partial(_labels, classes, plain_labels), workers)
-        self._moments = Results(partial(_by_class, membership.moments), workers)
+        self._labels = Results(partial(_labels, classes, plain_labels), pool)
+        self._moments = Results(partial(_by_class, membership.moments), pool)
         self._methods: dict[str, dict[str, Scorer]] = {
             "specification": {
                 "nearest point": cache(partial(_by_class, membership.nearest_point)),

@@ -18,7 +18,8 @@ from wareyard.audit.attacks.candidates import Game
 from wareyard.audit.attacks.learners import Imitation, Learners
 from wareyard.audit.exposure.disclosures import Disclosure, losses_of
 from wareyard.audit.findings.statistics import Scored, midranks, quantiles
-from wareyard.audit.workers import ALONE, Results, Workers
+from wareyard.audit.pool import Pool
+from wareyard.audit.workers import Results
 from wareyard.base import Floats, stream
 from wareyard.errors import InputError
 from wareyard.models.training.openmp import import_lightgbm
@@ -68,11 +69,11 @@ class References:
         effort: int,
         seed: int,
         advance: Callable[[], None],
-        workers: Workers = ALONE,
+        pool: Pool | None = None,
     ) -> None:
         self.learners, self._classes, self._seed, self._advance = learners, classes, seed, advance
         self._effort = effort
-        self._imitate = Results(partial(_imitate, classes, effort, seed), workers)
+        self._imitate = Results(partial(_imitate, classes, effort, seed), pool)
         # Only what has been asked for, in that order: a judge must not depend on how far the workers are.
         self._trained: dict[str, dict[Imitation, _Trained | None]] = defaultdict(dict)
         self._games: dict[str, Game] = {}

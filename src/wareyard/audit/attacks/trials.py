@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from scipy import special
 
 from wareyard.audit.findings.statistics import clopper_pearson
-from wareyard.audit.workers import ALONE, Results, Workers
+from wareyard.audit.pool import Pool
+from wareyard.audit.workers import Results
 from wareyard.base import Floats, stream
 from wareyard.methods.privacy import scales, specification
 from wareyard.methods.privacy.curator import Curator
@@ -53,10 +54,10 @@ class Tried(NamedTuple):
 class Trials:
     """Of the mechanisms that the scenario uses. The workers begin on them at once."""
 
-    def __init__(self, scenario: Scenario, classifying: bool, effort: int, workers: Workers = ALONE) -> None:
+    def __init__(self, scenario: Scenario, classifying: bool, effort: int, pool: Pool | None = None) -> None:
         self._chosen = list(_used(scenario, classifying)) if effort else []
         count, alpha = TRIALS_PER_EFFORT * effort, 2 * ALPHA / max(1, len(self._chosen))
-        self._tried = Results(partial(_try, scenario.seed, scenario.privacy.delta, count, alpha), workers)
+        self._tried = Results(partial(_try, scenario.seed, scenario.privacy.delta, count, alpha), pool)
         self._tried.expect(self._chosen)
 
     def results(self, progress: Progress) -> list[Tried]:

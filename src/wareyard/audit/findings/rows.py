@@ -17,8 +17,9 @@ from wareyard.audit.findings.attributes import attribute_finding, fullest, guess
 from wareyard.audit.findings.copies import CopyFindings
 from wareyard.audit.findings.finding import Evidence, Finding, Payload, cite
 from wareyard.audit.findings.statistics import Scored
+from wareyard.audit.pool import Pool
 from wareyard.audit.truth import Truth
-from wareyard.audit.workers import ALONE, Results, Workers
+from wareyard.audit.workers import Results
 from wareyard.base import stream
 from wareyard.market.search.sketch.generalist import drawn
 from wareyard.protocol.messages.hmr import ClassSpecifications
@@ -36,13 +37,13 @@ class RowAttacks:
         truth: Truth,
         scenario: Scenario,
         battery: Battery,
-        workers: Workers = ALONE,
+        pool: Pool | None = None,
     ) -> None:
         self._observation, self._truth, self._scenario, self._battery = observation, truth, scenario, battery
         self._copies = CopyFindings(truth, scenario.seed)
-        self._guesses = Results(partial(guess_everything, truth.schema, scenario.seed), workers)
+        self._guesses = Results(partial(guess_everything, truth.schema, scenario.seed), pool)
         self._teacher_losses = cache(partial(_for_teachers, truth, scenario.seed))
-        self._read = Results(partial(_read_errors, truth.classes, observation.plain_labels), workers)
+        self._read = Results(partial(_read_errors, truth.classes, observation.plain_labels), pool)
 
     def expect(self, observer: Observer, lane: str) -> None:
         """Has the workers begin on the costly parts of `findings`, in the order in which it needs them."""
