@@ -4,6 +4,7 @@ They are loky's, which unlike the standard library's do not run the caller's scr
 through pipes alone: `joblib.Parallel` would put large arrays in temporary files.
 """
 
+import gc
 import importlib
 import math
 import os
@@ -30,6 +31,9 @@ _ENVIRONMENT = ONE_THREAD | {
     "ORT_DISABLE_TELEMETRY": "1",
     "PYTHONSAFEPATH": "1",  # The working folder may be a stranger's run, and nothing is imported from it.
     "PYTHONFAULTHANDLER": "",  # A crash gets one message, from the audit.
+    # Or glibc gives large arrays back to the system after each call, which doubles the time of some attacks.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
 }
 
 
@@ -93,7 +97,9 @@ def _begin(parent: int) -> None:
     # Loky takes a growth of 300 MB for a leak, and replaces the worker with a warning. Imports come close.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     set_budget(_MEMO_BYTES)
+    gc.set_threshold(20_000)
     importlib.import_module("wareyard.audit.examine")  # While the trace is being verified.
+    gc.freeze()
 
 
 def _end_with(parent: int) -> None:
