@@ -172,7 +172,9 @@ class TestTwoNodes:
         run = start_run(cluster, tmp_path, "--address", "auto")
         while run.poll() is None and cluster.actors(1) == before:
             time.sleep(0.02)
-        assert cluster.actors(1) > before, f"no host was placed on the second node: {run.communicate()[1]}"
+        assert cluster.actors(1) > before, (
+            f"no host was placed on the second node: {run.communicate(timeout=60)[1]}"
+        )
         cluster.kill(1)
         said = run.communicate(timeout=240)[1]
         assert run.returncode == 0 and "Rebuilding" in said, said

@@ -49,6 +49,20 @@ class TestOneMachine:
         assert said.endswith("because of ValueError: invalid literal for int() with base 10: 'many'.")
 
 
+def test_rays_own_notices_stay_out_of_the_results(capfd):
+    with open_backend("ray", 1):
+        from wareyard.runtime.ray_backend import ray
+
+        out = err = ""
+        for _ in range(300):  # Its listener subscribes a moment after the start.
+            ray._private.utils.push_error_to_driver(ray._private.worker.global_worker, "test", "a notice")
+            time.sleep(0.1)
+            out, err = map(str.__add__, (out, err), capfd.readouterr())
+            if "a notice" in out + err:
+                break
+    assert out == "" and "a notice" in err
+
+
 def test_a_lack_of_memory_is_named(monkeypatch):
     monkeypatch.setenv("RAY_memory_usage_threshold", "0.001")
     with open_backend("ray", 1) as backend:
@@ -88,7 +102,7 @@ def at_work(cluster, node, worker):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=cluster.environment, text=True, **pipes) as driver:
         try:
-            assert driver.stdout.readline() == "at work\n", driver.communicate()
+            assert driver.stdout.readline() == "at work\n", driver.communicate(timeout=10)
             yield driver
         except BaseException:
             cluster.kill(node)

@@ -21,6 +21,7 @@ from wareyard.audit.attacks.candidates import Candidates, Game
 from wareyard.cache import set_budget
 from wareyard.methods.rkme.specification import Specification
 from wareyard.progress import Progress
+from wareyard.runtime.garbage import OBJECTS_A_COLLECTION
 from wareyard.runtime.threads import ONE_THREAD, environment
 from wareyard.signals import uninterrupted
 
@@ -97,7 +98,7 @@ def _begin(parent: int) -> None:
     # Loky takes a growth of 300 MB for a leak, and replaces the worker with a warning. Imports come close.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     set_budget(_MEMO_BYTES)
-    gc.set_threshold(20_000)
+    gc.set_threshold(OBJECTS_A_COLLECTION)
     importlib.import_module("wareyard.audit.examine")  # While the trace is being verified.
     gc.freeze()
 

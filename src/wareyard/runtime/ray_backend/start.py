@@ -1,8 +1,9 @@
 """Starts a Ray that contacts nothing beyond loopback, and ends every one of its processes."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import ray
@@ -41,6 +42,12 @@ def quiet_switches() -> Iterator[None]:
                 # These two leave SIGTERM to the program. Ray would print a stack dump, and exit.
                 (private.ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
                 (private.utils, "set_sigterm_handler", lambda _: None),
+                # Ray would print its notices, as of a dead node, among the results.
+                (
+                    private.worker,
+                    "print_to_stdstream",
+                    partial(_to_stderr, private.worker.print_to_stdstream),
+                ),
             ]:
                 # `getattr` raises if the switch is gone, which `setattr` alone would not notice.
                 stack.callback(setattr, owner, name, getattr(owner, name))
@@ -51,6 +58,10 @@ def quiet_switches() -> Iterator[None]:
                 f"so it was not started ({error}). Install the Ray that wareyard requires."
             ) from None
         yield
+
+
+def _to_stderr(show: Callable[..., None], notice: dict[str, object], ignore_prefix: bool) -> None:
+    show(notice | {"is_err": True}, ignore_prefix)
 
 
 @contextmanager
