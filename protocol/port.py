@@ -54,6 +54,17 @@ class Outgoing(NamedTuple):
     sealed: Envelope | None = None
 
 
+class Signable(NamedTuple):
+    """An envelope that the runtime signs later, for its party. Signing many in a row is quicker."""
+
+    unsigned: Unsigned
+    sender: Identity
+
+    def signed(self) -> Outgoing:
+        sealed = self.unsigned.signed(self.sender.sign(self.unsigned.statement))
+        return Outgoing(sealed.header.time, envelope.encoded(sealed), sealed)
+
+
 class Timer(NamedTuple):
     time: float
     delay: float
@@ -80,7 +91,7 @@ class Handed(NamedTuple):
     received: Received
 
 
-Output: TypeAlias = Outgoing | Timer | Refusal | Kept | Handed
+Output: TypeAlias = Outgoing | Signable | Timer | Refusal | Kept | Handed
 
 
 @dataclass(frozen=True)
@@ -155,15 +166,15 @@ class Port:
         except Violation as violation:
             self.outbox.append(Refusal(self.now, None, violation.reason, violation.detail))
             return False
-        self._apply(header, rule, self._post(self.identity, header, plains))
+        self._post(self.identity, header, plains)
+        self._apply(header, rule, self._size(header, plains) if self.meter.limited else 0)
         self._sent += 1
         return True
 
     def size(self, to: str, message: Message, exchange: int = 0) -> int:
         """The bytes that sending it now would take."""
         plains = codec.encode(message)
-        header = self._header(to, message, exchange, plains)
-        return envelope.sealed_size(header, [len(plain.data) for plain in plains])
+        return self._size(self._header(to, message, exchange, plains), plains)
 
     def room(self, to: str, exchange: int = 0, phase: str = "search") -> Room:
         """What the budgets leave for messages to `to`, not counting retries, which a party does not see."""
@@ -194,27 +205,33 @@ class Port:
         outputs, self.outbox, self._sent_before = self.outbox, [], self._sent
         return outputs
 
-    def preview(self, vetted: Envelope, length: int) -> tuple[Expected, list[codec.Plain]]:
-        """For the runtime: open an envelope before its turn, which changes nothing. Raises `Violation`."""
+    def unseal(self, sealed: Envelope) -> list[codec.Plain]:
+        """For the runtime. This, `read` and `preview` change nothing, and raise `Violation`."""
         assert self.identity is not None
-        header, members = vetted.header, self.roster.members
-        rule = self._setting.table.require(
-            header.kind, members[header.sender].role, members[self._number].role
-        )
-        plains = envelope.unseal(self.identity, self.roster, vetted)
-        message, sender = codec.decode(rule, plains, lambda _: True), members[header.sender].name
+        return envelope.unseal(self.identity, self.roster, sealed)
+
+    def read(self, header: Header, plains: list[codec.Plain]) -> Message:
+        return codec.decode(self._rule(header), plains, self._checked)
+
+    def preview(self, vetted: Envelope, length: int, plains: list[codec.Plain]) -> Expected:
+        """For a home that looks ahead. Its models are not checked."""
+        header, rule = vetted.header, self._rule(vetted.header)
+        message, sender = codec.decode(rule, plains, lambda _: True), self.roster.name(header.sender)
         room = self.room(sender, header.exchange).less(cost_of(rule, envelope.link_size(vetted, length)))
-        return Expected(sender, header.exchange, message, room), plains
+        return Expected(sender, header.exchange, message, room)
 
     def accept(
-        self, data: bytes, vetted: Envelope | None = None, plains: list[codec.Plain] | None = None
+        self,
+        data: bytes,
+        vetted: Envelope | None = None,
+        plains: list[codec.Plain] | None = None,
+        message: Message | None = None,
     ) -> Received:
         """For the runtime: open an envelope from anyone. Raises `Violation`, and then no exchange has moved.
 
         `vetted` is `data` parsed, if this party's own host has already found its signature good.
-        `plains` are from its `preview`.
+        `plains` and `message` are what `unseal` and `read` then gave, if they were called ahead.
         """
-        assert self.identity is not None
         sealed = vetted or envelope.parse(data, self.roster)
         header = sealed.header
         require(header.recipient == self._number, "the message is for another party", "address")
@@ -224,22 +241,23 @@ class Port:
         require(fresh, "the message has been sent before", "replay")
         self._last_seen[header.sender] = header.sequence
         rule = self._allowed(header)
-        plains = plains or envelope.unseal(self.identity, self.roster, sealed)
-        message = codec.decode(rule, plains, self._checked)
+        if message is None:
+            message = self.read(header, plains or self.unseal(sealed))
         self._apply(header, rule, envelope.link_size(sealed, len(data)))
         return Received(self.roster.name(header.sender), header.exchange, message)
 
-    def _post(self, identity: Identity, header: Header, plains: list[codec.Plain]) -> int:
-        """Returns the envelope's size."""
+    def _post(self, identity: Identity, header: Header, plains: list[codec.Plain]) -> None:
         unsigned = envelope.encrypt(identity, self.roster, header, plains)
         if self._sent - self._sent_before < _SIGNED_ALONE:
-            sealed = unsigned.signed(identity.sign(unsigned.statement))
-            self.outbox.append(outgoing := Outgoing(self.now, envelope.encoded(sealed), sealed))
-            return len(outgoing.data)
+            self.outbox.append(Signable(unsigned, identity))
+            return
         self._batch.append((len(self.outbox), unsigned))
         self.outbox.append(Outgoing(self.now, b""))
         if len(self._batch) == batches.BATCH:
             self._sign_batch()
+
+    @staticmethod
+    def _size(header: Header, plains: list[codec.Plain]) -> int:
         return envelope.sealed_size(header, [len(plain.data) for plain in plains])
 
     def _sign_batch(self) -> None:
@@ -254,9 +272,12 @@ class Port:
         kind = getattr(message, "kind", "")
         return Header(self._lane, self._number, recipient, self._sent, int(exchange), kind, self.now, payload)
 
-    def _allowed(self, header: Header) -> Rule:
+    def _rule(self, header: Header) -> Rule:
         sender, recipient = self.roster.members[header.sender], self.roster.members[header.recipient]
-        rule = self._setting.table.require(header.kind, sender.role, recipient.role)
+        return self._setting.table.require(header.kind, sender.role, recipient.role)
+
+    def _allowed(self, header: Header) -> Rule:
+        rule = self._rule(header)
         self._exchanges.check(rule, header.sender, header.recipient, header.exchange)
         return rule
 

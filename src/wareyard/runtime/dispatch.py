@@ -7,7 +7,7 @@ import numpy as np
 
 from wareyard.protocol.crew import Objects, Shared
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.port import Kept, Outgoing, Output, Refusal, Timer
+from wareyard.protocol.port import Kept, Outgoing, Output, Refusal, Signable, Timer
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.trace.parts import PartWriter
 from wareyard.protocol.wire import envelope
@@ -34,6 +34,35 @@ class Dispatch:
 
     def add(self, lane: int, party: int, outputs: list[Output], worklog: bytes) -> None:
         """What one event led to."""
+        if worklog:
+            self._worklogs[len(self._events)] = worklog
+        self._events.append((lane, party, outputs))
+        self.size += len(worklog)
+        for output in outputs:
+            if isinstance(output, Signable):
+                self.size += output.unsigned.header.payload
+            elif isinstance(output, Outgoing):
+                self.size += len(output.data)
+
+    def take(self) -> Stepped:
+        """All that was added since this was last called."""
+        for _, _, outputs in self._events:
+            outputs[:] = [each.signed() if isinstance(each, Signable) else each for each in outputs]
+        actions = [self._act(*event) for event in self._events]
+        bundles = self._bundle(self._objects) if self._objects else []
+        segments = [(lane, segment) for lane, writer in self._writers.items() if (segment := writer.take())]
+        stepped = Stepped(pack(actions), bundles, segments, self._changes, self._worklogs)
+        self._clear()
+        return stepped
+
+    def _clear(self) -> None:
+        self.size = 0
+        self._events: list[tuple[int, int, list[Output]]] = []  # each with its lane and its party
+        self._changes: list[object] = []
+        self._worklogs: dict[int, bytes] = {}
+        self._large: defaultdict[int, list[tuple[Posting, bytes]]] = defaultdict(list)
+
+    def _act(self, lane: int, party: int, outputs: list[Output]) -> list[Action]:
         actions: list[Action] = []
         for output in outputs:
             if isinstance(output, Outgoing):
@@ -44,25 +73,7 @@ class Dispatch:
                 actions.append(Refusing(*output))
             elif isinstance(output, Kept):
                 self._changes.append(output.change)
-        if worklog:
-            self._worklogs[len(self._actions)] = worklog
-            self.size += len(worklog)
-        self._actions.append(actions)
-
-    def take(self) -> Stepped:
-        """All that was added since this was last called."""
-        bundles = self._bundle(self._objects) if self._objects else []
-        segments = [(lane, segment) for lane, writer in self._writers.items() if (segment := writer.take())]
-        stepped = Stepped(pack(self._actions), bundles, segments, self._changes, self._worklogs)
-        self._clear()
-        return stepped
-
-    def _clear(self) -> None:
-        self.size = 0
-        self._actions: list[list[Action]] = []
-        self._changes: list[object] = []
-        self._worklogs: dict[int, bytes] = {}
-        self._large: defaultdict[int, list[tuple[Posting, bytes]]] = defaultdict(list)
+        return actions
 
     def _post(self, lane: int, party: int, outgoing: Outgoing) -> Action:
         time, data, sealed = outgoing
@@ -73,7 +84,6 @@ class Dispatch:
         header, size = sealed.header, envelope.link_size(sealed, len(data))
         record, tail = self._writers[lane].write(party, sealed, size)
         posting = Posting(time, header.recipient, header.exchange, header.kind, size, record, tail, data)
-        self.size += size
         if size >= _WORTH_A_SLICE:
             self._large[self._hosts[header.recipient]].append((posting, data))
         return posting

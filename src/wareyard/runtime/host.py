@@ -3,7 +3,7 @@
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +11,10 @@ from typing import NamedTuple
 from wareyard import cache
 from wareyard.errors import RunError, WareyardError
 from wareyard.protocol.budget import BudgetMeter, Budgets
-from wareyard.protocol.crew import Crew, Expected, Objects, Shared
+from wareyard.protocol.crew import Crew, Expected, Lookahead, Objects, Shared
 from wareyard.protocol.definition import Lane, Protocol
 from wareyard.protocol.errors import Violation
+from wareyard.protocol.messages.base import Message
 from wareyard.protocol.party import Home, Party
 from wareyard.protocol.port import Output, Port, Refusal, Setting
 from wareyard.protocol.roster import Opening, Roster
@@ -25,6 +26,8 @@ from wareyard.runtime.dispatch import Dispatch
 from wareyard.runtime.events import Arrival, Begin, Notice, Wake
 from wareyard.runtime.scratch import ScratchFile
 from wareyard.runtime.vetting import vet
+
+_SMALL = 2**10  # bytes of an envelope
 
 
 class Briefing(NamedTuple):
@@ -72,6 +75,7 @@ class _Due:
     data: bytes
     vetted: Envelope | None
     plains: list[Plain] | None = None
+    message: Message | None = None
 
 
 class Host:
@@ -141,16 +145,11 @@ class Host:
             it if isinstance(it := turn.envelope, bytes) else fetched[it.bundle][it.start : it.end].tobytes()
             for turn in turns
         ]
-        dues, expected = [], defaultdict[tuple[int, int], list[Expected]](list)
-        for turn, data, vetted in zip(turns, envelopes, vet(envelopes, self._roster), strict=True):
-            dues.append(due := _Due(turn, self._seats[turn.lane][turn.event.party], data, vetted))
-            if vetted and due.seat.home.lookahead and not _is_duplicate(turn):
-                with suppress(Violation):  # It is refused when its turn comes.
-                    message, due.plains = due.seat.port.preview(vetted, len(data))
-                    expected[turn.lane, turn.event.party].append(message)
-        for (lane, party), messages in expected.items():
-            if lookahead := self._seats[lane][party].home.lookahead:
-                lookahead.expect(messages)
+        dues = [
+            _Due(turn, self._seats[turn.lane][turn.event.party], data, vetted)
+            for turn, data, vetted in zip(turns, envelopes, vet(envelopes, self._roster), strict=True)
+        ]
+        _open_ahead(dues)
         return dues
 
     def _happen(self, due: _Due) -> tuple[list[Output], bytes]:
@@ -182,6 +181,37 @@ class Host:
         return _Seat(home, party, Port(setting, number, meter, keys, home.lookahead), protocol)
 
 
+def _open_ahead(dues: Sequence[_Due]) -> None:
+    """A step is quicker for a whole batch in a row, since its code stays in the processor's caches.
+
+    Whatever fails here is tried again, and refused, when its turn comes.
+    """
+    for due in dues:
+        if (
+            due.vetted
+            and not _is_duplicate(due.turn)
+            and (due.seat.home.lookahead or len(due.data) <= _SMALL)
+        ):
+            try:
+                due.plains = due.seat.port.unseal(due.vetted)
+            except Violation:
+                continue
+    expected = defaultdict[Lookahead, list[Expected]](list)
+    for due in dues:
+        if due.vetted and due.plains:
+            port, lookahead = due.seat.port, due.seat.home.lookahead
+            try:
+                if lookahead:
+                    message = port.preview(due.vetted, len(due.data), due.plains)
+                    expected[lookahead].append(message)
+                else:
+                    due.message = port.read(due.vetted.header, due.plains)
+            except (Exception, SystemExit):  # A message's own check may raise anything.
+                due.plains = None
+    for lookahead, messages in expected.items():
+        lookahead.expect(messages)
+
+
 def _is_duplicate(turn: Turn) -> bool:
     return isinstance(turn.event.what, Arrival) and turn.event.what.duplicate
 
@@ -192,7 +222,7 @@ def _tell(party: Party, port: Port, due: _Due) -> None:
             if due.plains and due.seat.home.lookahead:
                 due.seat.home.lookahead.advance()
             try:
-                got = port.accept(due.data, due.vetted, due.plains)
+                got = port.accept(due.data, due.vetted, due.plains, due.message)
             except Violation as violation:
                 # The link's own duplicates are in the trace already, and are nobody's fault.
                 if not what.duplicate:
