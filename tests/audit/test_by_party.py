@@ -96,6 +96,7 @@ def test_a_leak_of_a_few_rows_is_found_although_the_mean_rank_hides_it():
     assert finding.verdict == "leak" and finding.auc_interval[0] < 0.5
 
 
+@pytest.mark.slow
 def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_named(
     tmp_path, capsys, monkeypatch
 ):

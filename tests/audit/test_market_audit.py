@@ -120,6 +120,7 @@ def test_support_vectors_are_found_unless_the_developer_refuses_to_send_them(tmp
     assert (guarded.summary["learnwares"], guarded.audit()["raw_rows"]["exposed"]) == (6, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken", [False, True])
 def test_a_private_specification_keeps_its_epsilon_and_a_broken_one_is_caught(tmp_path, monkeypatch, broken):
     if broken:
@@ -150,6 +151,7 @@ def test_weights_give_away_a_users_population_and_link_its_visits(tmp_path, meth
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["default", "elsi-traverse"])
 def test_probes_read_a_users_rows_and_leave_the_pick_alone(tmp_path, method):
     honest = run_market(tmp_path / "honest", {"market.method": method})
@@ -183,6 +185,7 @@ def test_what_the_default_method_adds_is_attacked(tmp_path):
     assert one(audited, lane="default", payload="model", attack="copies")["parties"] == len(delivered)
 
 
+@pytest.mark.slow
 def test_an_eavesdropper_knows_a_model_by_its_size(tmp_path):
     settings = {"developers.learners": ["svm"], "market.method": "rkme-task"}
     audited = run_market(tmp_path, settings, clinics(count=12, rows=300)).audit()

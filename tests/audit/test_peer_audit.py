@@ -69,11 +69,13 @@ def test_a_received_row_is_followed_through_a_rebroadcast(toy):
         assert route["observers"][0] not in (route["owner"], route["sender"])
 
 
+@pytest.mark.slow
 def test_comparing_changes_none_of_a_methods_findings(toy, tmp_path):
     alone = run(tmp_path, "hmr-toy", {"hmr.method": "paper"}).audit()
     assert alone["findings"] == select(toy[1], lane="paper")
 
 
+@pytest.mark.slow
 def test_withheld_rows_go_in_no_triple(toy, tmp_path):
     sent = sorted(routed(toy[1], lane="paper", payload="triple"))
     audited = run(tmp_path, "hmr-toy", {"hmr.method": "paper", "privacy.withhold_rows": sent}).audit()

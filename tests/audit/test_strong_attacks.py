@@ -127,6 +127,7 @@ def weakened(monkeypatch, factor):
     monkeypatch.setattr(Gaussian, "noise", lambda *arguments: factor * noise(*arguments))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "classifying", "mechanisms"),
     [

@@ -81,6 +81,7 @@ def play_scattered(count, users):
     return play_market(ONE_LEARNER | {"data.users.count": users, "specification.gamma": 0.5}, table)
 
 
+@pytest.mark.slow
 def test_a_query_touches_a_small_part_of_a_large_market(monkeypatch):
     pools, tried = [], set()
     learn, answers = GuidedDescent.learn, appraisal.Appraisal.answers
@@ -168,6 +169,7 @@ def test_a_private_choice_sees_the_rows_only_through_the_noisy_products():
     assert choices({}, None) != choices({}, move_the_rows_used_at_home)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"privacy.specification_epsilon": 50.0}, {"developers.labels": False}])
 def test_labels_stay_at_home_when_they_must(changes):
     played = play_market(changes)
@@ -251,6 +253,7 @@ def test_a_tiny_market_with_a_constant_target_works(count):
     assert played.summary["loss"]["default"] == pytest.approx(played.summary["loss"]["oracle"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_false_specifications_mislead_and_screening_undoes_some_of_it():
     false = {"developers.false_specifications": 0.2}
     honest, screened, misled = (

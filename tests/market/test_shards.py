@@ -101,6 +101,7 @@ def test_nor_while_learnwares_come_and_go_on_any_seed(seed, shards, more):
     )
 
 
+@pytest.mark.slow
 def test_wrong_guesses_and_a_stale_generalist_are_really_met_and_mended(served, monkeypatch):
     followed, follow = [], serving.follow
     monkeypatch.setattr(serving, "follow", lambda *a, **k: followed.append(follow(*a, **k)) or followed[-1])

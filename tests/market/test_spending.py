@@ -33,6 +33,7 @@ def test_a_user_without_a_model_is_scored_as_by_a_blind_pick():
         assert query["loss"] == user["blind"] > user["oracle"]
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     seed=st.integers(0, 99),

@@ -59,6 +59,7 @@ def contents(path):
         return list(market._synced.state.contents())
 
 
+@pytest.mark.slow
 def test_two_killed_writers_lose_nothing_that_was_acknowledged(saved):
     command = [sys.executable, "-c", SUBMITTER, saved]
     writers = [subprocess.Popen([*command, name], stdout=subprocess.PIPE, text=True) for name in "ab"]

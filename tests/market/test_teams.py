@@ -87,6 +87,7 @@ def test_a_predictor_too_large_to_deliver_gives_way_to_the_defaults_answer(tmp_p
     assert ended["failed"] == 0 and ended["cut_short"] == ended["total"]
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(0, 1000))
 def test_on_a_bad_network_every_query_is_answered_or_fails_with_a_reason(tmp_path_factory, seed):

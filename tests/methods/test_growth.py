@@ -87,6 +87,7 @@ def test_neighbours_are_exact_through_every_change(steps, count, width):
         assert index.nearest(place, count) == by_distance[:count]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, 400])
 def test_members_that_do_not_overlap_do_not_grow_a_chain(batch):
     rng, grown = np.random.default_rng(0), tree(4)

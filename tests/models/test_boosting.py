@@ -45,6 +45,7 @@ def test_a_library_that_lies_elsewhere_is_found_by_the_package(monkeypatch):
     assert openmp.lightgbm_library.__wrapped__() is openmp.import_lightgbm().basic._LIB
 
 
+@pytest.mark.slow
 def test_a_market_of_generated_regression_tasks_needs_no_slow_import(tmp_path):
     script = """if True:
         import sys, wareyard

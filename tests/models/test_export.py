@@ -144,6 +144,7 @@ def test_support_vectors_are_readable_as_rows():
     assert any(np.array_equal(held, X[fitted.support_]) for held in export(fitted, X).tensors())
 
 
+@pytest.mark.slow
 def test_bytes_do_not_depend_on_the_process(capsys):
     script = """if True:
         import numpy as np

@@ -77,6 +77,7 @@ def test_batches_save_broadcasts(tmp_path):
 LIMITS = st.dictionaries(st.sampled_from(["messages", "rounds", "examples"]), st.integers(0, 25), max_size=1)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     method=st.sampled_from(["default", "paper"]),

@@ -89,6 +89,7 @@ def shops(tmp_path_factory):
     return scenario, make_plan(scenario).load_data()
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["default", "default", "elsi-hash", "elsi-traverse", "rkme-task", "a-distance"]),
     st.fixed_dictionaries(

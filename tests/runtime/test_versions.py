@@ -10,7 +10,7 @@ import numpy as np
 from wareyard.runtime.versions import NUMERICAL, OPTIONAL
 
 # Whatever their versions, these give the same numbers. What the readers make of a file is in its fingerprint.
-OTHERS = {"cachetools", "filelock", "jinja2", "psutil", "rich", "threadpoolctl"}
+OTHERS = {"cachetools", "filelock", "jinja2", "joblib", "psutil", "rich", "threadpoolctl"}
 OTHERS |= {"chardet", "openpyxl", "pyyaml"}  # readers
 OTHERS |= {"cryptography", "pynacl"}  # standard algorithms
 OTHERS |= {"ray"}  # It compares its own version.

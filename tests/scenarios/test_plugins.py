@@ -102,6 +102,7 @@ class C(Method):
     assert "market" not in sys.modules
 
 
+@pytest.mark.slow
 def test_the_audit_catches_the_careless_developers_and_runs_a_custom_attack(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     run(tmp_path / "examples" / "parties.toml", tmp_path / "out")

@@ -240,6 +240,7 @@ class Mine(Protocol):
 """
 
 
+@pytest.mark.slow
 def test_a_protocol_among_peers_is_scored_and_its_triples_are_counted(tmp_path):
     holdings = {"by": "classes", "classes": [["kind 0", "kind 1"], ["kind 2", "kind 3"]]}
     scenario = {
@@ -259,6 +260,7 @@ def test_a_protocol_among_peers_is_scored_and_its_triples_are_counted(tmp_path):
     check(write(tmp_path, SWAP))
 
 
+@pytest.mark.slow
 def test_a_sweep_varies_a_protocols_params(tmp_path):
     vary = {"plugins.params.tries": [1, 2]}
     table = wareyard.sweep(
