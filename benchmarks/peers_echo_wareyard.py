@@ -18,6 +18,8 @@ from wareyard.protocol.party import Home, Party
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.backend import open_backend
+from wareyard.runtime.early.start import early_imports
+from wareyard.runtime.garbage import rare_collections
 from wareyard.runtime.simulation import simulate
 
 # These make a message about 200 bytes: an id of this size takes five, and a weight four.
@@ -75,7 +77,12 @@ def main(result, clients, rounds, workers, reply):
     homes = [Home("market", "market", terms), *(Home(f"user:{n}", "user", terms) for n in range(clients))]
     lanes = [Lane(SETUP, Echo(clients=clients, rounds=rounds, reply=reply))]
     with tempfile.TemporaryDirectory() as folder:
-        with open_backend("ray", workers) as backend:
+        # Ray is started as `wareyard run` starts it.
+        with (
+            rare_collections(),
+            early_imports("ray", None) as template,
+            template.serving(open_backend("ray", workers)) as backend,
+        ):
             found = simulate(homes, lanes, RunFolder(Path(folder)), backend=backend)[SETUP]["market"]
         sizes = [entry.payload for entry in Trace(Path(folder)).messages() if entry.accepted][clients:]
     assert len(sizes) == 2 * clients * rounds

@@ -1,6 +1,7 @@
 """One party's end of the wire in one lane. Every rule is checked here: when sending, and again on receipt."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -54,15 +55,20 @@ class Outgoing(NamedTuple):
     sealed: Envelope | None = None
 
 
-class Signable(NamedTuple):
-    """An envelope that the runtime signs later, for its party. Signing many in a row is quicker."""
+class Unsealed(NamedTuple):
+    """A checked message, which the runtime seals later, with others."""
 
-    unsigned: Unsigned
     sender: Identity
+    header: Header
+    plains: list[codec.Plain]
 
-    def signed(self) -> Outgoing:
-        sealed = self.unsigned.signed(self.sender.sign(self.unsigned.statement))
-        return Outgoing(sealed.header.time, envelope.encoded(sealed), sealed)
+
+def seal_each(messages: Sequence[Unsealed], roster: Roster) -> list[Outgoing]:
+    """Each under a signature of its own. A step is quicker for many in a row."""
+    encrypted = [envelope.encrypt(sender, roster, header, plains) for sender, header, plains in messages]
+    signatures = [each.sender.sign(it.statement) for each, it in zip(messages, encrypted, strict=True)]
+    signed = map(Unsigned.signed, encrypted, signatures)
+    return [Outgoing(each.header.time, envelope.encoded(each), each) for each in signed]
 
 
 class Timer(NamedTuple):
@@ -91,7 +97,7 @@ class Handed(NamedTuple):
     received: Received
 
 
-Output: TypeAlias = Outgoing | Signable | Timer | Refusal | Kept | Handed
+Output: TypeAlias = Outgoing | Unsealed | Timer | Refusal | Kept | Handed
 
 
 @dataclass(frozen=True)
@@ -247,11 +253,10 @@ class Port:
         return Received(self.roster.name(header.sender), header.exchange, message)
 
     def _post(self, identity: Identity, header: Header, plains: list[codec.Plain]) -> None:
-        unsigned = envelope.encrypt(identity, self.roster, header, plains)
         if self._sent - self._sent_before < _SIGNED_ALONE:
-            self.outbox.append(Signable(unsigned, identity))
+            self.outbox.append(Unsealed(identity, header, plains))
             return
-        self._batch.append((len(self.outbox), unsigned))
+        self._batch.append((len(self.outbox), envelope.encrypt(identity, self.roster, header, plains)))
         self.outbox.append(Outgoing(self.now, b""))
         if len(self._batch) == batches.BATCH:
             self._sign_batch()
@@ -263,8 +268,8 @@ class Port:
     def _sign_batch(self) -> None:
         if self._batch and self.identity:
             signed = envelope.sign_batch(self.identity, self.roster, [each for _, each in self._batch])
-            for (place, _), sealed in zip(self._batch, signed, strict=True):
-                self.outbox[place] = Outgoing(sealed.header.time, envelope.encoded(sealed), sealed)
+            for (place, _), each in zip(self._batch, signed, strict=True):
+                self.outbox[place] = Outgoing(each.header.time, envelope.encoded(each), each)
             self._batch = []
 
     def _header(self, to: str, message: Message, exchange: int, plains: list[codec.Plain]) -> Header:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wareyard.protocol.crew import Objects, Shared
 from wareyard.protocol.errors import Violation
-from wareyard.protocol.port import Kept, Outgoing, Output, Refusal, Signable, Timer
+from wareyard.protocol.port import Kept, Outgoing, Output, Refusal, Timer, Unsealed, seal_each
 from wareyard.protocol.roster import Roster
 from wareyard.protocol.trace.parts import PartWriter
 from wareyard.protocol.wire import envelope
@@ -39,15 +39,17 @@ class Dispatch:
         self._events.append((lane, party, outputs))
         self.size += len(worklog)
         for output in outputs:
-            if isinstance(output, Signable):
-                self.size += output.unsigned.header.payload
+            if isinstance(output, Unsealed):
+                self.size += output.header.payload
             elif isinstance(output, Outgoing):
                 self.size += len(output.data)
 
     def take(self) -> Stepped:
         """All that was added since this was last called."""
-        for _, _, outputs in self._events:
-            outputs[:] = [each.signed() if isinstance(each, Signable) else each for each in outputs]
+        due = [each for *_, outputs in self._events for each in outputs if isinstance(each, Unsealed)]
+        sealed = iter(seal_each(due, self._roster))
+        for *_, outputs in self._events:
+            outputs[:] = [next(sealed) if isinstance(each, Unsealed) else each for each in outputs]
         actions = [self._act(*event) for event in self._events]
         bundles = self._bundle(self._objects) if self._objects else []
         segments = [(lane, segment) for lane, writer in self._writers.items() if (segment := writer.take())]
