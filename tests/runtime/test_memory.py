@@ -8,6 +8,7 @@ import pytest
 from support.scripted import Scripted, play, triple
 from wareyard.protocol.trace.verify import verify
 from wareyard.runtime import hosts, slots, spool
+from wareyard.runtime.calls import Slice
 from wareyard.runtime.network import NetworkSettings
 from wareyard.runtime.scratch import ScratchFile
 
@@ -63,6 +64,17 @@ def test_no_bound_changes_what_happens(tmp_path, monkeypatch, module, bound, val
     expected = run("usual")
     monkeypatch.setattr(module, bound, value)
     assert run("bounded") == expected
+
+
+def test_a_call_borrows_only_the_fullest_bundles_and_the_rest_comes_from_the_trace():
+    held = spool.Spool(lambda lane, number: b"recorded %d" % number, 10**6)
+    bundles = held.admit([(object(), 100)] * 50)
+    for number in range(50):
+        held.register(0, number, held.hold(Slice(number, 0, 1 + number), bundles))
+    found = held.deliver([(0, number) for number in range(50)])
+    assert found[:18] == [b"recorded %d" % number for number in range(18)]
+    assert found[18:] == [spool.Piece(bundles[number], 0, 1 + number) for number in range(18, 50)]
+    assert held.deliver([(0, 49)]) == [b"recorded 49"]
 
 
 def test_the_scratch_file_gives_back_the_room_of_what_is_let_go():

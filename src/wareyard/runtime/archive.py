@@ -68,17 +68,18 @@ class Archive:
 
     def turns(self, events: Iterable[tuple[int, Event]]) -> tuple[bytes, list[Shared]]:
         """The events as a host takes them, and the bundles that their envelopes lie in."""
+        events = list(events)
+        arrivals = [(lane, event.what.message) for lane, event in events if isinstance(event.what, Arrival)]
+        delivered = iter(self.spool.deliver(arrivals))
         turns: list[Turn] = []
         bundles: dict[Bundle, int] = {}
         for lane, event in events:
-            envelope: bytes | Slice = b""
-            if isinstance(event.what, Arrival):
-                held = self.spool.deliver(lane, event.what.message)
-                envelope = (
-                    held
-                    if isinstance(held, bytes)
-                    else Slice(bundles.setdefault(held.bundle, len(bundles)), held.start, held.end)
-                )
+            held = next(delivered) if isinstance(event.what, Arrival) else b""
+            envelope = (
+                held
+                if isinstance(held, bytes)
+                else Slice(bundles.setdefault(held.bundle, len(bundles)), held.start, held.end)
+            )
             turns.append(
                 Turn(lane, event, envelope, self.checkpoints.work(lane, event) if self.checkpoints else b"")
             )

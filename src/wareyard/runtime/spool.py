@@ -1,5 +1,6 @@
 """Holds envelopes that are on their way, up to a bound. Any other is read back from the trace."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -8,6 +9,9 @@ from wareyard.protocol.crew import Shared
 from wareyard.runtime.calls import Slice
 
 _MEMORY_BYTES = 32 * 2**20
+# Lending a host a bundle costs milliseconds. Where thousands of parties send at once, their envelopes arrive
+# shuffled, and a call would need a bundle for each. Reading those from the trace is far quicker.
+_BUNDLES_A_CALL = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -67,12 +71,18 @@ class Spool:
             self._object_room += held.end - held.start
         return held
 
-    def deliver(self, lane: int, message: int) -> bytes | Piece:
-        """A recorded envelope, as often as it is asked for."""
-        held = self.forget(lane, message)
-        if held is None or (isinstance(held, Piece) and held.bundle.era != self._era):
-            return self._recorded(lane, message)
-        return held
+    def deliver(self, messages: Sequence[tuple[int, int]]) -> list[bytes | Piece]:
+        """One call's recorded envelopes, by lane and number, as often as they are asked for."""
+        found = [self.forget(*message) for message in messages]
+        sizes = Counter[Bundle]()
+        for held in found:
+            if isinstance(held, Piece) and held.bundle.era == self._era:
+                sizes[held.bundle] += held.end - held.start
+        fullest = dict(sizes.most_common(_BUNDLES_A_CALL))
+        return [
+            held if isinstance(held, bytes) or (held and held.bundle in fullest) else self._recorded(*message)
+            for message, held in zip(messages, found, strict=True)
+        ]
 
     def distrust_bundles(self) -> None:
         """A bundle dies with the host that made it, and others may have died unnoticed."""
