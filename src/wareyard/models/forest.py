@@ -16,9 +16,8 @@ from wareyard.models.limits import ModelError
 _OPERATOR = b"\x22\x0cTreeEnsemble"  # as an operator's type is written
 _MOST_BYTES, _MOST_OTHER_BYTES = 2**19, 2**10
 _MOST_LEAVES = 32
-_BLOCK = (
-    2**19
-)  # tests. With fewer rows at a time, numpy spends more on starting each split's loop than in it.
+# In tests. With fewer rows at a time, numpy spends more on starting each split's loop than in it.
+_BLOCK = 2**19
 _SPLIT_TABLES = ("featureids", "splits", "modes", "truenodeids", "trueleafs", "falsenodeids", "falseleafs")
 _TABLES = {*(f"nodes_{name}" for name in _SPLIT_TABLES), "leaf_targetids", "leaf_weights", "tree_roots"}
 

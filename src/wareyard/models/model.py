@@ -17,7 +17,7 @@ from wareyard.base import Floats
 from wareyard.cache import remembered
 from wareyard.models.forest import Forest
 from wareyard.models.limits import MAX_BYTES, ModelError, first_line, require
-from wareyard.models.plain import Layout
+from wareyard.models.plain import Layout, Values
 
 __all__ = ["Model", "ModelError", "scores_together"]
 
@@ -63,18 +63,11 @@ class Model:
 
     def scores_on_each(self, tables: Sequence[Floats]) -> list[NDArray[np.float32] | None]:
         """`scores` of each table, bit for bit, or None where it fails. Small tables share the fixed costs."""
-        tables = [np.ascontiguousarray(each, dtype=np.float32) for each in tables]
-        fit = all(each.shape[1:] == (self.inputs,) and 0 < len(each) <= self.rows_a_call for each in tables)
+        singles = [np.ascontiguousarray(each, dtype=np.float32) for each in tables]
+        fit = all(each.shape[1:] == (self.inputs,) and 0 < len(each) <= self.rows_a_call for each in singles)
         if not (self._layout and fit):
-            return list(map(self._scores_or_none, tables))
-        plain = self.onnx
-        if self._layout.after_trees:
-            forest = _forest(self.onnx, self.digest)
-            assert forest
-            with np.errstate(all="ignore"):
-                plain, sums = forest.rest, forest.sums(np.concatenate(tables))
-            tables = [sums[start:end].copy() for start, end in pairwise([0, *accumulate(map(len, tables))])]
-        found = (each[0] for each in self._layout.run_on_each([plain], tables))
+            return list(map(self._scores_or_none, singles))
+        found = self._run_in_numpy(self._layout, singles)
         return [each if np.count_nonzero(np.isfinite(each)) == each.size else None for each in found]
 
     def tensors(self) -> list[NDArray[Any]]:
@@ -89,14 +82,19 @@ class Model:
         except ModelError:
             return None
 
-    def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        if self._layout and self._layout.after_trees:
+    def _run_in_numpy(self, layout: Layout, tables: Sequence[Values]) -> list[Values]:
+        plain = self.onnx
+        if layout.after_trees:
             forest = _forest(self.onnx, self.digest)
             assert forest
             with np.errstate(all="ignore"):
-                return self._layout.run([forest.rest], forest.sums(rows))[0]
+                plain, sums = forest.rest, forest.sums(np.concatenate(tables))
+            tables = [sums[start:end].copy() for start, end in pairwise([0, *accumulate(map(len, tables))])]
+        return [each[0] for each in layout.run_on_each([plain], tables)]
+
+    def _run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         if self._layout:
-            return self._layout.run([self.onnx], rows)[0]
+            return self._run_in_numpy(self._layout, [rows])[0]
         try:
             memory = 2**17 + 3 * len(self.onnx)
             session = remembered(("session", self.digest), lambda: open_session(self.onnx), memory)

@@ -9,8 +9,8 @@ from wareyard.protocol.crew import Shared
 from wareyard.runtime.calls import Slice
 
 _MEMORY_BYTES = 32 * 2**20
-# Lending a host a bundle costs milliseconds. Where thousands of parties send at once, their envelopes arrive
-# shuffled, and a call would need a bundle for each. Reading those from the trace is far quicker.
+# Lending a host a bundle costs about half a millisecond. Where thousands of parties send at once, their
+# envelopes arrive shuffled, and a call would need a bundle for each. Reading those from the trace is quicker.
 _BUNDLES_A_CALL = 32
 
 
