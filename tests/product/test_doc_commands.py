@@ -24,7 +24,7 @@ def blocks(page):
     return [(language, code) for language, code in found if not re.search(r"pip install|benchmarks/", code)]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
+PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))] if blocks(page)]
 # The page that a newcomer follows first. The others run more markets, and count as slow.
 FIRST = ("README.md",)
 

@@ -1,0 +1,5 @@
+"""Columns that differ, text, photographs and data frames."""
+
+from benchmarks.figures.cases import joined
+
+SUITE = joined()

@@ -1,0 +1,5 @@
+"""HMR and its rivals."""
+
+from benchmarks.figures.cases import joined
+
+SUITE = joined()

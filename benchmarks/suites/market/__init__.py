@@ -1,0 +1,5 @@
+"""The market's losses and bytes."""
+
+from benchmarks.figures.cases import joined
+
+SUITE = joined()
