@@ -21,6 +21,7 @@ from benchmarks.figures.runner import Runner, unfinished
 from wareyard.errors import InputError
 from wareyard.folders import write_whole
 from wareyard.progress import shown
+from wareyard.signals import sigterm_as_interrupt
 
 QUICK = Path("runs/quick.json")
 
@@ -124,4 +125,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with sigterm_as_interrupt():
+        sys.exit(main())

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from dataclasses import replace
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,17 @@ class Runner:
             else:
                 self._waiting.append(case)
         self._progress.stage(f"Measuring, for about {self._time_left()}", len(self._waiting))
-        with environment(ONE_THREAD):
-            while self._waiting or self._running:
-                while case := self._next():
-                    self._start(case)
-                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-                    self._finish(future)
+        others = set(active_children())
+        try:
+            with environment(ONE_THREAD):
+                while self._waiting or self._running:
+                    while case := self._next():
+                        self._start(case)
+                    for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                        self._finish(future)
+        finally:
+            for process in set(active_children()) - others:
+                process.terminate()
         return self._left_out
 
     def _next(self) -> Case | None:

@@ -52,6 +52,15 @@ def test_a_standing_counts_the_members_above_each_control(members, controls):
     assert found.tolist() == [(members > highest[passed]).sum() for passed in (0, 1, 2, 4, 8)[: len(found)]]
 
 
+def test_a_party_of_which_the_attack_says_nothing_is_not_the_most_exposed():
+    by_party = {
+        "tied": Scored(np.zeros(30), np.zeros(30)),
+        "slight": Scored(np.arange(30) + 3.0, np.arange(30.0)),
+    }
+    worst = findings.membership(BASE, by_party, 1e-5, np.random.default_rng(0)).worst
+    assert worst.party == "slight" and worst.auc_interval[0] < 0.5 < worst.auc
+
+
 def test_a_partys_lower_bounds_seldom_pass_the_truth():
     rng, over = np.random.default_rng(0), np.zeros(3)
     for _ in range(400):

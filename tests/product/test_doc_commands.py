@@ -21,7 +21,11 @@ def blocks(page):
     found = re.findall(
         r"^```(sh|python|toml(?=\n# \w+\.toml))\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S
     )
-    return [(language, code) for language, code in found if not re.search(r"pip install|benchmarks/", code)]
+    return [(language, code) for language, code in found if not re.search(r"pip install|benchmarks", code)]
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))] if blocks(page)]
@@ -62,7 +66,10 @@ def run_line(line):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name not in FIRST)) for page in PAGES],
+    [
+        pytest.param(page, id=name(page), marks=[pytest.mark.slow] * (name(page) not in FIRST))
+        for page in PAGES
+    ],
 )
 def test_the_pages_commands_work(page, tmp_path, monkeypatch, run_opening):
     monkeypatch.chdir(tmp_path)
@@ -78,3 +85,9 @@ def test_the_pages_commands_work(page, tmp_path, monkeypatch, run_opening):
             exec(code, names)
         elif language == "sh":
             (run_lines if place else run_opening)(code)
+
+
+@pytest.mark.parametrize("guide", ["market", "budget", "audit", "protocol"])
+def test_no_block_of_a_guide_is_left_out(guide):
+    page = ROOT / "docs" / "guides" / f"{guide}.md"
+    assert 2 * len(blocks(page)) == page.read_text(encoding="utf-8").count("```") > 0

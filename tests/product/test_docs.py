@@ -34,7 +34,7 @@ def test_the_protocol_page_shows_the_rule_table_and_every_kind():
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", text(page)):
         target = page.parent / file if file else page
@@ -57,4 +57,4 @@ def test_every_file_that_a_page_names_exists():
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text("README.md")] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in text("README.md")] == []

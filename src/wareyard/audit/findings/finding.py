@@ -106,9 +106,9 @@ def membership(
     level = ALPHA / 2 if len(margins) else ALPHA
     bound = statistics.epsilon_lower_bound(pooled, delta, rng, level)
     from_planted = one_run_bound(margins, delta, level, rng) if len(margins) else None
-    place = max(
-        range(len(standings)), key=lambda at: standings[at].auc_interval(ALPHA / 2 / len(standings))[0]
-    )
+    # A party whose scores are all tied has a sure AUC of 0.5, which can top every other's lower bound.
+    exposure = [(each.auc > 0.5, each.auc_interval(ALPHA / 2 / len(standings))[0]) for each in standings]
+    place = exposure.index(max(exposure))
     worst = standings[place]
     area, area_interval = pooled.auc()
     count = len(pooled.controls)
