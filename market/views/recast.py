@@ -1,4 +1,10 @@
-"""Recasts a submission in a user's columns. Points and models keep the market's width, with 0 elsewhere."""
+"""Recasts a submission in a user's columns. Points and models keep the market's width, with 0 elsewhere.
+
+Every developer is compared in all of the user's columns. Distances over different sets of columns could not
+be ranked, since fewer columns always look nearer. How columns and labels go together comes from one Gaussian,
+fitted to a sample of the specifications. A recast model holds the submitted one whole, and gives away as
+much.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

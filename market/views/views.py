@@ -34,7 +34,10 @@ class View(NamedTuple):
 
 
 class Views:
-    """Of a settled market, for as long as it does not change."""
+    """Of a settled market, for as long as it does not change.
+
+    Only the latest are kept. The market's own process serves them, and what they measure is not saved.
+    """
 
     def __init__(self, state: MarketState, flops: FlopCounter) -> None:
         self._state, self._flops = state, flops

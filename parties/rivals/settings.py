@@ -1,4 +1,8 @@
-"""The `[rivals]` table. docs/baselines.md describes every key."""
+"""The `[rivals]` table. docs/baselines.md describes every key.
+
+The defaults come from a search, one setting at a time, on validation rows of digits, Postures and
+Fashion-MNIST, with seeds from 100. One or two peers a round did best on all three, and SGD beat Adam.
+"""
 
 from typing import Annotated, Literal
 

@@ -16,9 +16,10 @@ _BEND, _NOISE = 0.4, 0.2
 
 
 def clustered_tasks(settings: Generated, seed: int) -> Source:
-    """y = (x − c)·w + 0.4·|(x − c)·v| + noise. A task's centre c and slope w stray from its family's.
+    """y = ((x − c)·w + 0.4·|(x − c)·v|) / √d + noise, with d columns.
 
-    A larger market has more families of the same size, and begins with the smaller one's tasks.
+    A family's centre, slope and bend v come from a unit Gaussian. A task's centre c and slope w stray from
+    its family's. A larger market has more families of the same size, and begins with the smaller one's tasks.
     """
     parts, rows, width = settings.parts, settings.rows, settings.columns
     if parts * rows > MAX_ROWS or parts * rows * width > MAX_CELLS:

@@ -21,7 +21,10 @@ _SETTINGS = ("*config.json", "config_sentence_transformers.json", "modules.json"
 
 
 class EncoderFiles:
-    """`name` is a folder if there is one, and else on the hub: owner/model, or owner/model@revision."""
+    """`name` is a folder if there is one, and else on the hub: owner/model, or owner/model@revision.
+
+    A name that begins with ./ is never sought on the hub, even if it is misspelt.
+    """
 
     def __init__(self, name: str, around: Surroundings) -> None:
         if missing := [package for package in EXTRA if not importlib.util.find_spec(package)]:

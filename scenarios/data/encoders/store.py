@@ -1,4 +1,7 @@
-"""Encodings on disk, by the hash of what was encoded. They are as sensitive as the rows themselves."""
+"""Encodings on disk, by the hash of what was encoded. They are as sensitive as the rows themselves.
+
+Other seeds, splits and file names reuse them. Each file's name begins as its encoder's hash does.
+"""
 
 import os
 import sqlite3

@@ -238,7 +238,7 @@ def _is_deep(image: Image.Image) -> bool:
 
 
 def _upright(entry: InputFile, image: Image.Image) -> Image.Image:
-    """As a viewer shows it on a white page, in the mode RGB, L or F."""
+    """As a viewer shows it on a white page, in the mode RGB, L or F. A colour profile is ignored."""
     ImageOps.exif_transpose(image, in_place=True)
     if _is_deep(image):
         return Image.fromarray(as_pixels(entry.name, np.asarray(image, np.float32)))

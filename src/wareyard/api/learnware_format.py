@@ -44,7 +44,7 @@ class _Config(msgspec.Struct):
 
 
 def read_specification(path: str | Path) -> Specification:
-    """Read such a file, or the one that `learnware.yaml` names in a learnware's zip.
+    """Read the learnware package's JSON file, or the one that `learnware.yaml` names in a learnware's zip.
 
     Its weights may be negative, and need not sum to 1. They are then replaced by the valid weights whose
     embedding is nearest to the file's.

@@ -50,7 +50,21 @@ Texts = str | Iterable[str]
 class Market:
     """A market of models for one task: `classes` lists the labels. Without them, its first model decides.
 
-    Nothing is encoded, signed or recorded.
+    Nothing is signed, counted or recorded. Rows are not kept, and neither are their labels: each model's own
+    answers stand in for those. A market that was given no classes lets later classifiers add some.
+
+    Rows may be a pandas, Polars or Arrow frame, or a dict of columns. Columns are matched by name, and
+    parties need not have the same ones. An array has the first developer's. A market that began with an array
+    has no names, and takes a user's frame by position. None, NaN and pd.NA are gaps. Words are matched
+    exactly, but that 3, 3.0 and "3" are one. Make numbers or words of dates first.
+
+    All parties share one feature schema, which lists every category and a round figure for each number's mean
+    and spread. It grows with each developer, up to 8,192 encoded columns: a number takes 2, and a column of
+    words 5 to 65. While a market has only specifications it has no schema: the first fixes the columns and
+    the kernel, and rows are used as given.
+
+    If the first rows are a SciPy sparse matrix, all must be. The search then compares a projection to 256
+    columns, and predictions come from the models themselves, on the whole rows.
     """
 
     def __init__(self, classes: Sequence[Hashable] | None = None, *, seed: int = 0) -> None:
@@ -60,7 +74,12 @@ class Market:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        """A saved market. Its file takes every later change, unless `path` is the folder of a run."""
+        """A saved market. Its file takes every later change, unless `path` is the folder of a run.
+
+        A run's market takes that run's table, with any derived or converted columns already made, or rows
+        from `encode`. Where every column is a number, both have the same names. Rows are then taken as
+        encoded, with a warning, unless they could not be.
+        """
         market = cls()
         market._synced.open(Path(path).expanduser())
         return market
@@ -119,6 +138,20 @@ class Market:
         The second argument is the `rows` that it was fitted on, which are not kept, or their `specification`.
         `loss` is its error rate or RMSE on rows that it was not trained on. Users' estimates start from it.
         `classes` are the labels that its own classes stand for, if it only numbers them.
+
+        `task`, `tags`, `licence` and `description` are for `search`. They stay in the market, and enter no
+        message.
+
+        The admitted model gives the answers of its own `predict`, or of a file's label output. That is
+        checked on up to 1,000 of the rows, or on rows drawn around a specification's points, so a fault on
+        under 1% of rows can pass. Such points lie between categories, so a `OneHotEncoder` must then allow
+        unknown ones. Where the model itself would raise an error, a gap counts as the column's mean, and an
+        unknown category as the commonest, or for XGBoost as a gap.
+
+        The model may know only some of the classes. A file's scores are matched to them by its labels, or are
+        taken in the market's order if it has no labels, only numbers them, or shares none. A model that knows
+        its columns' names is matched by name, and may use only some. Beside an array or a specification, one
+        with other names takes the columns in order.
         """
         about = descriptions.revised(About(), task=task, tags=tags, licence=licence, description=description)
         with self._synced.current(changing=True):
@@ -179,6 +212,13 @@ class Market:
 
         Only learnwares for one of these tasks, with all the tags and with one of the licences count, and
         only those that the `words` describe best. Without rows, the match names them all, the best first.
+
+        Text in place of the rows is taken as `words`. They are sought in names and texts, whatever their
+        case, accents or English endings, and a rare word counts for more. With rows too, the rows choose
+        among the learnwares that score at least three quarters as much as the best. Without rows, nothing has
+        tested that a model suits you.
+
+        A search also works where the market's file cannot be written.
         """
         if method not in METHODS:
             raise InputError(f"There is no method {method!r}. {suggest(method, METHODS)}")

@@ -21,10 +21,20 @@ from wareyard.runtime.threads import single_threaded
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """What a search found. `fits` is false if nothing in the market resembles the rows.
+    """What a search found. `names` are the delivered learnwares, the best first.
+
+    `predictions` and `probabilities` are for the rows that were searched with, from all delivered models
+    together, and are None after a search by specification. `generalist` says whether the market's own model
+    is among those.
 
     `estimate` is the error rate or RMSE to expect of `predictions`, with a 90% `interval`. Both are None
-    unless the developers stated their losses. `trusted` is false if nothing in the market should be trusted.
+    unless the method is the default and the nearby developers stated their losses. `trusted` is false if
+    nothing in the market should be trusted. `fits` is false if nothing in it resembles the rows, and `zeta`
+    is their distance to it.
+
+    `missing` has the columns that the best model was fitted on and the rows lack. It estimates them from the
+    others. A missing category is filled in only where one is nearly sure. Elsewhere the model gets one that
+    it has never seen, which can bias trees.
     """
 
     names: tuple[str, ...]  # of the delivered learnwares, the best first
@@ -47,7 +57,7 @@ class Match:
 
     @property
     def onnx(self) -> bytes:
-        """The best model."""
+        """The best model. It takes rows from `Market.encode`, and does not add a run's `data.offset` back."""
         return self._first.onnx
 
     def predict(self, X: ArrayLike, *, combined: bool = False) -> NDArray[Any]:

@@ -39,7 +39,7 @@ _IN_OLDER_RUNS = {"interval": None, "trusted": True}
 
 @dataclass(frozen=True)
 class Result:
-    """`summary` is the content of `folder`/summary.json."""
+    """What a run returns. `summary` is the content of `folder`/summary.json."""
 
     summary: dict[str, Any]
     folder: Path
@@ -74,13 +74,23 @@ class Result:
         )
 
     def split(self) -> "pandas.DataFrame":
-        """A row for each row of the data and each party that held it, or for `nobody`. It is private."""
+        """A row for each row of the data and each party that held it, or for `nobody`. It is private.
+
+        `row` is its position in your table, from 0, or with several files or frames in its own `table`.
+        `role` is developer, user or nobody, and `known` says whether the `party` knew the row's label.
+        """
         from wareyard.api.private_frames import split_frame
 
         return split_frame(self._market("developers and users"))
 
     def predictions(self, method: str | None = None) -> "pandas.DataFrame":
-        """A row for each row of each user that a method served, by default the run's own. It is private."""
+        """A row for each row of each user that a method served, by default the run's own. It is private.
+
+        `method` is any name under `loss` but the oracle, and a user's last successful visit counts. `table`,
+        `row` and `known` are as in `split`. `truth` and `prediction` are in the table's own labels or units.
+        `scored` is false if the method was trained on the row, or the metric is undefined for the user.
+        `p(CLASS)` is a class's probability, or NaN if the method gave none.
+        """
         from wareyard.api.private_frames import predictions_frame
 
         return predictions_frame(self._market("users' predictions"), method)

@@ -67,6 +67,13 @@ def run(
     `resume` finishes the same run in `out`, if it was cut off.
 
     Raises `InputError`, before anything is written, if the input is wrong.
+
+    Ctrl-C and SIGTERM both raise `KeyboardInterrupt`, unless your program handles SIGTERM itself.
+
+    Your own `ray.init` works before a run and after it. Ray reads `RAY_AUTH_MODE` and the like when it is
+    imported, so set them before the first run. If wareyard imported Ray first, `ray.put` or `.remote` without
+    `ray.init` fails, where Ray would start itself with its defaults. Workers read a learner's module from its
+    file, so reload the module after editing that.
     """
     check_backend(backend, workers, address)
     if resume and out and (copy := RunFolder(Path(out).expanduser()).loaded_market).exists():

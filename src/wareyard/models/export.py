@@ -1,4 +1,7 @@
-"""Turns a user's fitted estimator, PyTorch module or ONNX file into a `Model` that predicts the same."""
+"""Turns a user's fitted estimator, PyTorch module or ONNX file into a `Model` that predicts the same.
+
+Names, metadata and class labels are removed, so one fitted model always gives the same bytes.
+"""
 
 import re
 import warnings

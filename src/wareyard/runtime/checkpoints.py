@@ -2,6 +2,10 @@
 
 `conditions` says what it all depends on. `lane-N` is a row of entries, each with a checksum. An entry that is
 torn or damaged ends its file, and whatever came after it is worked out again.
+
+They hold numbers, text and ONNX files in MessagePack, never pickles, and go once the run has its summary. The
+work is developers' models, specifications and labels, peers' trainings, the market's measured losses and the
+default method's descents. All else is done again, and must repeat the trace byte for byte.
 """
 
 import os

@@ -1,4 +1,7 @@
-"""Keeps all hosts busy with the events that are ready, and rebuilds a host whose process dies."""
+"""Keeps all hosts busy with the events that are ready, and rebuilds a host whose process dies.
+
+The driver keeps every party as it was at the start. A new host gets those, and then the same events again.
+"""
 
 import itertools
 from collections import defaultdict, deque

@@ -53,6 +53,19 @@ def combine(
     Each list has an entry for each party: its classifier, and the rows and labels that it was fitted on.
     None of them is changed. A copy of each classifier learns the others' classes from their specifications.
     `budget` is the most raw rows that may pass between the parties.
+
+    A classifier needs scikit-learn's interface with `predict_proba`, and may be a pipeline, LightGBM or
+    XGBoost. In its copy, a search keeps its winner, a booster that stopped early its number of rounds, and
+    `class_weight` its classes. `priors` and the like are left out, with a warning, and arguments of `fit` are
+    lost. Of over 16 parties, only the 16 largest have their classifiers in the predictor, and the rest give
+    specifications.
+
+    Rows are arrays, or data frames with words and gaps. Every party needs each column that any model reads.
+    Labels are of any one type: for XGBoost pass the real ones, and not its numbers. The others hear of a
+    class only from a party with ten different rows of it.
+
+    All rows are in this process, so nothing is hidden from the caller. The parties pool each column's
+    categories, or its mean, spread and range and whether it has gaps or fractions.
     """
     _check_arguments(models, rows, labels, budget, seed)
     with single_threaded(), shown(progress) as bar:

@@ -19,7 +19,11 @@ from wareyard.scenarios.data.notes import count, some
 
 
 class Predictor:
-    """One classifier of all the parties' classes. It takes rows as their classifiers did."""
+    """One classifier of all the parties' classes. It takes rows as their classifiers did.
+
+    An array has the first party's columns. The predictor is not private: it lists the categories, and an SVM
+    holds rows.
+    """
 
     classes_: NDArray[Any]
 
@@ -45,7 +49,12 @@ class Predictor:
         return float(np.mean([self._classes[at] == label for at, label in zip(picked, truth, strict=True)]))
 
     def save(self, path: str | Path) -> None:
-        """Write an ONNX file that needs only ONNX Runtime. Its metadata lists the classes and the columns."""
+        """Write an ONNX file that needs only ONNX Runtime.
+
+        It takes `numbers` (float32, with NaN for a gap) and `words` (text, with "" for a gap), each if there
+        are such columns, and gives `label` and `probabilities`. Its metadata `numbers`, `words` and `classes`
+        are JSON lists of the columns and the classes, in order.
+        """
         try:
             write_whole(
                 Path(path).expanduser().resolve(), standalone(self._model, self._columns, self._classes)

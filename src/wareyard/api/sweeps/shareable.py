@@ -1,4 +1,7 @@
-"""A sweep's rows as its page may show them: with no seed, path, cell's value or text of an error."""
+"""A sweep's rows as its page may show them: with no seed, path, cell's value or text of an error.
+
+If one value of a key must be withheld, all are numbered. A seed is known only by its key's name.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -55,7 +55,7 @@ class LightGBM(Kind, frozen=True):
 
 
 class Network(Kind, frozen=True):
-    """A ReLU network trained by Adam."""
+    """A ReLU network trained by AdamW."""
 
     hidden: Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)] = (32,)
     epochs: Annotated[int, Meta(ge=1, le=10_000)] = 30
@@ -77,7 +77,11 @@ class Neighbours(Kind, frozen=True):
 
 
 class Estimator(Kind, frozen=True):
-    """A class or function, by import path, that makes an object with `fit` which `export` can handle."""
+    """A class or function, by import path, that makes an object with `fit` which `export` can handle.
+
+    It is fitted on an array of the encoded columns, with classes numbered from 0 or the target in its own
+    units.
+    """
 
     path: str
     params: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Ray actors as workers."""
+"""Ray actors as workers. They reserve no CPUs, so Ray does not keep other jobs off their cores."""
 
 import itertools
 import math

@@ -1,4 +1,7 @@
-"""Lets a worker import what the calling program can: its learners, and whatever they and plug-ins need."""
+"""Lets a worker import what the calling program can: its learners, and whatever they and plug-ins need.
+
+Among nodes, only a learner's own module is compared, and not the modules that it imports.
+"""
 
 import hashlib
 import importlib
