@@ -9,9 +9,9 @@ from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.study import Study
 
 
-def study_of(plan: Plan, dataset: Dataset, others: Sequence[str]) -> Study:
+def study_of(plan: Plan, dataset: Dataset, others: Sequence[str], baselines: bool = False) -> Study:
     """Its lanes are the set-up, the scenario's own method, and then the `others` in this order."""
-    study = make_study(plan, dataset, compare=True)
+    study = make_study(plan, dataset, compare=True, baselines=baselines)
     by_name = {lane.name: lane for lane in study.lanes}
     study.lanes = [by_name[name] for name in (SETUP, plan.scenario.market.method, *others)]
     return study

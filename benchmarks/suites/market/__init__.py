@@ -1,5 +1,6 @@
 """The market's losses and bytes."""
 
-from benchmarks.figures.cases import joined
+from benchmarks.figures.cases import Suite
+from benchmarks.suites.market import even, sites, strangers
 
-SUITE = joined()
+SUITE = Suite([*strangers.CASES, *even.CASES, *sites.CASES], {})
