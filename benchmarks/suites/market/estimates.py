@@ -1,6 +1,5 @@
 """How well the default foretells its own loss."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
@@ -30,7 +29,3 @@ def foretold(seeds: Sequence[Mapping[str, Any]]) -> Foretold:
     ratios = [float(ratio) for each in seeds for ratio in Counter(each["ratios"]).elements()]
     covered, untrusted = (sum(each[key] for each in seeds) for key in ("covered", "untrusted"))
     return Foretold(median(ratios), covered / len(ratios), untrusted, len(ratios))
-
-
-def shown(ratio: float) -> str:
-    return f"{ratio:.2f}" if math.isfinite(ratio) else "∞"

@@ -1,20 +1,16 @@
-"""The tables of `even.py`, and their paired tests."""
+"""The blocks on even terms."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import numpy as np
-from paper_results import LEVEL, PUBLISHED, paired_p
-from scipy import stats
+from benchmarks.figures.markdown import table
+from benchmarks.suites.market.contests import PUBLISHED, Contest, against_best, decided
+from benchmarks.suites.market.even import MARKETS, MOST, SEEDS, TWINS, UNLABELLED, UPLOADING, WHOLE
+from benchmarks.suites.market.strangers_tables import behind
+from benchmarks.suites.market.words import number, span, title, titles
 
-from wareyard.audit.findings.statistics import holm
-
-MOST = 4  # models for one user
-WHOLE, UNLABELLED = "whole", "whole, no labels"
-MARKETS = {WHOLE: {}, "40% of models": {"market.ratio": 0.4}, "40% of developers": {"developers.ratio": 0.4}}
-
-# By data set and seed: the "losses" by market and method, and the "transfers" by setting and method.
-Results = dict[str, dict[int, dict[str, dict]]]
+Values = Mapping[str, Any]
 
 
 class Question(NamedTuple):
@@ -27,118 +23,109 @@ class Question(NamedTuple):
 
 
 ANY = range(1, MOST + 1)
-QUESTIONS = (
-    Question(f"{MOST} models against {MOST}", "default", [MOST]),
-    Question(f"{MOST} models against the best number from 1 to {MOST}", "default", ANY),
-    Question("One model against one", "default-single", [1]),
-    Question(f"Without labels: {MOST} models against the best number", "default", ANY, labels=False),
-    Question("Without labels: one model against one", "default-single", [1], labels=False),
-)
+FOUR = Question("Four against four", "default", [MOST])
+BEST = Question("Four against their best number", "default", ANY)
+ONE = Question("One against one", "default-single", [1])
+BEST_UNLABELLED = Question("Unlabelled, four against their best", "default", ANY, labels=False)
+ONE_UNLABELLED = Question("Unlabelled, one against one", "default-single", [1], labels=False)
+SENDERS = {
+    "default": "Default",
+    "elsi-traverse": "ELSI-traverse",
+    UPLOADING: "ELSI, uploading",
+    "rkme-task": "RKME-task, uploading",
+}
 
 
-class Contest(NamedTuple):
-    """The losses are by seed."""
-
-    data: str
-    market: str
-    rival: str
-    ours: np.ndarray
-    theirs: np.ndarray
-
-
-def tables(results: Results) -> str:
-    seeds = list(next(iter(results.values())))
-    note = (
-        f"Error in per cent, or RMSE: means over seeds {', '.join(map(str, seeds))}. Each rival is the "
-        "published method with the least mean loss on those seeds, which favours it. Tests are two-sided "
-        f"paired t-tests over the seeds, and Holm's correction covers each table's rows, at {LEVEL:.0%}. "
-        "The intervals are not corrected."
-    )
-    verdicts = (_verdicts(each.title, list(contests(results, each))) for each in QUESTIONS)
-    return "\n\n".join([note, _losses(results), *verdicts, _transfers(results, seeds[0])]) + "\n"
-
-
-def contests(results: Results, question: Question) -> Iterator[Contest]:
+def contests(values: Values, question: Question) -> list[Contest]:
     """The published methods read no labels, so the whole market's losses serve as theirs without any."""
-    names = [f"{method} {count}" for method in PUBLISHED for count in question.counts]
-    for data in results:
-        for market in MARKETS if question.labels else [WHOLE]:
-            rivals = {name: _by_seed(results, data, market, name) for name in names}
-            rival = min(rivals, key=lambda name: rivals[name].mean())
-            ours = _by_seed(results, data, market if question.labels else UNLABELLED, question.method)
-            yield Contest(data, market, rival, ours, rivals[rival])
+
+    def contest(data: str, market: str) -> Contest:
+        seeds = [values[f"even/{data}/{seed}"] for seed in SEEDS]
+        rivals = {
+            f"{method} × {count}": [each[market][method][count - 1] for each in seeds]
+            for method in PUBLISHED
+            for count in question.counts
+        }
+        ours = [each[market if question.labels else UNLABELLED][question.method] for each in seeds]
+        return against_best(data, market, ours, rivals)
+
+    return [contest(data, market) for data in TWINS for market in (MARKETS if question.labels else [WHOLE])]
 
 
-def _by_seed(results: Results, data: str, market: str, method: str) -> np.ndarray:
-    return np.array([each["losses"][market][method] for each in results[data].values()])
+def losses(values: Values) -> str:
+    cells = {
+        (each.data, each.market): f"{number(fmean(each.ours))} ({number(fmean(each.theirs))})"
+        for each in contests(values, FOUR)
+    }
+    rows = ([market.capitalize(), *(cells[data, market] for data in TWINS)] for market in MARKETS)
+    return table(["Market", *map(title, TWINS)], rows)
 
 
-def _losses(results: Results) -> str:
-    pairs = {method: (f"{method} 1", f"{method} {MOST}") for method in PUBLISHED}
-    pairs["default"] = "default-single", "default"
+def verdicts(values: Values) -> str:
+    def row(question: Question) -> list[str]:
+        won, lost = decided(family := contests(values, question))
+        where = f" ({titles(each.data for each in lost)})" * bool(lost)
+        return [question.title, f"{len(won)} of {len(family)}", f"{len(lost)}{where}"]
 
-    def cell(data: str, market: str, pair: tuple[str, str]) -> str:
-        return " / ".join(f"{_by_seed(results, data, market, name).mean():.2f}" for name in pair)
+    questions = FOUR, BEST, ONE, BEST_UNLABELLED, ONE_UNLABELLED
+    return table(["Models", "Better", "Worse"], map(row, questions))
 
-    rows = (
-        [data, market, *(cell(data, market, pair) for pair in pairs.values())]
-        for data in results
-        for market in MARKETS
+
+def _total(values: Values, data: str, count: int, method: str) -> float:
+    found = values[f"even/{data}/{SEEDS[0]}"]["bytes"][str(count)][method]
+    return found["query"] + found["delivery"]
+
+
+def all_bytes(values: Values) -> str:
+    def cell(data: str, method: str) -> str:
+        one, most = (_total(values, data, count, method) / 1000 for count in (1, MOST))
+        return f"{one:.1f} ({most:.1f})"
+
+    rows = ([name, *(cell(data, method) for data in TWINS)] for method, name in SENDERS.items())
+    return table(["Method", *map(title, TWINS)], rows)
+
+
+def _over_ours(values: Values, count: int, *methods: str) -> list[float]:
+    """By data set: the bytes of the cheapest of these methods, over the default's."""
+    return [
+        min(_total(values, data, count, method) for method in methods)
+        / _total(values, data, count, "default")
+        for data in TWINS
+    ]
+
+
+def headline(values: Values) -> str:
+    (won, lost), (won_one, lost_one) = (decided(contests(values, each)) for each in (FOUR, ONE))
+    return (
+        f"Against the best published method in {len(TWINS) * len(MARKETS)} markets, with four models each: "
+        f"significantly better in {len(won) or 'none'}, and worse in {len(lost) or 'none'}. "
+        f"With one model each: better in {len(won_one) or 'none'}, and worse in {len(lost_one) or 'none'}"
     )
-    return _table(f"Loss with one model / with {MOST}", ["Data", "Market", *pairs], rows)
 
 
-def _verdicts(title: str, played: Sequence[Contest]) -> str:
-    raw, rows = [paired_p(each.ours, each.theirs) for each in played], []
-    for (data, market, rival, ours, theirs), p, adjusted in zip(played, raw, holm(raw), strict=True):
-        verdict = "better" if ours.mean() < theirs.mean() else "worse"
-        figures = f"{theirs.mean():.2f}", f"{ours.mean():.2f}", _interval(ours - theirs)
-        test = f"{p:.2g}", f"{adjusted:.2g}", verdict if adjusted < LEVEL else "no difference shown"
-        rows.append([data, market, rival.replace(" ", " × "), *figures, *test])
-    columns = "Data", "Market", "Rival", "Its loss", "Ours", "Difference, 95%", "p", "Holm's p", "Verdict"
-    return _table(title, columns, rows)
-
-
-def _interval(differences: np.ndarray) -> str:
-    mean = f"{differences.mean():+z.2f}"
-    if len(differences) < 2:
-        return mean
-    return f"{mean} ± {stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences):.2f}"
-
-
-def _transfers(results: Results, seed: int) -> str:
-    rows = []
-    for data, by_seed in results.items():
-        transfers = by_seed[seed]["transfers"]
-        for setting, methods in transfers.items():
-            ours = transfers[f"{setting.partition(',')[0]}, ours"]["default"]
-            for method, each in methods.items():
-                total = each["query"] + each["delivery"]
-                sizes = (f"{size:,.0f}" for size in (each["query"], each["delivery"], total))
-                ratio = total / (ours["query"] + ours["delivery"])
-                rest = f"{ratio:.2f}", f"{each['setup']:,.0f}", f"{each['loss']:.2f}", str(each["failed"])
-                rows.append([data, method, setting.removesuffix(", ours"), *sizes, *rest])
-    columns = (
-        "Data",
-        "Method",
-        "Delivers",
-        "Query",
-        "Delivery",
-        "Both",
-        "Over ours",
-        "Set-up",
-        "Loss",
-        "Failed",
+def bytes_headline(values: Values) -> str:
+    one, most = (span(_over_ours(values, count, "elsi-traverse"), ".1f") for count in (1, MOST))
+    uploading = span(_over_ours(values, 1, UPLOADING, "rkme-task"), ".1f")
+    return (
+        f"At equal precision, ELSI-traverse takes {one} times our bytes to find and fetch one model, and "
+        f"{most} times for four. Uploading the user's specification takes {uploading} times ours for one"
     )
-    note = (
-        f"Mean bytes for one user with a cold cache, on seed {seed}. But for the rows marked float32, every "
-        "method has 8-bit anchors and uploads, sparse float16 weights, and compression; the default encodes "
-        "its own anchors. All models are float32. The set-up is every submission and receipt, divided among "
-        "the users, and carries labels only for the default. elsi-upload is elsi-traverse with market.upload."
+
+
+def losses_headline(values: Values) -> str:
+    _, lost = decided(family := contests(values, BEST_UNLABELLED))
+    return (
+        f"For users whom no developer has seen, pooled training is ahead {behind(values, 'pooled')}, and "
+        f"FedAvg {behind(values, 'fedavg')}. For other users, if specifications carry no labels, a published "
+        f"method is significantly ahead on {len(lost) or 'none'} of {len(family)}"
     )
-    return f"{_table('All the bytes', columns, rows)}\n\n{note}"
 
 
-def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = (f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
-    return "\n".join([f"### {title}", "", *lines])
+BLOCKS = {
+    "market-even": losses,
+    "market-even-tests": verdicts,
+    "market-bytes": all_bytes,
+    "readme-even": headline,
+    "readme-bytes": bytes_headline,
+    "readme-market-losses": losses_headline,
+}

@@ -27,6 +27,12 @@ def needs(scenario: str) -> tuple[str, ...]:
     return () if scenario.startswith(_INCLUDED) else ("data",)
 
 
+def in_per_cent(summary: Mapping[str, Any]) -> dict[str, float]:
+    """The losses, with error rates in per cent."""
+    unit = 1 if summary["metric"] == "RMSE" else 100
+    return {method: unit * loss for method, loss in summary["loss"].items()}
+
+
 class Repeat:
     """`common` settings hold in every play, and are the only ones that may change the data."""
 

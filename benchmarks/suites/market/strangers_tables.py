@@ -1,128 +1,165 @@
-"""The tables of `strangers.py`. A loss is the mean over seeds, and a ratio is of two such means."""
+"""The blocks on strangers, generated sites and baselines. A loss is the mean over seeds."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import fmean, geometric_mean
+from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
-from paper_results import PUBLISHED
+from benchmarks.figures.markdown import listed, table
+from benchmarks.suites.market import baselines, even, sites
+from benchmarks.suites.market.contests import NAMES, PUBLISHED
+from benchmarks.suites.market.estimates import Foretold, foretold
+from benchmarks.suites.market.strangers import SEEDS, STRANGERS
+from benchmarks.suites.market.words import number, span, title, titles
+from wareyard.methods.paired import Paired, paired_test
 
-from wareyard.methods.paired import paired_test
-from wareyard.scenarios.market.queries import estimates
-
-STRANGERS = tuple(
-    f"{name}-strangers" for name in ("hapt", "cars", "gas", "mushroom", "flights", "bank", "beijing")
-)
-TWINS = ("flights", "bank", "mushroom", "beijing", "mushroom-species", "digits-market")
-LARGE = "market-10k"
-
-Repeats = Sequence[Mapping[str, Any]]
+Values = Mapping[str, Any]
+NEAR = 1.05  # of pooled training's loss
 
 
-def tables(results: Mapping[str, Repeats]) -> str:
-    strangers = {name: each for name, each in results.items() if name in STRANGERS}
-    others = {name: each for name, each in results.items() if name not in STRANGERS}
-    ratios = [_loss(each, "default") / _release(each) for each in strangers.values()]
-    parts = [
-        _table(
-            strangers, _against_release, "Release", "Default", "Ratio", "Without the generalist", "Pooled"
-        ),
-        f"Geometric mean of the ratios: {geometric_mean(ratios):.3f}" if ratios else "",
-        _table(
-            strangers,
-            _against_published,
-            "Best published, four models",
-            "Its loss",
-            "Default",
-            "Difference, 95%",
-        ),
-        _table(strangers, _with_labels, "Market alone", "Labels alone", "Both", "Over the better"),
-        _table(others, _combined, "Release", "Default", "Ratio", "First model", "Default over it"),
-        _table(results, _foretold, "Estimate over loss, median", "Intervals that hold it", "Not trusted"),
-        _table(
-            strangers,
-            _with_liars,
-            "Honest",
-            "A tenth lie",
-            "Honest, no generalist",
-            "A tenth lie, no generalist",
-        ),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+class Strangers:
+    """One data set under all its seeds. Error rates are in per cent."""
+
+    def __init__(self, values: Values, name: str) -> None:
+        self.name, self._seeds = name, [values[f"strangers/{name}/{seed}"] for seed in SEEDS]
+        self._unit = 100 if self._seeds[0]["rates"] else 1
+        self.loss, self.labels = self._means("loss"), self._means("labels")
+        self.rival = min(PUBLISHED, key=self.loss.__getitem__)
+        self.told = foretold([each["told"] for each in self._seeds])
+        self.title = title(name) + ", %" * self._seeds[0]["rates"]
+
+    @property
+    def test(self) -> Paired:
+        """The default's loss less the rival's, by user. A user who recurs under several seeds counts once."""
+        differences = [self._unit * one for each in self._seeds for one in each["differences"][self.rival]]
+        return paired_test(differences, [{user: 1.0} for each in self._seeds for user in each["users"]])
+
+    def over(self, other: str) -> float:
+        return self.loss["default"] / self.loss[other]
+
+    def _means(self, key: str) -> dict[str, float]:
+        return {
+            name: self._unit * fmean(each[key][name] for each in self._seeds) for name in self._seeds[0][key]
+        }
 
 
-def _table(results: Mapping[str, Repeats], row: Callable[[Repeats], Iterable[str]], *heads: str) -> str:
-    lines = [
-        ["", *heads],
-        ["---"] * (1 + len(heads)),
-        *([f"`{name}`", *row(each)] for name, each in results.items()),
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if results else ""
+def every(values: Values) -> list[Strangers]:
+    return [Strangers(values, name) for name in STRANGERS]
 
 
-def _loss(repeats: Repeats, step: str, method: str = "default") -> float:
-    return fmean(each[step]["loss"][method] for each in repeats)
+def rivals(values: Values) -> str:
+    def row(data: Strangers) -> list[str]:
+        loss, test = data.loss, data.test
+        difference, half = (
+            number(each, loss["default"]) for each in (test.difference, test.high - test.difference)
+        )
+        return [
+            data.title,
+            number(loss["default"]),
+            f"{number(loss[data.rival])} ({NAMES[data.rival]})",
+            f"{difference.replace('-', '−')}±{half}",
+            *(number(loss[key]) for key in ("pooled", "fedavg", "no generalist")),
+        ]
+
+    heads = "Data", "Default", "Best published", "Difference", "Pooled", "FedAvg", "No generalist"
+    return table(heads, map(row, every(values)))
 
 
-def _release(repeats: Repeats) -> float:
-    return fmean(each["release"] for each in repeats)
+def more(values: Values) -> str:
+    def row(data: Strangers) -> list[str]:
+        losses = data.labels["alone"], data.labels["market"], data.loss["liars"]
+        return [
+            data.title,
+            *map(number, (*losses, data.loss["liars, no generalist"])),
+            f"{data.told.ratio:.2f}",
+            f"{data.told.coverage:.0%}",
+        ]
+
+    heads = "Labels alone", "Labels and market", "Liars", "Liars, no generalist", "Estimate", "Coverage"
+    return table(("Data", *heads), map(row, every(values)))
 
 
-def _shown(repeats: Repeats, *losses: float) -> list[str]:
-    rates = repeats[0]["default"]["metric"] != "RMSE"
-    return [f"{each:.2%}" if rates else f"{each:,.4g}" for each in losses]
+def _sites_told(values: Values) -> dict[str, Foretold]:
+    return {
+        kind: foretold([each["told"] for each in values[f"sites/{kind}"]])
+        for kind in (*sites.KINDS, sites.LARGE)
+    }
 
 
-def _ratio(loss: float, other: float) -> str:
-    return f"{loss / other:.3f}" if other else "–"
+def on_sites(values: Values) -> str:
+    def over_first(kind: str) -> float:
+        seeds = values[f"sites/{kind}"]
+        blend, first = (fmean(each["loss"][key] for each in seeds) for key in ("default", "default-single"))
+        return blend / first
 
-
-def _against_release(repeats: Repeats) -> list[str]:
-    old, new = _release(repeats), _loss(repeats, "default")
-    others = _loss(repeats, "no generalist"), _loss(repeats, "rivals", "pooled")
-    return [*_shown(repeats, old, new), _ratio(new, old), *_shown(repeats, *others)]
-
-
-def _against_published(repeats: Repeats) -> list[str]:
-    """The test pairs users. One who recurs under several seeds counts once."""
-    best = min(PUBLISHED, key=lambda method: _loss(repeats, "rivals", method))
-    lanes = [each["rivals"]["queries"] for each in repeats]
-    pairs = [pair for each in lanes for pair in zip(each["default"], each[best], strict=True)]
-    test = paired_test(
-        [own["loss"] - rival["loss"] for own, rival in pairs], [{own["user"]: 1.0} for own, _ in pairs]
+    told = _sites_told(values)
+    return (
+        f"the blend has {span(map(over_first, told), '.2f')} times its first model's loss, and the estimate "
+        f"is {span((each.ratio for each in told.values()), '.2f')} times the real loss"
     )
-    between = (
-        "–" if test.low is None or test.high is None else " to ".join(_shown(repeats, test.low, test.high))
+
+
+def beside_fedavg(values: Values) -> str:
+    def row(name: str) -> list[str]:
+        found = values[f"baselines/{name}"]
+        return [
+            f"`{name}`" + ", %" * found["rates"],
+            *(number(found["loss"][key]) for key in ("default", "pooled", "fedavg")),
+            *(f"{found['bytes'][key] / 1e6:.2f}" for key in ("default", "fedavg")),
+        ]
+
+    heads = "Scenario", "Default", "Pooled", "FedAvg", "Market's MB", "FedAvg's MB"
+    return table(heads, map(row, baselines.SCENARIOS))
+
+
+def headline(values: Values) -> str:
+    data = every(values)
+    ahead = sum(each.over(each.rival) < 1 for each in data)
+    better, worse = sum(each.test.high < 0 for each in data), sum(each.test.low > 0 for each in data)
+    return (
+        f"On {len(data)} data sets, the loss is within {NEAR - 1:.0%} of pooled training's, or lower, on "
+        f"{sum(each.over('pooled') <= NEAR for each in data)}. It is below the best published method's on "
+        f"{ahead}, significantly on {better}, and significantly above it on {worse or 'none'}"
     )
-    return [best, *_shown(repeats, _loss(repeats, "rivals", best), _loss(repeats, "rivals")), between]
 
 
-def _with_labels(repeats: Repeats) -> list[str]:
-    blind, alone, both = (
-        fmean(each["rivals"]["few_labels"][way] for each in repeats) for way in ("blind", "alone", "market")
+def behind(values: Values, other: str) -> str:
+    """As in "on 2 of 7 data sets, by up to 30% (HAPT)"."""
+    data = every(values)
+    worst, count = max(data, key=lambda each: each.over(other)), sum(each.over(other) > 1 for each in data)
+    by = f", by up to {worst.over(other) - 1:.0%} ({title(worst.name)})"
+    return f"on {count} of {len(data)} data sets" + by * bool(count)
+
+
+def losses(values: Values) -> str:
+    data = every(values)
+    published = titles(each.name for each in data if each.over(each.rival) > 1)
+    generalist = titles(each.name for each in data if each.over("no generalist") > 1)
+    liars = max(data, key=lambda each: 1 / each.over("liars"))
+    return (
+        f"pooled training is ahead {behind(values, 'pooled')}, and FedAvg {behind(values, 'fedavg')}. "
+        f"A published method is ahead on {published}. The generalist raises the loss on {generalist}. "
+        f"Liars cost up to {1 / liars.over('liars') - 1:.0%} ({title(liars.name)})"
     )
-    return [*_shown(repeats, blind, alone, both), _ratio(both, min(blind, alone))]
 
 
-def _combined(repeats: Repeats) -> list[str]:
-    old, new, first = (
-        _release(repeats),
-        _loss(repeats, "default"),
-        _loss(repeats, "default", "default-single"),
-    )
-    return [*_shown(repeats, old, new), _ratio(new, old), *_shown(repeats, first), _ratio(new, first)]
+def misses(values: Values) -> str:
+    """Where the 90% intervals hold the loss less than 85% of the time."""
+    told = {f"{title(each.name)} strangers": each.told for each in every(values)}
+    told |= {
+        f"{title(name)} twins": foretold([values[f"even/{name}/{seed}"]["told"] for seed in even.SEEDS])
+        for name in even.TWINS
+    }
+    told |= {f"{kind} sites": each for kind, each in _sites_told(values).items()}
+    low = [f"{name} ({each.coverage:.0%})" for name, each in told.items() if each.coverage < 0.85]
+    return listed(low)
 
 
-def _foretold(repeats: Repeats) -> list[str]:
-    queries = [row | {"failure": None} for each in repeats for row in each["default"]["queries"]["default"]]
-    found = estimates({"default": queries})["default"]
-    ratio = "∞" if found["ratio"] is None else f"{found['ratio']:.2f}"
-    return [
-        ratio,
-        f"{found['coverage']:.0%}",
-        f"{sum(not row['trusted'] for row in queries)} of {len(queries):,}",
-    ]
-
-
-def _with_liars(repeats: Repeats) -> list[str]:
-    steps = "default", "liars", "no generalist", "liars, no generalist"
-    return _shown(repeats, *(_loss(repeats, step) for step in steps))
+BLOCKS = {
+    "market-strangers": rivals,
+    "market-strangers-more": more,
+    "market-sites": on_sites,
+    "market-fedavg": beside_fedavg,
+    "market-strangers-losses": losses,
+    "market-intervals": misses,
+    "readme-strangers": headline,
+}

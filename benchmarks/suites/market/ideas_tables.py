@@ -1,0 +1,101 @@
+"""The blocks on the default's ideas, bad learnwares, ELSI-hash and specifications."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from benchmarks.figures.markdown import table
+from benchmarks.suites.market.elsi_hash import DATA_SETS
+from benchmarks.suites.market.even import TWINS
+from benchmarks.suites.market.ideas import BAD, ELSI, WITH_BAD
+from benchmarks.suites.market.words import number, span, title, titles
+
+Values = Mapping[str, Any]
+ABLATIONS = {
+    "default": "Four models",
+    "default-single": "One model",
+    "no labels": "One, unlabelled",
+    "no shortlist": "One, no shortlist",
+    "no decoding": "One, no decoding",
+}
+CANDIDATES = {
+    "traverse": "All (ELSI-traverse)",
+    "sparse, exact": "Sparse rule, no codes",
+    "sparse": "Sparse rule",
+    "default": "Default rule",
+    "default, long": "Default rule, 2,400 bits",
+}
+
+
+def ablation(values: Values) -> str:
+    rows = (
+        [name, *(number(values[f"ideas/{data}"]["ablation"][key]) for data in TWINS)]
+        for key, name in ABLATIONS.items()
+    )
+    return table(["Default", *map(title, TWINS)], rows)
+
+
+def descent(values: Values) -> str:
+    found = values["ideas/descent"]
+    ours, theirs = found["default"], found[ELSI]
+    return (
+        f"{found['specifications']} Mushroom specifications, the default reaches the user's nearest in "
+        f"{ours['reached']:.1%} of queries, with {ours['anchors']:.0f} anchors on average. "
+        f"ELSI-traverse does in {theirs['reached']:.1%}, with {theirs['anchors']:.0f}"
+    )
+
+
+def mixtures(values: Values) -> str:
+    loss = values["ideas/mixtures"]
+    return (
+        f"errs on {loss['default']:.1f}% of rows, or {loss['default-single']:.1f}% with one model. "
+        f"The oracle errs on {loss['oracle']:.1f}%, and ELSI-traverse on {loss[ELSI]:.1f}%"
+    )
+
+
+def spending(values: Values) -> str:
+    found = [values[f"ideas/{data}"]["spending"] for data in TWINS]
+    times = span((each[ELSI]["query"] / each["default"]["query"] for each in found), ".0f")
+    return f"{times} times the default's bytes"
+
+
+def ten_labels(values: Values) -> str:
+    found = {data: values[f"ideas/{data}"]["spending"] for data in TWINS}
+    return titles(data for data, each in found.items() if each["ten labels"] > each["default"]["loss"])
+
+
+def bad(values: Values) -> str:
+    def cell(data: str, kind: str) -> str:
+        loss = values[f"ideas/{data}"]["bad"][kind]
+        return f"{number(loss['default'])} ({number(min(loss[ELSI], loss['rkme-task']))})"
+
+    rows = ([title(data), *(cell(data, kind) for kind in BAD)] for data in WITH_BAD)
+    return table(["Data", *map(str.capitalize, BAD)], rows)
+
+
+def hashing(values: Values) -> str:
+    def cell(data: str, key: str) -> str:
+        loss, recall = values[f"elsi-hash/{data}"][key]
+        return f"{number(loss)} ({recall:.0%})"
+
+    rows = ([name, *(cell(data, key) for data in DATA_SETS)] for key, name in CANDIDATES.items())
+    return table(["Candidates", *map(title, DATA_SETS)], rows)
+
+
+def specifications(values: Values) -> str:
+    bank = {rule: each["copies"] / each["points"] for rule, each in values["specification/bank"].items()}
+    return (
+        f"MMD² is {values['specification/mixture']['10']['mmd']:.4f}. On Bank, {bank['10']:.1%} of points "
+        f"nearly copy a row, against {bank['1']:.1%} with the paper's construction"
+    )
+
+
+BLOCKS = {
+    "market-ablation": ablation,
+    "market-descent": descent,
+    "market-mixtures": mixtures,
+    "market-float32": spending,
+    "market-ten-labels": ten_labels,
+    "market-bad": bad,
+    "market-hash": hashing,
+    "market-specifications": specifications,
+}
