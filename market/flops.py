@@ -1,4 +1,9 @@
-"""Counts the market's computation, which it pays for in virtual time."""
+"""Counts the market's computation, which it pays for in virtual time.
+
+A model costs its graph's estimate at each point, an inner product 2·n₁·n₂·d for points of d columns, Eq. 11
+its new products and the cube of the anchors, and Eq. 6 two for each model and weight. A result that the
+process remembers is charged all the same. `parties/recipes.py` has the cost of training and of fitting.
+"""
 
 
 class FlopCounter:

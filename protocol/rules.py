@@ -19,7 +19,8 @@ class Rule:
 
     That leads to the state `after`. A state belongs to one exchange between two parties, and starts as
     "idle". A sender moves on when it sends, so a rule that may follow a lost message must allow the states on
-    both sides of that. The phases "search" and "delivery" have budgets of their own.
+    both sides of that. The phases "search" and "delivery" have budgets of their own, and any other counts
+    only against the party's and the run's. With `opens_round`, the message counts as a round.
     """
 
     message: type[Message]

@@ -61,7 +61,10 @@ class Method(Extension):
 
 
 class Developer(Extension):
-    """A developer who decides for itself what to submit. `X` and `y` are its training rows."""
+    """A developer who decides for itself what to submit. `X` and `y` are its training rows.
+
+    Each compared method gets a fresh instance.
+    """
 
     X: Floats
     y: Ints | Floats
@@ -75,7 +78,10 @@ class Developer(Extension):
 
 
 class User(Extension):
-    """A user who decides for itself what to tell the market. `X` is its rows."""
+    """A user who decides for itself what to tell the market. `X` is its rows.
+
+    Each compared method gets a fresh instance. The choice from a shortlist stays the usual one.
+    """
 
     X: Floats
 
@@ -89,7 +95,11 @@ class User(Extension):
 
 
 class Calibrator(Extension):
-    """How an HMR peer learns. Each peer has its own instance, which may keep state between calls."""
+    """How an HMR peer learns. Each peer has its own instance, which may keep state between calls.
+
+    A peer with one class starts with a constant model, without a call. The pooled baseline is a first `fit`
+    on all the rows.
+    """
 
     def fit(self, X: Floats, y: Ints, received_X: Floats, received_y: Ints) -> Any:
         """A fitted classifier with probabilities, for all the labels given.
@@ -101,7 +111,10 @@ class Calibrator(Extension):
 
 
 class Attack(Extension):
-    """A membership attack. It scores each candidate row, higher for a likelier member, or returns None."""
+    """A membership attack. It scores each candidate row, higher for a likelier member, or returns None.
+
+    It meets the same controls and tests as the audit's own attacks, and gets no `params`.
+    """
 
     def on_specifications(self, X: Floats, y: Ints | Floats, seen: Sequence[Specification]) -> Floats | None:
         """`seen` is what an observer saw of one party's specifications."""

@@ -1,4 +1,11 @@
-"""Algorithm 2's U_l, U_r and Δ_U, for which the paper gives no values."""
+"""Algorithm 2's U_l, U_r and Δ_U, for which the paper gives no values.
+
+They shape the hash codes alone: Eq. 6 takes losses uncapped, so a traversal's pick does not depend on them.
+
+Take C specifications, codes of r bits, and a user with all its weight on one anchor. Two models whose losses
+there differ by δ differ by about 2rδ/(π·U_r·√C) in their Hamming distance to the user, while each distance
+has a standard deviation of about √r/2. So a larger market needs more bits, and a lower U_r helps.
+"""
 
 import math
 
@@ -9,6 +16,7 @@ from wareyard.market.state import MarketState
 from wareyard.methods.index.loss_codes import BATCH, Thresholds
 
 # Up to so many pairs of a model and a specification, the whole table of losses is cheap to measure.
+# Its cost is quadratic, which is why larger markets borrow.
 SMALL_TABLE = 2**17
 
 

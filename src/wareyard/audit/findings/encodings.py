@@ -22,7 +22,9 @@ def encodings(
 ) -> list[dict[str, Any]]:
     """For each encoded column, over all that anyone saw in these lanes, of which the last is the run's own.
 
-    The encoder is public, so an observer can encode any candidate and compare.
+    The encoder is public, so an observer can encode any candidate and compare. `singled_out` counts the
+    `exposed` rows whose encoding is unique. Of the `points` of each party's fullest specification, half would
+    be `points_at_members` by chance. These figures describe, and carry no verdict.
     """
     if not truth.schema.encoders:
         return []

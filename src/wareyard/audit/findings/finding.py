@@ -35,7 +35,20 @@ ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 41), np.linspace(0.1
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """One attack by one observer. docs/audit.md lists the fields; one that does not apply is left out."""
+    """One attack by one observer, as audit.json has it. A field that does not apply is left out.
+
+    It read a `payload` in messages of one `kind`, which is `about` owners of one role. `evidence` numbers the
+    first of those `messages`. `p_value` rests on `members` and `controls` of so many `parties`, and is
+    adjusted by Holm's method over the lane; a second adjustment, over the parties, picks `leaking_parties`.
+
+    Membership has `auc`, `roc` and the `tpr_` rates. `epsilon_lower_bound` is the higher of the ordinary
+    rows' bound and that from the `planted` pairs, and `epsilon_covers` is any restriction on the stated ε.
+
+    Attacks that guess have a `rate` of right guesses, the same on controls or shuffled users, and a blind
+    `baseline_rate`. `risk` is (rate − control) / (1 − control), and `column` is the attribute.
+
+    Copies have their counts, and the share of the `points` that make one.
+    """
 
     observer: str
     kind: str

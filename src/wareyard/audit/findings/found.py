@@ -42,7 +42,10 @@ def members_found(
     sent: Collection[tuple[str, int]],
     attempts: Sequence[Attempt],
 ) -> dict[str, Any] | None:
-    """`sent` are raw rows of the `peers`. Attacks are measured on the `judged`, if they have the controls."""
+    """`sent` are raw rows of the `peers`. Attacks are measured on the `judged`, if they have the controls.
+
+    The interval allows for picking the strongest attack. The share does not, so it reads a little high.
+    """
     games = {party: game for party in judged if (game := truth.game(party))}
     if sum(int((game.ordinary & ~game.member).sum()) for game in games.values()) < CONTROLS_FOR_1_PERCENT:
         return None

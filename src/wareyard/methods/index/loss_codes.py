@@ -1,4 +1,9 @@
-"""Sparse loss specifications L_f and their binary codes (ELSI, Eq. 8 to 10 and Algorithm 2)."""
+"""Sparse loss specifications L_f and their binary codes (ELSI, Eq. 8 to 10 and Algorithm 2).
+
+With C specifications, we take Eq. 8's last coordinate to be 2√(U_r‖L‖₁ − ‖L‖₂²), and divide the whole vector
+by √C·U_r, which gives it length 1. The market computes B_u from the user's weights, so the random vectors
+are never sent.
+"""
 
 from collections import deque
 from collections.abc import Callable, Mapping
