@@ -16,22 +16,22 @@ def text(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
-def rule_table():
-    rows = [
-        f"| `{r.message.kind}` | {r.sender} | {r.recipient} | {', '.join(r.before)} | {r.after} | {r.phase} |"
-        for r in BUILT_IN.rules.values()
-    ]
-    return "\n".join(
-        ["| Kind | From | To | In the state | Leads to | Phase |", "|---|---|---|---|---|---|", *rows]
-    )
+def rules_shown():
+    """A row of the page's table stands for each of its kinds between each of its pairs of parties."""
+    for row in re.findall(r"^\| (`.*) \|$", text("docs/protocol.md"), re.M):
+        kinds, phase, pairs, states, _content = row.split(" | ")
+        before, after = states.split(" → ")
+        for kind in kinds.split(", "):
+            for pair in pairs.split(", "):
+                yield kind.strip("`"), *pair.split(" → "), tuple(before.split(", ")), after, phase
 
 
 def test_the_protocol_page_shows_the_rule_table_and_every_kind():
-    page = text("docs/protocol.md")
-    assert rule_table() + "\n\n" in page
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## What a message holds")[2], re.M)) >= set(
-        BUILT_IN.messages
+    shown = sorted(rules_shown())
+    assert shown == sorted(
+        (r.message.kind, r.sender, r.recipient, r.before, r.after, r.phase) for r in BUILT_IN.rules.values()
     )
+    assert {kind for kind, *_ in shown} == set(BUILT_IN.messages)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
