@@ -1,7 +1,8 @@
-"""Privacy Meter's and Anonymeter's figures for a file of scores. privacy_checks.py runs this."""
+"""Privacy Meter's and Anonymeter's figures for a file of arrays. It runs in their environment, by its path."""
 
 import json
 import sys
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from anonymeter.stats.confidence import EvaluationResults, success_rate
@@ -9,7 +10,9 @@ from privacy_meter.hypothesis_test import linear_itp_threshold_func, logit_resca
 from privacy_meter.metric_result import CombinedMetricResult
 
 
-def population_attack(members, controls, rates):
+def population_attack(
+    members: np.ndarray, controls: np.ndarray, rates: Sequence[float]
+) -> CombinedMetricResult:
     """Privacy Meter's thresholds and tally. Its signals are losses, so lower says "member"."""
     signals = -np.concatenate([members, controls])
     thresholds = linear_itp_threshold_func(-controls, np.array(rates))
@@ -17,7 +20,7 @@ def population_attack(members, controls, rates):
     return CombinedMetricResult("population", signals < thresholds[:, None], truth.astype(int))
 
 
-def reference_attack(table):
+def reference_attack(table: np.ndarray) -> float:
     """Its threshold for each row, from the references' losses. The best rate at 1% real false alarms."""
     member, (target, *references) = table[0] > 0, np.logaddexp(0, table[1:])  # log-odds to cross-entropy
     rates = np.geomspace(1e-9, 0.2, 600)
@@ -26,25 +29,24 @@ def reference_attack(table):
     return float(max(tally.tp[tally.fp <= 0.01 * (~member).sum()], default=0) / member.sum())
 
 
-def main():
-    case = np.load(sys.argv[1])
-    if "members" not in case:
-        print(json.dumps({name: reference_attack(case[name]) for name in case}))
-        return
-    members, controls, found = case["members"], case["controls"], int(case["found"])
+def attack(tables: Mapping[str, np.ndarray]) -> dict[str, float]:
+    return {learner: reference_attack(table) for learner, table in tables.items()}
+
+
+def judge(scores: Mapping[str, np.ndarray]) -> dict[str, float]:
+    members, controls, found = scores["members"], scores["controls"], int(scores["found"])
     at = population_attack(members, controls, [0, 0.001, 0.01, 1]).tp / len(members)
     rate = success_rate(len(members), found, 0.95)
-    results = EvaluationResults((len(members), len(members), len(controls)), found, 0, int(case["alarms"]))
-    figures = {
-        "AUC": ("Privacy Meter", population_attack(members, controls, np.linspace(0, 1, 2001)).roc_auc),
-        "found at 1%": ("Privacy Meter", at[2]),
-        "found at 0.1%": ("Privacy Meter", at[1]),
-        "Wilson, low": ("Anonymeter", rate.value - rate.error),
-        "Wilson, high": ("Anonymeter", rate.value + rate.error),
-        "risk": ("Anonymeter", results.risk().value),
+    results = EvaluationResults((len(members), len(members), len(controls)), found, 0, int(scores["alarms"]))
+    return {
+        "auc": population_attack(members, controls, np.linspace(0, 1, 2001)).roc_auc,
+        "found": at[2],
+        "found_at_01": at[1],
+        "low": rate.value - rate.error,
+        "high": rate.value + rate.error,
+        "risk": results.risk().value,
     }
-    print(json.dumps(figures))
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps({"attack": attack, "judge": judge}[sys.argv[1]](np.load(sys.argv[2]))))
