@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import wareyard
+from support.browser import check_page, first_screen
 from support.small_market import COLUMNS, PARTS, read_csv, write_small_market
 from wareyard.api.sweeps.sweep import sweep
 from wareyard.protocol.trace.reader import Trace
@@ -18,10 +19,6 @@ from wareyard.report.page import write_report
 from wareyard.report.toolkit.document import write_document
 
 QUIET = {"backend": "local", "progress": False}
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 
 
 @pytest.fixture(scope="module")
@@ -33,34 +30,6 @@ def scenario(tmp_path_factory):
 def result(scenario):
     settings = {"market.method": "elsi-traverse", "network.loss": 0.3, "users.visits": 2}
     return wareyard.run(scenario, out=scenario.parent / "run", settings=settings, compare=True, **QUIET)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a lone copy of a report, offline. At the end, it must have fetched nothing and raised nothing."""
-    page, troubles = browser.new_page(offline=True), []
-    copy = tmp_path / "alone.html"
-    page.on("pageerror", troubles.append)
-    page.on("console", troubles.append)
-    page.on("request", lambda request: request.url == copy.as_uri() or troubles.append(request.url))
-
-    def open_report(folder):
-        shutil.copy(folder / "report.html", copy)
-        page.goto(copy.as_uri())
-        return page
-
-    yield open_report
-    assert page.evaluate("window.ran") is None and not page.locator("img, b").count()
-    assert not troubles
-    page.close()
 
 
 def test_figures_hold_the_summarys_numbers(result):
@@ -121,11 +90,7 @@ def test_names_stay_text_and_figures_fit(result, visit):
         == f"{result.summary['loss']['elsi-traverse']:.4g}"
     )
     assert all(name in page.locator("main").text_content() for name in (*PARTS, *COLUMNS))
-    clipped = page.evaluate("""() => [...document.querySelectorAll("figure text")].filter((text) => {
-        const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
-        return inner.left < outer.left || inner.right > outer.right || inner.bottom > outer.bottom;
-    }).map((text) => text.textContent)""")
-    assert clipped == []
+    check_page(page)
 
 
 @pytest.mark.chromium
@@ -186,3 +151,20 @@ def test_sweep_page(scenario, visit, tmp_path):
     page = visit(tmp_path / "sweep")
     assert page.locator(".headlines strong").first.inner_text() == f"{table['loss'].min():.4g}"
     assert all(f"unseen={name}" in page.locator("#loss-bytes").text_content() for name in PARTS[:2])
+
+
+@pytest.mark.slow
+@pytest.mark.chromium
+def test_link_to_a_message_opens_its_exchange(result, visit):
+    entries = list(Trace(result.folder).messages())
+    page = visit(result.folder, at=f"#message-{entries[-1].number}")
+    for entry in (entries[-1], entries[0], entries[len(entries) // 2]):
+        page.evaluate(f"location.hash = 'message-{entry.number}'")
+        marked = page.locator(f".marked[data-number='{entry.number}']:focus")
+        assert f"from {entry.sender} to {entry.recipient}: {entry.kind}," in marked.get_attribute(
+            "aria-label"
+        )
+        assert f"{entry.kind} · {entry.size:,} B" in first_screen(page)
+        assert page.locator("[name=lane] :checked").inner_text() == entry.lane
+    page.evaluate(f"location.hash = 'message-{len(entries)}'")
+    assert f"--message {len(entries)}" in page.locator("dialog[open]").inner_text()

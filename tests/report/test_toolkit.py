@@ -10,7 +10,7 @@ from scipy import stats
 from support.small_market import read_csv
 from wareyard.report.toolkit import text
 from wareyard.report.toolkit.axes import Axis, Scale
-from wareyard.report.toolkit.blocks import Section
+from wareyard.report.toolkit.blocks import Headline, Linked, Section, Table, message_links
 from wareyard.report.toolkit.charts import Bar, Point, Series, bars, plot, regions, stacks
 from wareyard.report.toolkit.document import write_document
 from wareyard.report.toolkit.spreadsheet import write_csv
@@ -47,7 +47,7 @@ def test_scale_covers_its_values_in_order_with_distinct_ticks(values, log, unit)
 def test_marks_stand_at_their_ticks():
     figure = plot("a", "", [Series("s", [Point(1000, 0.2), Point(1e6, 0.6)])], Axis("x", "bytes", True), Y)
     ticks = {each.text: (float(each.get("x")), float(each.get("y"))) for each in elements(figure, "text")}
-    for x, y in [("1 KB", "0.2"), ("1 MB", "0.6")]:
+    for x, y in [("1,000", "0.2"), ("1,000,000", "0.6")]:
         place = re.findall(r"[\d.]+", tipped(figure, "path")[f"s: {x}, {y}"].get("transform"))
         assert float(place[0]) == pytest.approx(ticks[x][0], abs=0.1)
         assert float(place[1]) == pytest.approx(ticks[y][1] - 4.2, abs=0.1)
@@ -132,3 +132,11 @@ def test_numbers_read_well():
     ]
     assert [text.number(n) for n in (12345, 10.3149, 84021.4, None)] == ["12,345", "10.31", "84,021", "–"]
     assert text.percent(0.07) == "7%"
+
+
+def test_links_reach_cells_and_cards_and_all_else_stays_text(tmp_path):
+    cited = Linked("<b>see</b> ", message_links([3, 18]))
+    blocks = [Table("t", "", ["evidence"], [[cited]]), cited, [cited]]
+    page = write_document(tmp_path, "", "", [Section("s", blocks, [Headline("1", "", cited)])]).read_text()
+    assert page.count('&lt;b&gt;see&lt;/b&gt; <a href="#message-3">3</a>, <a href="#message-18">18</a>') == 4
+    assert read_csv(tmp_path / "figures" / "t.csv") == [{"evidence": "<b>see</b> 3, 18"}]

@@ -1,13 +1,11 @@
 """Packs every message's header into the page, so that it can draw any exchange without the trace."""
 
-import base64
-import zlib
-
 import msgspec
 
 from wareyard.protocol.roster import HOLDERS
 from wareyard.protocol.trace.reader import Entry
 from wareyard.report.toolkit.blocks import Block, Exchanges, Section
+from wareyard.report.toolkit.packing import pack
 from wareyard.report.toolkit.text import printable
 
 MAX_MESSAGES = 1_000_000
@@ -21,6 +19,7 @@ class Collector:
         self._kinds: dict[str, int] = {}
         self._fates = {"": 0}
         self._lanes: dict[str, dict[tuple[int | None, int], list[int]]] = {}
+        self._last: dict[tuple[str, int | None, int], int] = {}
         self._kept = self._left_out = 0
 
     def add(self, entry: Entry) -> None:
@@ -39,7 +38,10 @@ class Collector:
         self._kept += 1
         kind, fate = _code(self._kinds, entry.kind), _code(self._fates, _failure(entry))
         fields = sender, recipient, kind, round(entry.time * 1e6), entry.size, entry.fate.transmissions, fate
-        lane.setdefault(key, []).extend(fields)
+        # The step from the number of the exchange's last message packs far smaller than the number does.
+        step = entry.number - self._last.get((entry.lane, *key), 0)
+        self._last[entry.lane, *key] = entry.number
+        lane.setdefault(key, []).extend((*fields, step))
 
     def section(self) -> Section:
         if not self._kept:
@@ -55,8 +57,9 @@ class Collector:
             ],
         }
         blocks: list[Block] = [
-            "Each arrow is one message, with the virtual time at which it was sent and its size on the link.",
-            Exchanges(base64.b64encode(zlib.compress(msgspec.json.encode(data), 4)).decode()),
+            "Each arrow is one message, with its size on the link. On the left are its number in “wareyard "
+            "trace”, and the virtual time at which it was sent.",
+            Exchanges(pack(msgspec.json.encode(data))),
         ]
         if self._left_out:
             blocks.append(f"The last {self._left_out:,} messages are not in this page: use wareyard trace.")

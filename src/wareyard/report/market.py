@@ -84,9 +84,9 @@ class _Results:
                 ", ".join(f"{names.get(name, name)} {show(self._loss[name][0])}" for name in references),
             ),
             Headline(
-                text.size(summary["query_bytes"][method]),
+                text.in_bytes(summary["query_bytes"][method]),
                 "a query",
-                f"and {text.size(summary['delivery_bytes'][method])} for the models",
+                f"and {text.in_bytes(summary['delivery_bytes'][method])} for the models",
             ),
             Headline(
                 f"{summary['query_seconds'][method]:.3g} s",

@@ -39,7 +39,8 @@ def _traffic(groups: Groups) -> Section:
     lanes = [traffic for (grouping, _, _), traffic in groups.items() if grouping == "lane"]
     blocks: list[Block] = [
         f"The parties sent {sum(lane.messages for lane in lanes):,} messages, "
-        f"{text.size(sum(lane.bytes for lane in lanes))} in all. Bytes are those of the encoded envelopes, "
+        f"{text.in_bytes(sum(lane.bytes for lane in lanes))} in all. "
+        "Bytes are those of the encoded envelopes, "
         "counted for each recipient and each retry. Overhead is headers, signatures and keys. "
         "Seconds are virtual.",
         stacks(

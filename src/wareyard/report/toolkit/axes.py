@@ -3,23 +3,31 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from wareyard.report.toolkit import text
+from wareyard.report.toolkit.blocks import Unit
 from wareyard.report.toolkit.svg import GRID, MUTED, Sheet, text_width
 
 
 @dataclass(frozen=True)
 class Axis:
-    """`percent` shows shares as percentages. `include` lists values that the range must cover."""
+    """`include` lists values that the range must cover."""
 
     label: str
-    unit: Literal["number", "count", "bytes", "percent"] = "number"
+    unit: Unit = "number"
     log: bool = False
     include: tuple[float, ...] = ()
 
     def show(self, value: float) -> str:
-        return {"bytes": text.size, "percent": text.percent}.get(self.unit, text.number)(value)
+        if self.unit == "bytes":
+            return f"{value:,.0f}"
+        return {"percent": text.percent, "points": text.points}.get(self.unit, text.number)(value)
+
+    def cut(self, value: float, low: float | None, high: float | None) -> tuple[float | None, float | None]:
+        """The interval around a value. That of a share ends at 0 and at 100%."""
+        if self.unit != "percent" or not 0 <= value <= 1:
+            return low, high
+        return None if low is None else max(low, 0), None if high is None else min(high, 1)
 
 
 class Scale:
@@ -54,8 +62,8 @@ class Scale:
         distinct = len(set(labels)) == len(labels)
         if distinct:
             return labels
-        percent = self.axis.unit == "percent"
-        return [f"{100 * tick:.10g}%" if percent else f"{tick:,.12g}" for tick in self.ticks]
+        suffix = {"percent": "%", "points": ""}.get(self.axis.unit)
+        return [f"{tick:,.12g}" if suffix is None else f"{100 * tick:.10g}{suffix}" for tick in self.ticks]
 
     @property
     def margin(self) -> float:
@@ -63,11 +71,22 @@ class Scale:
         return 34 + max(map(text_width, self.labels()))
 
     def draw_below(self, sheet: Sheet, top: float, bottom: float) -> None:
-        for tick, label in zip(self.ticks, self.labels(), strict=True):
-            sheet.line([(self(tick), top), (self(tick), bottom + 4)], GRID)
-            sheet.text(self(tick), bottom + 14, label, "middle", fill=MUTED)
+        places, labels = [self(tick) for tick in self.ticks], self.labels()
+        halves = [text_width(label) / 2 + 3 for label in labels]
+        stride = 1  # Long labels go on every second tick, or third.
+        while any(
+            places[i] + halves[i] > places[i + stride] - halves[i + stride]
+            for i in range(0, len(places) - stride, stride)
+        ):
+            stride += 1
+        for index, (x, label, half) in enumerate(zip(places, labels, halves, strict=True)):
+            sheet.line([(x, top), (x, bottom + 4)], GRID)
+            if index % stride == 0:
+                sheet.text(min(max(x, half), sheet.width - half), bottom + 14, label, "middle", fill=MUTED)
         sheet.line([(self.start, bottom), (self.end, bottom)], MUTED)
-        sheet.text((self.start + self.end) / 2, bottom + 34, text.shorten(self.axis.label, 80), "middle")
+        title = text.shorten(self.axis.label, sheet.width // 8)
+        middle = min((self.start + self.end) / 2, sheet.width - text_width(title) / 2)
+        sheet.text(middle, bottom + 34, title, "middle")
 
     def draw_beside(self, sheet: Sheet, left: float, right: float) -> None:
         for tick, label in zip(self.ticks, self.labels(), strict=True):

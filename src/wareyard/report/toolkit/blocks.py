@@ -1,37 +1,118 @@
 """What a report is made of. Every string in a block is shown as text, whoever wrote it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 Cell: TypeAlias = str | float | None
+# "percent" is a share from 0 to 1, and "points" a difference of two shares. Both are shown times 100.
+Unit: TypeAlias = Literal["number", "count", "bytes", "percent", "points"]
+
+
+class Link(NamedTuple):
+    """`target` is an id in the page: a figure's or a table's name, or `message-N`."""
+
+    text: str
+    target: str
+
+
+class Linked(str):
+    """Text with links in it, for a paragraph, a point, a cell, a caption or any line of a card.
+
+    It is its plain text anywhere else, such as in a CSV file. Formatting or joining it drops the links, so
+    nest it: `Linked("See ", message_links([3, 8]), ".")`.
+    """
+
+    parts: tuple[str | Link, ...]
+
+    def __new__(cls, *parts: str | Link) -> Self:
+        flat = [each for part in parts for each in (part.parts if isinstance(part, Linked) else [part])]
+        joined = super().__new__(cls, "".join(p.text if isinstance(p, Link) else p for p in flat))
+        joined.parts = tuple(flat)
+        return joined
+
+
+def message_links(numbers: Sequence[int], separator: str = ", ") -> Linked:
+    """Messages by their numbers in `wareyard trace`. Each link opens the diagram of its exchange."""
+    parts = [part for number in numbers for part in (separator, Link(str(number), f"message-{number}"))]
+    return Linked(*parts[1:])
 
 
 class Headline(NamedTuple):
-    """One large number, with what it is and what to compare it with."""
+    """A card: one large number, with what it is and what to compare it with.
+
+    `tone` is a class for the style sheet. The page's own has "good", "bad" and "doubt".
+    """
 
     value: str
     label: str
     note: str = ""
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Cards:
+    """Headlines among a section's blocks, and not at its top."""
+
+    headlines: Sequence[Headline]
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The answer, in large type. `tone` is as for a headline."""
+
+    text: str
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Names, each with a line that explains it."""
+
+    name: str
+    meanings: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Table:
-    """The page shows the first rows, and figures/NAME.csv holds them all."""
+    """The page shows the first rows, and figures/NAME.csv holds them all.
+
+    A column whose unit in `units` is "percent" or "points" holds shares. The page shows it times 100. The CSV
+    has it so too, in a further column whose name ends in "(%)" or "(points)".
+    """
 
     name: str
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     folded: bool = False
+    units: Mapping[str, Unit] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Figure:
-    """Saved as figures/NAME.svg, beside the CSV of the table that it was drawn from."""
+    """Saved as figures/NAME.svg, beside the CSV of the table that it was drawn from.
+
+    `narrow` is the same figure drawn for a phone. Without it, a phone scrolls the figure sideways.
+    """
 
     svg: str
     numbers: Table
+    narrow: str = ""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The reader picks one of the `options` by its name, and sees its blocks. It opens on the first."""
+
+    name: str
+    question: str
+    options: Mapping[str, Sequence["Block"]]
 
 
 @dataclass(frozen=True)
@@ -41,12 +122,34 @@ class Exchanges:
     packed: str
 
 
+@dataclass(frozen=True)
+class CellViewer:
+    """Shows the cell of a sweep that a link to `cell-N` names. `packed` is from `report.sweep_cells`."""
+
+    packed: str
+
+
 # A string is a paragraph, and a list of strings is a list of points.
-Block: TypeAlias = str | list[str] | Table | Figure | Exchanges
+Block: TypeAlias = (
+    str | list[str] | Table | Figure | Cards | Lead | Heading | Terms | Choice | Exchanges | CellViewer
+)
 
 
 @dataclass(frozen=True)
 class Section:
+    """`style` names a style sheet in report/templates, without ".css". It is the section's class too."""
+
     title: str
     blocks: Sequence[Block]
     headlines: Sequence[Headline] = ()
+    style: str = ""
+
+
+def flattened(blocks: Sequence[Block]) -> Iterator[Block]:
+    """The blocks, with those of every option in place of a choice."""
+    for block in blocks:
+        if isinstance(block, Choice):
+            for option in block.options.values():
+                yield from flattened(option)
+        else:
+            yield block

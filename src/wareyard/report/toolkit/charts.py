@@ -7,12 +7,12 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from wareyard.report.toolkit.axes import Axis, Scale
-from wareyard.report.toolkit.blocks import Cell, Figure, Table
+from wareyard.report.toolkit.blocks import Cell, Figure, Table, Unit
 from wareyard.report.toolkit.svg import INK, MUTED, WIDTH, Sheet, colour, path, text_width
 from wareyard.report.toolkit.text import shorten
 
 PLOT_HEIGHT = 280
-RIGHT = WIDTH - 28
+RIGHT = WIDTH - 36
 BELOW = 46  # for the ticks and the title of the horizontal axis
 MAX_MARKS = 40  # on a line; a longer one is drawn plain
 MAX_LEGEND = 18
@@ -60,7 +60,10 @@ def plot(
 ) -> Figure:
     """Lines or points. `levels` are named horizontal lines, such as the oracle's loss."""
     levels = {label: level for label, level in (levels or {}).items() if math.isfinite(level)}
-    drawn = [[p for p in each.points if math.isfinite(p.x) and math.isfinite(p.y)] for each in series]
+    drawn = [
+        [Point(p.x, p.y, *y.cut(*p[1:4]), p.label) for p in each.points if all(map(math.isfinite, p[:2]))]
+        for each in series
+    ]
     styles = [index if each.style is None else each.style for index, each in enumerate(series)]
     points = [point for each in drawn for point in each]
     heights = [value for p in points for value in (p.y, p.low, p.high) if value is not None]
@@ -85,7 +88,13 @@ def plot(
     rows: list[Sequence[Cell]] = [(s.name, *p) for s, kept in zip(series, drawn, strict=True) for p in kept]
     rows += [(label, None, level, None, None, "") for label, level in levels.items()]
     columns = ("series", x.label, y.label, "low", "high", "label")
-    return Figure(sheet.finish(up.start + BELOW), Table(name, caption, columns, rows))
+    return Figure(sheet.finish(up.start + BELOW), Table(name, caption, columns, rows, units=_units(y, x)))
+
+
+def _units(measured: Axis, *others: Axis) -> dict[str, Unit]:
+    return {axis.label: axis.unit for axis in others} | dict.fromkeys(
+        (measured.label, "low", "high"), measured.unit
+    )
 
 
 def _draw_levels(sheet: Sheet, levels: Mapping[str, float], along: Scale, up: Scale) -> None:
@@ -150,7 +159,7 @@ def _draw_lines(
 
 def bars(name: str, caption: str, items: Sequence[Bar], axis: Axis) -> Figure:
     """Horizontal bars from zero, each with its interval and its value."""
-    items = [bar for bar in items if math.isfinite(bar.value)]
+    items = [Bar(*bar[:2], *axis.cut(*bar[1:4]), bar.style) for bar in items if math.isfinite(bar.value)]
     sheet = Sheet(caption)
     reach = [value for bar in items for value in (bar.value, bar.low, bar.high) if value is not None]
     along, rows = _rows(sheet, [bar.label for bar in items], axis, reach, 6)
@@ -163,7 +172,9 @@ def bars(name: str, caption: str, items: Sequence[Bar], axis: Axis) -> Figure:
             sheet.add("path", d=whisker, fill="none", stroke=INK)
             right = max(right, along(bar.high))
         sheet.text(right + 6, y, axis.show(bar.value))
-    numbers = Table(name, caption, ("label", axis.label, "low", "high"), [bar[:4] for bar in items])
+    numbers = Table(
+        name, caption, ("label", axis.label, "low", "high"), [bar[:4] for bar in items], units=_units(axis)
+    )
     return Figure(sheet.finish(6 + 24 * len(items) + BELOW), numbers)
 
 

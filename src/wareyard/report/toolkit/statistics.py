@@ -8,15 +8,19 @@ import numpy as np
 from wareyard.report.toolkit.charts import Point
 
 
-def mean_interval(values: Sequence[float]) -> tuple[float, float | None, float | None]:
-    """The mean, and Student's 95% interval for it, which is cut off at zero unless a value is negative."""
+def mean_interval(values: Sequence[float], share: bool = False) -> tuple[float, float | None, float | None]:
+    """The mean, and Student's 95% interval for it, which is cut off at zero unless a value is negative.
+
+    That of a `share` also ends at 1.
+    """
     from scipy.special import stdtrit
 
     mean = float(np.mean(values))
     if len(values) < 2:
         return mean, None, None
     half = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values)))
-    return mean, mean - half if min(values) < 0 else max(mean - half, 0), mean + half
+    low = mean - half if min(values) < 0 else max(mean - half, 0)
+    return mean, low, min(mean + half, 1) if share else mean + half
 
 
 def pareto_front(points: Iterable[Point], higher_is_better: bool = False) -> list[Point]:

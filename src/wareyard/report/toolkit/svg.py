@@ -3,18 +3,27 @@
 Figures are written as SVG directly: a plotting library would add seconds to every run.
 """
 
+import colorsys
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 from wareyard.report.toolkit.text import printable, shorten
 
-WIDTH = 640
+WIDTH, NARROW = 640, 340
 FONT_SIZE = 12
 INK, MUTED, GRID = "#1c2128", "#68717c", "#e4e7eb"
+FAINT, GREY = "#c3c9d1", "#aab1ba"  # for a line behind the data, and for a bar that is only a reference
 # Okabe and Ito's colours, which stay apart for colour-blind readers, then some of Paul Tol's.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
     *("#332288", "#999933", "#882255", "#ddcc77", "#117733", "#555555"),
+)
+# What the page puts in place of a colour in dark mode. The rest show on either ground.
+IN_THE_DARK = (
+    {"white": "#14181d", INK: "#e6eaef", MUTED: "#a7b0bb", GRID: "#2b333c", FAINT: "#66717e", GREY: "#7d8793"}
+    | {"#0072b2": "#3d9be0", "#56b4e9": "#a5dcfa", "#332288": "#9a8cf0", "#882255": "#d9508f"}
+    | {"#117733": "#6cc644", "#555555": "#d0d0d0"}
+    | {"#b34700": "#ff9d5c", "#fff3c4": "#453a12"}  # a failed and a marked message, in exchanges.js
 )
 # Shapes too, for a paper printed in grey. Each is a path from the point that it marks.
 _MARKS = (
@@ -29,7 +38,11 @@ Point = tuple[float, float]
 
 
 def colour(style: int) -> str:
-    return COLOURS[style % len(COLOURS)]
+    """No two styles share one. Past the palette, hues are a golden angle apart, and show on either ground."""
+    if style < len(COLOURS):
+        return COLOURS[style]
+    red, green, blue = colorsys.hls_to_rgb(style * 0.381966 % 1, (0.56, 0.68)[style % 2], 0.45)
+    return f"#{round(255 * red):02x}{round(255 * green):02x}{round(255 * blue):02x}"
 
 
 def text_width(text: str) -> float:
@@ -38,7 +51,8 @@ def text_width(text: str) -> float:
 
 
 class Sheet:
-    def __init__(self, description: str) -> None:
+    def __init__(self, description: str, width: int = WIDTH) -> None:
+        self.width = width
         self._root = ElementTree.Element(
             "svg",
             {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria-label": printable(description)}
@@ -77,8 +91,8 @@ class Sheet:
         """Flows (label, style) along the top of the sheet, and returns the y below it."""
         x, y = left, 12.0
         for label, style in entries:
-            shown = shorten(label, 70)
-            if x > left and x + 16 + text_width(shown) > WIDTH:
+            shown = shorten(label, self.width // 9)
+            if x > left and x + 16 + text_width(shown) > self.width:
                 x, y = left, y + 18
             if squares:
                 self.add("rect", x=x, y=y - 5, width=10, height=10, fill=colour(style))
@@ -89,8 +103,8 @@ class Sheet:
         return y + 20 if entries else 12.0
 
     def finish(self, height: float) -> str:
-        self._root.attrib |= {"width": str(WIDTH), "height": f"{height:.0f}"}
-        self._root.set("viewBox", f"0 0 {WIDTH} {height:.0f}")
+        self._root.attrib |= {"width": str(self.width), "height": f"{height:.0f}"}
+        self._root.set("viewBox", f"0 0 {self.width} {height:.0f}")
         return ElementTree.tostring(self._root, encoding="unicode")
 
 

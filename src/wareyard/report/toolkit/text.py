@@ -21,8 +21,12 @@ def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
+def in_bytes(count: float) -> str:
+    return counted(round(count), "bytes")
+
+
 def size(count: float) -> str:
-    """Bytes, in powers of 1,000."""
+    """Bytes, in powers of 1,000. A page keeps to one unit, and so uses `in_bytes`."""
     for unit in ("B", "KB", "MB", "GB"):
         if abs(count) < 999.5:
             return f"{count:.3g} {unit}"
@@ -32,6 +36,11 @@ def size(count: float) -> str:
 
 def percent(share: float) -> str:
     return f"{round(100 * share, 6):.4g}%"
+
+
+def points(difference: float) -> str:
+    """A difference of two shares, in percentage points."""
+    return f"{round(100 * difference, 6):.4g}"
 
 
 def printable(text: str) -> str:
