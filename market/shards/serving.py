@@ -1,4 +1,8 @@
-"""The market's side of queries that shards serve. It keeps their order, and shards work ahead of it."""
+"""The market's side of queries that shards serve. It keeps their order, and shards work ahead of it.
+
+The shard that serves a default query runs its models, wherever they are stored: a small model runs in less
+time than a call to another process takes.
+"""
 
 import math
 from collections import defaultdict

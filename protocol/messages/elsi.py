@@ -32,7 +32,11 @@ class Submit(Message, frozen=True):
 
 
 class Receipt(Message, frozen=True):
-    """For each model, why it was refused, or None if it was admitted."""
+    """For each model, why it was refused, or None if it was admitted.
+
+    It holds no ids. The set-up numbers its submissions afterwards, in sorted order, so that the network's
+    timing stays out of the tree.
+    """
 
     refusals: Annotated[tuple[Refusal | None, ...], Meta(min_length=1, max_length=MAX_MODELS)]
 

@@ -6,6 +6,9 @@ A frame is two lengths, the record, the chain's hash so far, and a tail. The tai
 the chain covers it only through the record's `seal`. The parts hold the ciphertexts: see `parts.py`.
 
 Formats 1 and 2 have no folders. All their records are in the root, and all ciphertexts in `payloads`.
+
+A lane's records name ciphertexts by hash, so they are the same on any hosts, and a resumed run can be
+compared with them.
 """
 
 import hashlib

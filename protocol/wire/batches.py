@@ -1,6 +1,9 @@
 """One signature for several messages of one sender: it signs the root of a Merkle tree over them.
 
 Each message carries its own path to the root, so it is attributable without the others.
+
+Only one event's messages share a signature: a batch by host or by time would make the trace depend on the
+number of workers.
 """
 
 import hashlib

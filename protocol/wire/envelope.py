@@ -1,4 +1,8 @@
-"""The bytes that cross a link: a signed header, and a payload that only the recipient can open."""
+"""The bytes that cross a link: a signed header, and a payload that only the recipient can open.
+
+A broadcast is one envelope for each recipient, so that every message has one size and one fate, and is
+attributable alone.
+"""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Which encoding a user's file is in."""
+"""Which encoding a user's file is in.
+
+chardet finds it, since charset-normalizer misreads some small tables, valid UTF-8 among them.
+"""
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "iso8859-1")
 

@@ -3,6 +3,8 @@
 Queries share the losses that any of them has measured. That matters in two ways: a loss is paid for once, and
 the best models tried at a claim, its champions, are tried again. A shard guesses the champions, and leaves a
 trail of what it used. The market follows each trail in the query's true turn, and has a wrong guess redone.
+
+Queries that shared nothing would be simpler, but would measure every loss again for each user.
 """
 
 import heapq

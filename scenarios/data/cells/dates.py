@@ -1,4 +1,7 @@
-"""Reads dates and times as days since 1970. A time with an offset is moved to UTC."""
+"""Reads dates and times as days since 1970. A time with an offset is moved to UTC.
+
+Not by pandas or dateutil, which take labels such as 1-2-3 for dates.
+"""
 
 import numpy as np
 import pyarrow as pa

@@ -1,4 +1,8 @@
-"""Reads CSV and its relatives."""
+"""Reads CSV and its relatives.
+
+Separators, titles and headers are found here, and not by a library. `csv.Sniffer` and DuckDB's sniffer miss
+forms that we read, and cannot serve Excel sheets.
+"""
 
 import codecs
 import csv

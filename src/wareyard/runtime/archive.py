@@ -1,4 +1,8 @@
-"""All that the driver writes down of a run while it goes on, and from which it can give any event again."""
+"""All that the driver writes down of a run while it goes on, and from which it can give any event again.
+
+The saved market is kept here too, and sent its changes, so that nodes need no shared files. It counts the
+events that it has taken, so a replay applies none twice.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing

@@ -1,4 +1,8 @@
-"""A host runs some parties' state machines. What they do never depends on who shares their host."""
+"""A host runs some parties' state machines. What they do never depends on who shares their host.
+
+It opens a call's small messages before their turns, and seals the answers after them, since one step for many
+messages is quicker than each message's steps together.
+"""
 
 import traceback
 from collections import defaultdict, deque

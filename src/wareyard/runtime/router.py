@@ -2,6 +2,10 @@
 
 Each party's uploads take turns on its uplink, and its downloads on its downlink. A link keeps order: while a
 lost message waits for its retry, later ones to the same party wait behind it.
+
+Retries, ordering and time-outs belong to the link, so a protocol needs only one extra event, for a message
+that was lost. Budgets are enforced here because only the router sees retries: parties plan with their own
+count.
 """
 
 import heapq

@@ -3,6 +3,8 @@
 Costs are kept as the μ of Gaussian differential privacy (Dong, Roth and Su, 2022), because Gaussian
 mechanisms compose exactly there: the squares of their μ add. Two data sets are neighbours when one row
 of the first is replaced, so the number of rows is public. Google's dp-accounting converts between μ and ε.
+
+The noise is our own: OpenDP's bound for it is looser, and no seed can repeat its draws.
 """
 
 import math
