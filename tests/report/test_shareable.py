@@ -47,7 +47,7 @@ def leaks(*folders):
             text = path.read_text(encoding="utf-8")
             # Base64 would hide a word, and spell others by chance.
             text = re.sub(r"""'sha256-.*'|"signature": ".*\"""", "", text)
-            text = re.sub(r'(?<=octet-stream">)[^<]+', unpacked, text)
+            text = re.sub(r'(?<=data-packed=")[^"]+', unpacked, text)
             text = re.sub(r"\d+\.\d{9,}|\b[0-9a-f]{64}\b", "", text)  # as would these, a run of digits
             found += [
                 (path.name, text[max(m.start() - 40, 0) : m.end() + 20]) for m in PLANTED.finditer(text)
