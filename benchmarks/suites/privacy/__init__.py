@@ -1,6 +1,18 @@
 """The audit's strength, and what each defence costs."""
 
 from benchmarks.figures.cases import joined
-from benchmarks.suites.privacy import known, noise, null, strength, tree
+from benchmarks.suites.privacy import (
+    defences,
+    epsilon,
+    exposure,
+    known,
+    noise,
+    null,
+    population,
+    strength,
+    tree,
+)
 
-SUITE = joined(strength.SUITE, known.SUITE, tree.SUITE, null.SUITE, noise.SUITE)
+SUITE = joined(
+    *(each.SUITE for each in (strength, known, tree, null, noise, epsilon, population, exposure, defences))
+)
