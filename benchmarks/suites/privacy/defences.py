@@ -9,7 +9,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.privacy.runs import Json, Run
+from benchmarks.figures.markdown import table
+from benchmarks.suites.privacy.runs import Json, Run, Values
 from wareyard.audit.attacks.battery import Battery
 from wareyard.audit.exposure.observation import Observation, observers
 from wareyard.audit.findings.finding import Finding
@@ -71,7 +72,7 @@ def measure(setup: Setup, content: str, name: str) -> Json:
         summary, dataset = run.summary(), run.dataset
         loss = 1 - summary["accuracy"]["after"] if content == "triples" else summary["loss"]["default"]
         if content == "weights":
-            # Probes come after the pick and leave the loss alone, so a sample of the users is enough for them.
+            # Probes come after the pick and leave the loss alone, so a sample of the users is enough.
             sample = replace(dataset, users=dataset.users[::4])
             run = Run(setup, scenario, CUT | settings | {"market.probes": 32}, dataset=sample)
         figures[title] = {"loss": loss, **_leak(run, content)}
@@ -96,11 +97,46 @@ def _best(findings: Iterable[Finding]) -> Json:
     return {"found": max(each.tpr_at_1_percent for each in attacks), "auc": max(each.auc for each in attacks)}
 
 
+def _cell(values: Values, content: str, name: str, setting: str) -> str:
+    settings = values[f"defences/{content}/{name}"]
+    cost = settings[setting]["loss"] / settings["Default"]["loss"] - 1
+    return f"{settings[setting]['found']:.1%}" + f" ({cost:+.1%})".replace("-", "−") * (setting != "Default")
+
+
+def defences(values: Values) -> str:
+    rows = [
+        [
+            f"**{content.capitalize()}**" if setting == "Default" else setting,
+            *(_cell(values, content, name, setting) for name in DATA),
+        ]
+        for content in ("specifications", "weights")
+        for setting in SETTINGS[content]
+    ]
+    return table(["Defence", *map(str.capitalize, DATA)], rows)
+
+
+def raw_rows(values: Values) -> str:
+    def both(content: str, setting: str, figure: str, form: str) -> str:
+        return " and ".join(format(values[f"defences/{content}/{n}"][setting][figure], form) for n in DATA)
+
+    models = [values[f"defences/models/{name}"] for name in DATA]
+    cost = max(each["refused"]["loss"] / each["sent"]["loss"] - 1 for each in models)
+    left = sum(each["refused"]["rows"] for each in models) or "none"
+    before, after = (both("triples", setting, "loss", ".0%") for setting in ("none", "all"))
+    return (
+        f"`neighbours` models expose {both('models', 'sent', 'rows', ',')} raw rows, and "
+        f"`refuse_rows_in_models` leaves {left}, for at most {cost:.1%} more loss. Three peers under the "
+        f"paper's HMR send {both('triples', 'none', 'rows', ',')} rows, or "
+        f"{both('triples', 'half', 'rows', ',')} with `withhold_outliers=0.5`. Withholding all raises their "
+        f"error from {before} to {after}"
+    )
+
+
 SUITE = Suite(
     [
         Case(f"defences/{content}/{name}", measure, (content, name), 10 * len(settings), ("data",))
         for content, settings in SETTINGS.items()
         for name in DATA
     ],
-    {},
+    {"narrower-defences": defences, "raw-row-defences": raw_rows},
 )

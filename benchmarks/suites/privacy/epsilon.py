@@ -1,13 +1,13 @@
 """Loss and leakage against `privacy.epsilon`, on the bundled Bank and Beijing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from statistics import fmean
-from typing import Any
 
 from benchmarks.figures.cases import Case, Setup, Suite
 from benchmarks.figures.markdown import table
 from benchmarks.suites.privacy.population import named
-from benchmarks.suites.privacy.runs import Json, Run, own_findings
+from benchmarks.suites.privacy.runs import Json, Run, Values, own_findings
 from wareyard.audit.attacks.trials import try_mechanisms
 from wareyard.progress import SILENT
 from wareyard.report.toolkit import charts
@@ -50,6 +50,72 @@ def trials(setup: Setup, epsilon: float) -> float:
     return max(each.epsilon_lower_bound for each in tried)
 
 
+def _mean(values: Values, name: str, epsilon: float | None, figure: str = "loss") -> float:
+    return fmean(values[f"epsilon/{name}/{epsilon}/{seed}"][figure] for seed in SEEDS)
+
+
+def _cost(values: Values, name: str, epsilon: float) -> float:
+    return _mean(values, name, epsilon) / _mean(values, name, None) - 1
+
+
+def _audits(values: Values, epsilon: float | None) -> list[Json]:
+    return [values[f"epsilon/{name}/{epsilon}/{seed}"] for name in SECONDS for seed in AUDITED[epsilon]]
+
+
+def _found(values: Values, epsilon: float | None) -> float:
+    return max(each["found"] for each in _audits(values, epsilon))
+
+
+def against_epsilon(values: Values) -> str:
+    def audited(epsilon: float | None) -> list[str]:
+        if epsilon not in AUDITED:
+            return ["–", "–"]
+        return [f"{_found(values, epsilon):.1%}", f"{values[f'epsilon/planted/{epsilon}']:.2f}"]
+
+    bank, beijing = (_mean(values, name, None) for name in SECONDS)
+    rows = [["None", f"{bank:.2%}", f"{beijing:.1f}", *audited(None), "–"]]
+    for epsilon in EPSILONS:
+        costs = [f"{_cost(values, name, epsilon):+.0%}" for name in SECONDS]
+        rows.append([f"{epsilon:g}", *costs, *audited(epsilon), f"{values[f'epsilon/trials/{epsilon}']:.2f}"])
+    return table(["ε", "Bank: error", "Beijing: RMSE", "Found", "Planted", "Trials"], rows)
+
+
+def estimates(values: Values) -> str:
+    ratios = [_mean(values, name, epsilon, "estimate") for name in SECONDS for epsilon in EPSILONS]
+    return f"{min(ratios):.1f} to {max(ratios):.1f}"
+
+
+def population(values: Values) -> str:
+    return f"{fmean(each['population']['right'] for each in _audits(values, 8)):.0%}"
+
+
+def readme(values: Values) -> str:
+    low, high = sorted(_cost(values, name, 8) for name in SECONDS)
+    return (
+        f"At ε = 8 the best attack finds at most {_found(values, 8):.1%} of members, against up to "
+        f"{_found(values, None):.1%} with no ε and 1% by guessing, for {low:.0%} to {high:.0%} more loss"
+    )
+
+
+def _line(name: str, height: Callable[[float], float]) -> charts.Series:
+    return charts.Series(name, [charts.Point(epsilon, height(epsilon)) for epsilon in sorted(EPSILONS)])
+
+
+def loss_picture(values: Values) -> str:
+    lines = [_line(name.capitalize(), partial(_cost, values, name)) for name in SECONDS]
+    more = Axis("more loss than with no ε", "percent", include=(0,))
+    return charts.plot("loss", "What ε costs", lines, Axis("stated ε", log=True), more).svg
+
+
+def bounds_picture(values: Values) -> str:
+    lines = [
+        _line("lower bound from trials", lambda at: values[f"epsilon/trials/{at}"]),
+        _line("stated", float),
+    ]
+    up = Axis("ε", include=(0,))
+    return charts.plot("bounds", "Lower bounds on ε", lines, Axis("stated ε", log=True), up).svg
+
+
 def _cases() -> list[Case]:
     runs = [
         Case(
@@ -70,4 +136,13 @@ def _cases() -> list[Case]:
     ]
 
 
-SUITE = Suite(_cases(), {})
+SUITE = Suite(
+    _cases(),
+    {
+        "against-epsilon": against_epsilon,
+        "private-estimates": estimates,
+        "private-population": population,
+        "readme-epsilon": readme,
+    },
+    {"results/privacy-loss.svg": loss_picture, "results/privacy-bounds.svg": bounds_picture},
+)

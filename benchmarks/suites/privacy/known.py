@@ -1,9 +1,11 @@
 """A leak that is known to be there, and our statistics of it beside Privacy Meter's and Anonymeter's."""
 
+import math
+
 import numpy as np
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.privacy.runs import Json, Run
+from benchmarks.suites.privacy.runs import Json, Run, Values
 from benchmarks.suites.privacy.strength import ask_peer
 from wareyard.audit.attacks.membership import nearest_point
 from wareyard.audit.findings import statistics
@@ -45,10 +47,24 @@ def judged(setup: Setup) -> Json:
     return {"ours": ours, "theirs": ask_peer(setup, "judge", scores)}
 
 
+def known_leak(values: Values) -> str:
+    paper, default = (values[f"known-leak/{name}"] for name in SPECIFICATIONS)
+    return (
+        f"{paper['copying']:.0%} of the points copy a row, and {paper['tpr_at_1_percent']:.0%} of members "
+        f"are found (AUC {paper['auc']:.3f}). With the defaults these are {default['copying']:.0%} and "
+        f"{default['tpr_at_1_percent']:.1%} ({default['auc']:.3f})"
+    )
+
+
+def agreement(values: Values) -> str:
+    ours, theirs = (values["known-leak/judged"][side] for side in ("ours", "theirs"))
+    return f"{math.ceil(1e4 * max(abs(ours[key] - theirs[key]) for key in ours)) / 1e4:.4f}"
+
+
 SUITE = Suite(
     [
         *(Case(f"known-leak/{name}", leak, (name,), 10, ("data",)) for name in SPECIFICATIONS),
         Case("known-leak/judged", judged, (), 10, ("data", "privacy-meter")),
     ],
-    {},
+    {"known-leak": known_leak, "peers-agreement": agreement},
 )

@@ -3,7 +3,7 @@
 from unittest import mock
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.privacy.runs import Json
+from benchmarks.suites.privacy.runs import Json, Values
 from wareyard.audit.attacks.trials import try_mechanisms
 from wareyard.methods.privacy.gaussian import Gaussian
 from wareyard.progress import SILENT
@@ -27,11 +27,25 @@ def measure(setup: Setup, epsilon: float, effort: int, share: str) -> Json:
     return bounds
 
 
+def too_little_noise(values: Values) -> str:
+    def caught(epsilon: float, effort: int, share: str) -> int:
+        bounds = values[f"too-little-noise/{epsilon}/{effort}/{share}"].values()
+        return sum(bound > stated for stated, bound in bounds)
+
+    blamed = sum(caught(*each, "all") for each in TRIED)
+    return (
+        f"Of {len(values['too-little-noise/8/1/all'])} mechanisms with a tenth of their noise, trials catch "
+        f"{caught(8, 1, 'tenth')} at ε = 8 and {caught(1, 1, 'tenth')} at ε = 1. With half, they catch "
+        f"{caught(8, 1, 'half')} and {caught(1, 1, 'half')} ({caught(1, 16, 'half')} with `--effort 16`). "
+        f"They blame {blamed or 'none'} with all its noise"
+    )
+
+
 SUITE = Suite(
     [
         Case(f"too-little-noise/{epsilon}/{effort}/{share}", measure, (epsilon, effort, share), 8 * effort)
         for (epsilon, effort), shares in TRIED.items()
         for share in shares
     ],
-    {},
+    {"too-little-noise": too_little_noise},
 )

@@ -1,4 +1,4 @@
-"""False findings: real runs, audited against "members" that nobody held, so that no message depends on them."""
+"""False findings: real runs, audited against "members" that nobody held. No message depends on them."""
 
 from dataclasses import replace
 from unittest import mock
@@ -6,8 +6,9 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.privacy.runs import Json, Run, own_findings
+from benchmarks.suites.privacy.runs import Json, Run, Values, own_findings
 from wareyard.audit.findings.policy import Gate
+from wareyard.audit.findings.statistics import clopper_pearson
 from wareyard.audit.truth import Truth
 from wareyard.scenarios.config.policy import PolicySettings
 from wareyard.scenarios.data.dataset import Dataset
@@ -45,7 +46,7 @@ def market(setup: Setup, seed: int) -> Json:
     scenario, subset = SUBSETS[seed % 2]
     points = {"specification.min_rows_per_point": 1} if seed % 4 < 2 else {}
     run = Run(setup, scenario, subset | SIZES | points, seed)
-    truth = Truth(_strangers(run.dataset, np.random.default_rng(seed)), run.scenario)
+    truth = Truth(strangers(run.dataset, np.random.default_rng(seed)), run.scenario)
     # A gate needs more of each finding than audit.json keeps. This way one audit serves both policies.
     with mock.patch("wareyard.audit.examine.Gate", wraps=Gate) as gate:
         audit = run.audit(truth=truth)
@@ -62,7 +63,7 @@ def market(setup: Setup, seed: int) -> Json:
     }
 
 
-def _strangers(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+def strangers(dataset: Dataset, rng: np.random.Generator) -> Dataset:
     """Each developer is said to hold spare rows of its part, and each user other spare rows of any part."""
     parts, spare = [], {}
     for part in dataset.parts:
@@ -81,7 +82,7 @@ def councils(setup: Setup, first: int) -> list[Json]:
 
 
 def council(setup: Setup, seed: int) -> Json:
-    """The attacks that said "leak", for HMR's default method and each rival. Each lane is a test of its own."""
+    """The attacks that said "leak", for HMR's default method and each rival. Each is a test of its own."""
     run = Run(setup, TEN_PEERS, {}, seed, baselines=True)
     spare = run.dataset.spare
     parts = [
@@ -94,11 +95,31 @@ def council(setup: Setup, seed: int) -> Json:
     return {lane: [f["method"] for f in leaks if f["lane"] == lane] for lane in audit["members_found"]}
 
 
+def _runs(values: Values, kind: str, count: int) -> list[Json]:
+    return [run for first in range(0, count, AT_ONCE) for run in values[f"false-findings/{kind}/{first}"]]
+
+
+def false_findings(values: Values) -> str:
+    runs, of_peers = _runs(values, "markets", MARKETS), _runs(values, "councils", COUNCILS)
+    raised = sum(bool(each["leaks"]) for each in runs)
+    low, high = clopper_pearson(raised, len(runs))
+    usual, strictest = (sum(name in each["broken"] for each in runs) for name in POLICIES)
+    hmr, fedavg, summed = (
+        sum(bool(each[lane]) for each in of_peers) for lane in ("default", "fedavg", "statistics")
+    )
+    return (
+        f"{raised} of {len(runs)} small markets raised a finding ({low:.1%} to {high:.1%}; the level is 5%). "
+        f"A tight policy was broken in {usual}, and one that allows no leak in {strictest}. "
+        f"In {len(of_peers)} runs of ten peers, HMR raised {hmr}, FedAvg {fedavg} "
+        f"and summed statistics {summed}"
+    )
+
+
 SUITE = Suite(
     [
         Case(f"false-findings/{measure.__name__}/{first}", measure, (first,), 30, ("data",))
         for measure, runs in ((markets, MARKETS), (councils, COUNCILS))
         for first in range(0, runs, AT_ONCE)
     ],
-    {},
+    {"false-findings": false_findings},
 )

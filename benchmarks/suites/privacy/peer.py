@@ -1,4 +1,4 @@
-"""Privacy Meter's and Anonymeter's figures for a file of arrays. It runs in their environment, by its path."""
+"""Privacy Meter's and Anonymeter's figures for a file of arrays. It is run in their environment."""
 
 import json
 import sys

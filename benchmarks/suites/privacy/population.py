@@ -1,9 +1,10 @@
 """How often the market names the part of the data that a user's rows come from, with the defaults."""
 
 from dataclasses import replace
+from statistics import fmean
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.privacy.runs import Json, Run, own_findings
+from benchmarks.suites.privacy.runs import Json, Run, Values, own_findings
 
 SEEDS = range(3)
 
@@ -20,4 +21,11 @@ def measure(setup: Setup, seed: int) -> Json:
     return named(Run(replace(setup, data=None), "flights", {}, seed).audit(effort=0))
 
 
-SUITE = Suite([Case(f"population/{seed}", measure, (seed,), 25) for seed in SEEDS], {})
+def population(values: Values) -> str:
+    right, blind = (fmean(values[f"population/{seed}"][key] for seed in SEEDS) for key in ("right", "blind"))
+    return f"{right:.0%} of the time, where guessing gets {blind:.0%}"
+
+
+SUITE = Suite(
+    [Case(f"population/{seed}", measure, (seed,), 25) for seed in SEEDS], {"population": population}
+)

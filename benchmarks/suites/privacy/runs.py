@@ -18,6 +18,7 @@ from wareyard.scenarios.config.loading import ScenarioSource, make_plan
 from wareyard.scenarios.data.dataset import Dataset
 
 Json = dict[str, Any]
+Values = Mapping[str, Any]  # the cases' values, by their names
 
 
 class Run:

@@ -12,13 +12,14 @@ import numpy as np
 
 from benchmarks.figures.cases import Case, Setup, Suite
 from benchmarks.figures.markdown import table
-from benchmarks.suites.privacy.runs import Json, Run
+from benchmarks.suites.privacy.runs import Json, Run, Values
 from wareyard.audit.exposure.disclosures import losses_of
 from wareyard.models.training.train import train
 
 SEEDS = range(5)
 OF_300 = {"data.min_rows": 375, "data.max_rows": 375}  # A fifth is held out.
 REFERENCES = 16
+MODELS, JOINT = "model: reference models", "all: joint"
 
 
 def ours(setup: Setup, seed: int, effort: int) -> Json:
@@ -55,6 +56,40 @@ def ask_peer(setup: Setup, job: str, arrays: Mapping[str, Any]) -> Json:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=setup.scratch).stdout)
 
 
+def _mean(values: Values, effort: int, attack: str, figure: str = "found") -> float:
+    return fmean(values[f"audit-strength/{effort}/{seed}"][attack][figure] for seed in SEEDS)
+
+
+def _theirs(values: Values) -> float:
+    """On the learner where it does best."""
+    runs = [values[f"audit-strength/privacy-meter/{seed}"] for seed in SEEDS]
+    return max(fmean(each[learner] for each in runs) for learner in runs[0])
+
+
+def strength(values: Values) -> str:
+    def row(title: str, attack: str, effort: int = 1) -> list[str]:
+        found, auc = (_mean(values, effort, attack, figure) for figure in ("found", "auc"))
+        return [title, f"{found:.1%}", f"{auc:.2f}"]
+
+    rows = [
+        row("Models: `loss`", "model: loss"),
+        ["Models: Privacy Meter", f"{_theirs(values):.1%}", "–"],
+        row("Models: `reference models`", MODELS),
+        row("Specifications: `moments`", "specification: moments"),
+        row("Both: `joint`", JOINT),
+        row("Both, `--effort 4`", JOINT, 4),
+    ]
+    return table(["Attack", "Found", "AUC"], rows)
+
+
+def readme(values: Values) -> str:
+    return (
+        f"At 1% false alarms it finds {_mean(values, 1, JOINT):.1%} of a 300-row party's members, and "
+        f"{_mean(values, 1, MODELS):.1%} from its models alone, where Privacy Meter's reference attack finds "
+        f"{_theirs(values):.1%} and guessing 1%"
+    )
+
+
 SUITE = Suite(
     [
         *(Case(f"audit-strength/1/{seed}", ours, (seed, 1), 15, ("data",)) for seed in SEEDS),
@@ -66,5 +101,5 @@ SUITE = Suite(
         ),
         *(Case(f"audit-strength/4/{seed}", ours, (seed, 4), 40, ("data",)) for seed in SEEDS),
     ],
-    {},
+    {"audit-strength": strength, "readme-audit": readme},
 )

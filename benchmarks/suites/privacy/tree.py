@@ -1,9 +1,11 @@
 """One developer adds a fully grown tree to its linear model. The policy should name it, and it alone."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.privacy.runs import Json, Run
+from benchmarks.figures.markdown import listed
+from benchmarks.suites.privacy.runs import Json, Run, Values
 from wareyard.scenarios.config.loading import ScenarioSource
 
 
@@ -21,15 +23,15 @@ class Market(NamedTuple):
 def _generated(parts: int, seconds: float) -> Market:
     data = {"source": "generated", "task": "regression", "users": {"count": 20}}
     scenario = {"data": data | {"generated": {"parts": parts, "rows": 200}}}
-    return Market("Generated regression", scenario, {}, "Regressor", 0.9, seconds)
+    return Market("generated regressions", scenario, {}, "Regressor", 0.9, seconds)
 
 
 _COARSE = {"data.max_rows": 1000, "specification.min_rows_per_point": 100}
 MARKETS = {
-    "generated-50": _generated(50, 5),
-    "beijing": Market("Beijing, regression", "beijing", {"data.max_rows": 375}, "Regressor", 0.75, 20),
-    "bank": Market("Bank, classification", "bank", _COARSE, "Classifier", 0.7, 10),
-    "generated-3000": _generated(3000, 100),
+    "generated-50": _generated(50, 8),
+    "generated-3000": _generated(3000, 250),
+    "beijing": Market("on Beijing", "beijing", {"data.max_rows": 375}, "Regressor", 0.75, 20),
+    "bank": Market("on Bank", "bank", _COARSE, "Classifier", 0.7, 10),
 }
 
 
@@ -48,6 +50,22 @@ def measure(setup: Setup, name: str, with_tree: bool) -> Json:
     }
 
 
+def _outcome(grown: Json, plain: Json) -> str:
+    if plain["broken"]:
+        return "is broken even without the tree"
+    if not grown["broken"]:
+        return "misses it"
+    return "names it alone" if grown["named"] == grown["trees"] else "is broken but does not name it alone"
+
+
+def grown_tree(values: Values) -> str:
+    places = defaultdict(list)
+    for name, market in MARKETS.items():
+        grown, plain = (values[f"grown-tree/{name}/{each}"] for each in ("with", "without"))
+        places[_outcome(grown, plain)].append(f"{grown['developers']:,} {market.title}")
+    return ", but ".join(f"{outcome} among {listed(each)}" for outcome, each in places.items())
+
+
 SUITE = Suite(
     [
         Case(
@@ -61,5 +79,5 @@ SUITE = Suite(
         for name, market in MARKETS.items()
         for with_tree in (True, False)
     ],
-    {},
+    {"grown-tree": grown_tree},
 )
