@@ -86,7 +86,8 @@ def estimates(values: Values) -> str:
 
 
 def population(values: Values) -> str:
-    return f"{fmean(each['population']['right'] for each in _audits(values, 8)):.0%}"
+    right = {at: fmean(each["population"]["right"] for each in _audits(values, at)) for at in (8, 1)}
+    return " and ".join(f"{share:.0%} at ε = {epsilon}" for epsilon, share in right.items())
 
 
 def readme(values: Values) -> str:
