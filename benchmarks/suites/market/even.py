@@ -18,7 +18,7 @@ from wareyard.scenarios.market.protocols import searches
 from wareyard.scenarios.study import Study
 
 SEEDS = range(5)
-SECONDS = {"flights": 30, "bank": 35, "mushroom": 45, "beijing": 35}
+SECONDS = {"flights": 20, "bank": 25, "mushroom": 30, "beijing": 20}
 TWINS = tuple(SECONDS)
 MOST = 4  # models for one user
 WHOLE, UNLABELLED = "whole", "no labels"

@@ -105,10 +105,10 @@ def headline(values: Values) -> str:
 
 def bytes_headline(values: Values) -> str:
     one, most = (span(_over_ours(values, count, "elsi-traverse"), ".1f") for count in (1, MOST))
-    uploading = span(_over_ours(values, 1, UPLOADING, "rkme-task"), ".1f")
+    uploading = span(_over_ours(values, 1, UPLOADING, "rkme-task"), ".0%")
     return (
         f"At equal precision, ELSI-traverse takes {one} times our bytes to find and fetch one model, and "
-        f"{most} times for four. Uploading the user's specification takes {uploading} times ours for one"
+        f"{most} times for four. Uploading the user's specification takes {uploading} of ours for one"
     )
 
 
@@ -117,7 +117,7 @@ def losses_headline(values: Values) -> str:
     return (
         f"For users whom no developer has seen, pooled training is ahead {behind(values, 'pooled')}, and "
         f"FedAvg {behind(values, 'fedavg')}. For other users, if specifications carry no labels, a published "
-        f"method is significantly ahead on {len(lost) or 'none'} of {len(family)}"
+        f"method is significantly ahead on {len(lost) or 'none'} of {len(family)} data sets"
     )
 
 

@@ -1,4 +1,4 @@
-"""What each of the default method's ideas buys, what it spends, and how it bears bad learnwares. Seed 0."""
+"""What each of the default method's ideas buys, what it spends, and how it bears bad learnwares."""
 
 from statistics import fmean
 from typing import Any
@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from benchmarks.figures.cases import Case, Setup
 from benchmarks.suites.direct import play_directly
-from benchmarks.suites.market.even import TWINS
+from benchmarks.suites.market.even import SEEDS, TWINS
 from benchmarks.suites.market.repeat import Repeat, Settings, in_per_cent, needs
 from wareyard.market.search.sketch.descent import GuidedDescent
 from wareyard.market.search.sketch.search import SketchSearch
@@ -28,7 +28,7 @@ WITH_BAD = ("beijing", "mushroom")
 
 def measure(setup: Setup, name: str) -> dict[str, Any]:
     repeat = Repeat(setup, name, 0)
-    found = {"ablation": _ablation(repeat), "spending": _spending(repeat)}
+    found = {"spending": _spending(repeat)}
     if name in WITH_BAD:
         methods = "default", ELSI, "rkme-task"
         found["bad"] = {key: _losses(repeat, settings, *methods) for key, settings in BAD.items()}
@@ -56,9 +56,8 @@ def descent(setup: Setup) -> dict[str, Any]:
 
 def mixtures(setup: Setup) -> dict[str, float]:
     """Users who mix three parts, with the oracle."""
-    return in_per_cent(
-        Repeat(setup, "mushroom", 0, {"data.users.mix": 3}).direct({}, ("default", ELSI)).summary
-    )
+    repeat = Repeat(setup, "mushroom", 0, {"data.users.mix": 3})
+    return in_per_cent(repeat.direct({}, ("default", ELSI)).summary)
 
 
 def _losses(repeat: Repeat, settings: Settings, *methods: str) -> dict[str, float]:
@@ -87,8 +86,9 @@ def _follow_the_weights(
     self.ranked = list(dict.fromkeys([*heavy, *self._index.children([*heavy, *self.sent]), *self.sent]))
 
 
-def _ablation(repeat: Repeat) -> dict[str, float]:
+def ablation(setup: Setup, name: str, seed: int) -> dict[str, float]:
     """The loss with one idea taken away."""
+    repeat = Repeat(setup, name, seed)
 
     def alone(settings: Settings) -> float:
         return _losses(repeat, {**SMALL, "market.models": 1, **settings}, "default")["default"]
@@ -102,7 +102,12 @@ def _ablation(repeat: Repeat) -> dict[str, float]:
 
 
 CASES = [
-    *(Case(f"ideas/{name}", measure, (name,), 40, needs(name)) for name in TWINS),
+    *(
+        Case(f"ablation/{name}/{seed}", ablation, (name, seed), 12, needs(name))
+        for seed in SEEDS
+        for name in TWINS
+    ),
+    *(Case(f"ideas/{name}", measure, (name,), 25, needs(name)) for name in TWINS),
     Case("ideas/descent", descent, (), 40, ("data",)),
     Case("ideas/mixtures", mixtures, (), 20, ("data",)),
 ]

@@ -1,11 +1,12 @@
 """The blocks on the default's ideas, bad learnwares, ELSI-hash and specifications."""
 
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 from benchmarks.figures.markdown import table
 from benchmarks.suites.market.elsi_hash import DATA_SETS
-from benchmarks.suites.market.even import TWINS
+from benchmarks.suites.market.even import SEEDS, TWINS
 from benchmarks.suites.market.ideas import BAD, ELSI, WITH_BAD
 from benchmarks.suites.market.words import number, span, title, titles
 
@@ -27,10 +28,10 @@ CANDIDATES = {
 
 
 def ablation(values: Values) -> str:
-    rows = (
-        [name, *(number(values[f"ideas/{data}"]["ablation"][key]) for data in TWINS)]
-        for key, name in ABLATIONS.items()
-    )
+    def cell(data: str, key: str) -> str:
+        return number(fmean(values[f"ablation/{data}/{seed}"][key] for seed in SEEDS))
+
+    rows = ([name, *(cell(data, key) for data in TWINS)] for key, name in ABLATIONS.items())
     return table(["Default", *map(title, TWINS)], rows)
 
 
@@ -55,7 +56,8 @@ def mixtures(values: Values) -> str:
 def spending(values: Values) -> str:
     found = [values[f"ideas/{data}"]["spending"] for data in TWINS]
     times = span((each[ELSI]["query"] / each["default"]["query"] for each in found), ".0f")
-    return f"{times} times the default's bytes"
+    higher = sum(each[ELSI]["loss"] > each["default"]["loss"] for each in found)
+    return f"{times} times the default's bytes, and its loss is higher on {higher} of the {len(found)}"
 
 
 def ten_labels(values: Values) -> str:

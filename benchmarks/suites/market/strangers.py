@@ -8,7 +8,7 @@ from benchmarks.suites.market.estimates import told
 from benchmarks.suites.market.repeat import Repeat, needs
 
 SEEDS = range(5)
-SECONDS = {"hapt": 40, "cars": 30, "gas": 20, "mushroom": 40, "flights": 30, "bank": 30, "beijing": 40}
+SECONDS = {"hapt": 20, "cars": 20, "gas": 10, "mushroom": 30, "flights": 20, "bank": 20, "beijing": 20}
 STRANGERS = tuple(SECONDS)
 # The labels change neither the default's own answer nor its estimate, so one play serves three tables.
 RIVALS = {"market.published_models": 4, "users.known_labels": 50}

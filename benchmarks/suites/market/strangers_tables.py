@@ -6,10 +6,11 @@ from typing import Any
 
 from benchmarks.figures.markdown import listed, table
 from benchmarks.suites.market import baselines, even, sites
-from benchmarks.suites.market.contests import NAMES, PUBLISHED
+from benchmarks.suites.market.contests import LEVEL, NAMES, PUBLISHED
 from benchmarks.suites.market.estimates import Foretold, foretold
 from benchmarks.suites.market.strangers import SEEDS, STRANGERS
 from benchmarks.suites.market.words import number, span, title, titles
+from wareyard.audit.findings.statistics import holm
 from wareyard.methods.paired import Paired, paired_test
 
 Values = Mapping[str, Any]
@@ -112,9 +113,13 @@ def beside_fedavg(values: Values) -> str:
 
 
 def headline(values: Values) -> str:
+    """A win must stand Holm's correction over the data sets. A loss need not."""
     data = every(values)
     ahead = sum(each.over(each.rival) < 1 for each in data)
-    better, worse = sum(each.test.high < 0 for each in data), sum(each.test.low > 0 for each in data)
+    tests = [each.test for each in data]
+    adjusted = holm([test.p for test in tests])
+    better = sum(test.difference < 0 and p < LEVEL for test, p in zip(tests, adjusted, strict=True))
+    worse = sum(test.low > 0 for test in tests)
     return (
         f"On {len(data)} data sets, the loss is within {NEAR - 1:.0%} of pooled training's, or lower, on "
         f"{sum(each.over('pooled') <= NEAR for each in data)}. It is below the best published method's on "
