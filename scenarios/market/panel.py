@@ -67,10 +67,10 @@ class Panel:
         gaps = {name: a - b for name, (a, b) in pairs.items() if a is not None and b is not None}
         if not gaps:
             return None
-        return paired_test(list(gaps.values()), [self._sources[name] for name in gaps])._asdict()
+        return paired_test(list(gaps.values()), [self.sources[name] for name in gaps])._asdict()
 
     @cached_property
-    def _sources(self) -> dict[str, Sources]:
+    def sources(self) -> dict[str, Sources]:
         """How many of each user's rows come from each part. Users who share rows share a part."""
         dataset = self._dataset
         part_of = np.zeros(dataset.rows_read, np.int32)

@@ -155,6 +155,8 @@ class MarketScorer:
                 "name": name,
                 "rows": len(rows),
                 "defined": name in panel.scored,
+                # With these, the report can test in pairs what the summary does not.
+                "parts": {str(part): rows for part, rows in panel.sources.get(name, {}).items()},
                 "oracle": float(np.nanmin(exact[name])) if name in exact else None,
                 "best": ids[np.nanargmin(exact[name])] if name in exact else None,
                 "blind": blind.get(name),

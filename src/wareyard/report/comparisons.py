@@ -1,45 +1,72 @@
-"""The part of a market's page that sets its method beside the others, and its estimates beside the truth."""
+"""The part of a market's page that sets its methods beside each other, and estimates beside the truth."""
 
 from wareyard.report import verdicts
-from wareyard.report.toolkit.blocks import Block, Cell, Section, Table
+from wareyard.report.standings import Standings
+from wareyard.report.toolkit.axes import Axis
+from wareyard.report.toolkit.blocks import Block, Cell, Section, Table, Unit
+from wareyard.report.toolkit.charts import Bar, dots
 from wareyard.report.verdicts import Summary, Test
 
 TEST_COLUMNS = ("difference", "low", "high", "p", "pairs", "evidence")
 
 
-def cells_of(test: Test) -> tuple[Cell, ...]:
-    return *(test[column] for column in TEST_COLUMNS[:-1]), verdicts.strength(test)
+def cells_of(test: Test, metric: str) -> tuple[Cell, ...]:
+    return test["difference"], *verdicts.ends(test, metric), test["p"], test["pairs"], verdicts.strength(test)
 
 
-def lead(summary: Summary) -> list[Block]:
-    """What a reader must see before any figure."""
-    speakers = verdicts.untrusted, verdicts.defeats, verdicts.undefeated, verdicts.estimates, verdicts.caveats
-    said = [sentence for speak in speakers for sentence in speak(summary)]
-    return [said] if said else []
+def units_of(metric: str) -> dict[str, Unit]:
+    """For a table that has `TEST_COLUMNS`."""
+    return dict.fromkeys(TEST_COLUMNS[:3], "points" if metric in verdicts.SHARES else "number")
 
 
-def sections(summary: Summary) -> list[Section]:
-    blocks = [*_paired(summary), *_few_labels(summary), *_estimates(summary)]
-    return [Section("Comparisons", blocks)] if blocks else []
+def section(standings: Standings, summary: Summary) -> Section:
+    how = (
+        "A paired test compares two methods user by user, so that the differences among users cancel. Users who "
+        "draw on the same parts of the data count for less. A difference is clear if p is below 0.05, and "
+        "otherwise within noise. p is not corrected for the number of rivals."
+    )
+    if not all("parts" in user for user in standings.users):
+        how += " This older run did not record its users' parts, so a test that it lacks takes them as independent."
+    said = [*verdicts.defeats(summary), *verdicts.undefeated(summary), *verdicts.few_labels(summary)]
+    blocks = [*_gaps(standings), *[said] * bool(said), *_paired(summary), *_estimates(summary)]
+    return Section("Comparisons", [how, *blocks] if blocks else [])
+
+
+def _gaps(standings: Standings) -> list[Block]:
+    first, metric = standings.ranked[0], standings.metric
+    items = [
+        Bar(name, test["difference"], *verdicts.ends(test, metric), standings.style(name))
+        for name in standings.loss
+        if name != first and (test := standings.test(name, first))["pairs"]
+    ]
+    near = [bar.value for bar in items if not standings.axis.beyond(standings.mean(bar.label))]
+    unit = units_of(metric)["difference"]
+    axis = Axis("difference", unit, include=(0,), reach=(min([0, *near]), max([0, *near])))
+    caption = (
+        f"Each one's {metric} less that of {first}{', in percentage points' * (unit == 'points')}, with the 95% "
+        f"interval of a paired test. Right of zero, {first} is better. An interval that misses zero is clear."
+    )
+    items.sort(key=lambda bar: bar.value)
+    return (
+        [dots("gaps", caption, items, axis if near else Axis("difference", unit, include=(0,)))]
+        if items
+        else []
+    )
 
 
 def _paired(summary: Summary) -> list[Block]:
+    metric = summary["metric"]
     rows = [
-        (method, rival, test["rows"], *cells_of(test))
+        (method, rival, test["rows"], *cells_of(test, metric))
         for method, rivals in summary.get("paired", {}).items()
         for rival, test in rivals.items()
     ]
-    caption = (
-        f"The method's {summary['metric']} less each rival's, user by user, with a 95% interval. Above zero, "
-        "the rival is better. Users who draw on the same parts count for less. A difference is clear if p is "
-        "below 0.05; p is not corrected for the number of rivals."
-    )
-    return [Table("paired", caption, ("method", "against", "rows", *TEST_COLUMNS), rows)] if rows else []
-
-
-def _few_labels(summary: Summary) -> list[Block]:
-    said = " ".join(verdicts.few_labels(summary))
-    return [said] if said else []
+    if not rows:
+        return []
+    caption = f"The {metric} of {rows[0][0]} less each rival's. Above zero, the rival is better"
+    columns = ("method", "against", "rows", *TEST_COLUMNS)
+    shown = ("against", *["rows"] * any(row[2] != "all" for row in rows), *TEST_COLUMNS)
+    return [Table("paired", caption, columns, rows, folded=True, units=units_of(metric), shown=shown)]
 
 
 def _estimates(summary: Summary) -> list[Block]:
@@ -52,4 +79,5 @@ def _estimates(summary: Summary) -> list[Block]:
         "intervals that hold the real loss, and the queries that were told to trust nothing in the market."
     )
     columns = ("method", "estimates", "estimate over loss", "coverage", "untrusted")
-    return [Table("estimates", caption, columns, rows)] if rows else []
+    table = Table("estimates", caption, columns, rows, units={"coverage": "percent"})
+    return [*verdicts.estimates(summary), table] if rows else []

@@ -7,7 +7,7 @@ from wareyard.errors import InputError
 from wareyard.folders import AUDIT_FORMAT, SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import audit_in, check_seal, is_sealed, results_in
-from wareyard.report import audit, audit_exposure, encoders, hmr, market, traffic
+from wareyard.report import audit, audit_exposure, encoders, hmr, market, own_protocol, traffic
 from wareyard.report.audit_words import stated_and_spent
 from wareyard.report.details import read_details
 from wareyard.report.run import Run
@@ -52,10 +52,13 @@ def _drawn(trace: Trace, audited: dict[str, Any] | None) -> _Drawn:
         run = Run(files.path, summary, read_details(files.details, summary["kind"]), audited, trace)
         is_market = summary["kind"] == "market"
         counts = [counted(count, role) for role, count in summary["parties"].items() if count]
+        result, *others = (
+            market.sections(run) if is_market else [*hmr.sections(run), *audit_exposure.sections(run)]
+        )
         return _Drawn(
             f"{'A model market' if is_market else 'Heterogeneous model reuse'}: {summary['scenario']}",
             " · ".join([*counts, f"digest {summary['digest'][:16]}"]),
-            market.sections(run) if is_market else [*hmr.sections(run), *audit_exposure.sections(run)],
+            [result, *own_protocol.sections(run), *others],
             _data(run),
         )
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

@@ -6,7 +6,8 @@ from typing import Any
 Summary = Mapping[str, Any]
 Test = Mapping[str, Any]  # one paired comparison
 
-SHARES = ("error rate", "balanced error")  # the metrics that are shown as percentages
+SHARES = ("error rate", "balanced error", "accuracy")  # the metrics that are shown as percentages
+BOUNDED = (*SHARES, "1 - AUC")  # those that lie between 0 and 1
 BASELINES = ("pooled", "fedavg", "average", "constant", "own-labels")
 # No user could choose the oracle, and the others are the default's own answers.
 NO_RIVALS = ("oracle", "default-single", "default-labelled")
@@ -20,6 +21,19 @@ def strength(test: Test) -> str:
     if test["p"] is None:
         return "untested"
     return "clear" if test["p"] < 0.05 else "within noise"
+
+
+def turned(test: Test) -> Test:
+    """The same test, of the other's result less this one's."""
+    sources = {"difference": "difference", "low": "high", "high": "low"}
+    return {**test, **{key: None if test[old] is None else 0 - test[old] for key, old in sources.items()}}
+
+
+def ends(test: Test, metric: str) -> tuple[float | None, float | None]:
+    """Its interval. Two shares cannot differ by more than 1."""
+    if metric not in BOUNDED or test["low"] is None:
+        return test["low"], test["high"]
+    return max(test["low"], -1), min(test["high"], 1)
 
 
 def untrusted(summary: Summary) -> Iterator[str]:
@@ -38,7 +52,7 @@ def defeats(summary: Summary) -> list[str]:
         for rival, test in sorted(rivals.items(), key=lambda pair: -pair[1]["difference"]):
             if rival not in NO_RIVALS and test["difference"] > 0:
                 where = " on the unlabelled rows" * (test["rows"] == "unlabelled")
-                found.append(f"{rival} beats {method}{where} {_margin(test, summary['metric'])}")
+                found.append(f"{rival} beats {method}{where} {margin(test, summary['metric'])}")
     return found
 
 
@@ -67,7 +81,7 @@ def few_labels(summary: Summary) -> Iterator[str]:
     )
     for way, words in (("alone", "The labels alone beat"), ("blind", "The market alone beats")):
         if few["paired"][way]["difference"] > 0:
-            yield f"{words} the two together {_margin(few['paired'][way], metric)}"
+            yield f"{words} the two together {margin(few['paired'][way], metric)}"
 
 
 def estimates(summary: Summary) -> Iterator[str]:
@@ -94,15 +108,23 @@ def caveats(summary: Summary) -> Iterator[str]:
         yield f"{', '.join(lanes)} gave no probabilities, so each decision is scored as certain."
 
 
-def _margin(test: Test, metric: str) -> str:
-    scale, unit = (100, " points") if metric in SHARES else (1, "")
-    gap = f"by {_short(scale * test['difference'])}{unit}"
+def margin(test: Test, metric: str) -> str:
     if test["p"] is None:
-        return f"{gap}. The users are too few, or too alike, to test that."
-    interval = f"{_short(scale * test['low'])} to {_short(scale * test['high'])}"
+        return f"by {gap(test, metric)}. The users are too few, or too alike, to test that."
+    return f"by {gap(test, metric)}: {strength(test)} ({evidence(test, metric)})."
+
+
+def gap(test: Test, metric: str) -> str:
+    return _short(test["difference"], metric) + " points" * (metric in SHARES)
+
+
+def evidence(test: Test, metric: str) -> str:
+    """Of a test that has a p."""
+    low, high = (_short(end or 0, metric) for end in ends(test, metric))
     p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.2g}"
-    return f"{gap}: {strength(test)} (95% interval {interval}, {p})."
+    return f"95% interval {low} to {high}, {p}"
 
 
-def _short(value: float) -> str:
+def _short(value: float, metric: str) -> str:
+    value *= 100 if metric in SHARES else 1
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"

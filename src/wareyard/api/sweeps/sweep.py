@@ -10,7 +10,7 @@ from wareyard.api.run import make_study, own_learners
 from wareyard.api.sweeps.cells import Cell, make_cells
 from wareyard.api.sweeps.folder import SweepFolder
 from wareyard.api.sweeps.markets import check_markets, copy_markets
-from wareyard.api.sweeps.shareable import shareable_rows
+from wareyard.api.sweeps.page import write_page
 from wareyard.api.sweeps.table import make_table
 from wareyard.api.sweeps.worker import Worker
 from wareyard.api.sweeps.workers import run_cells
@@ -21,7 +21,6 @@ from wareyard.progress import Progress, shown
 from wareyard.protocol.errors import TraceError
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import audit_in, check_seal, results_in
-from wareyard.report.sweep import write_sweep_report
 from wareyard.report.toolkit.spreadsheet import write_csv
 from wareyard.runtime.backend import Backend, LocalBackend, check_backend, open_backend
 from wareyard.runtime.threads import single_threaded
@@ -78,8 +77,7 @@ def sweep(
                 rows = make_table(cells, folder, failures, audit)
                 write_csv(folder.results, list(rows[0]), [list(row.values()) for row in rows])
                 shower.stage("Writing the report")
-                keys, shared = list(cells[0].chosen), shareable_rows(cells, rows)
-                write_sweep_report(folder.path, cells[0].plan.name, keys, shared, compare)
+                write_page(folder, cells, rows)
         except OSError as error:
             raise RunError(f"The sweep in {folder.path} stopped: {error}") from error
 

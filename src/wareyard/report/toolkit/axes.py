@@ -8,15 +8,30 @@ from wareyard.report.toolkit import text
 from wareyard.report.toolkit.blocks import Unit
 from wareyard.report.toolkit.svg import GRID, MUTED, Sheet, text_width
 
+BELOW = 46  # pixels, for the ticks and the title of a horizontal axis
+
 
 @dataclass(frozen=True)
 class Axis:
-    """`include` lists values that the range must cover."""
+    """`include` lists values that the range must cover.
+
+    A value outside `reach` does not stretch the axis. It is marked at the edge, with its number.
+    """
 
     label: str
     unit: Unit = "number"
     log: bool = False
     include: tuple[float, ...] = ()
+    reach: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def units(self) -> dict[str, Unit]:
+        """For a table that has this axis's values and their intervals."""
+        return dict.fromkeys((self.label, "low", "high"), self.unit)
+
+    def beyond(self, value: float) -> int:
+        """1 above the reach, -1 below it, and 0 within it."""
+        return int(value > self.reach[1]) - int(value < self.reach[0])
 
     def show(self, value: float) -> str:
         if self.unit == "bytes":

@@ -83,7 +83,8 @@ class Table:
     """The page shows the first rows, and figures/NAME.csv holds them all.
 
     A column whose unit in `units` is "percent" or "points" holds shares. The page shows it times 100. The CSV
-    has it so too, in a further column whose name ends in "(%)" or "(points)".
+    has it so too, in a further column whose name ends in "(%)" or "(points)". If `shown` names columns, the
+    page has only those, in that order.
     """
 
     name: str
@@ -92,6 +93,7 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     folded: bool = False
     units: Mapping[str, Unit] = field(default_factory=dict)
+    shown: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def text_width(text: str) -> float:
 
 class Sheet:
     def __init__(self, description: str, width: int = WIDTH) -> None:
-        self.width = width
+        self.width, self.narrow = width, width < WIDTH
         self._root = ElementTree.Element(
             "svg",
             {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria-label": printable(description)}
@@ -82,20 +82,31 @@ class Sheet:
             "path", d=path(points), fill="none", stroke=stroke, stroke_width=width, stroke_dasharray=dashes
         )
 
-    def mark(self, x: float, y: float, style: int, tip: str = "", scale: float = 1) -> None:
+    def mark(self, x: float, y: float, style: int, tip: str = "", scale: float = 1, target: str = "") -> None:
         place = f"translate({x:.1f} {y:.1f}) scale({scale:g})"
         shape = _MARKS[style % len(_MARKS)]
-        self.add("path", tip, d=shape, transform=place, fill=colour(style), stroke="white", stroke_width=0.7)
+        mark = self.add(
+            "path", tip, d=shape, transform=place, fill=colour(style), stroke="white", stroke_width=0.7
+        )
+        if target:
+            mark.set("data-target", target)
 
-    def legend(self, left: float, entries: Sequence[tuple[str, int]], squares: bool = False) -> float:
+    def pointer(self, x: float, y: float, dx: int, dy: int, ink: str) -> None:
+        """An arrowhead whose tip is at (x, y), for a value that lies further on in the direction (dx, dy)."""
+        wings = [(x - 5 * dx + side * 4 * dy, y - 5 * dy + side * 4 * dx) for side in (-1, 1)]
+        self.line([wings[0], (x, y), wings[1]], ink, 2)
+
+    def legend(self, left: float, entries: Sequence[tuple[str, int | None]], squares: bool = False) -> float:
         """Flows (label, style) along the top of the sheet, and returns the y below it."""
         x, y = left, 12.0
         for label, style in entries:
-            shown = shorten(label, self.width // 9)
+            shown = shorten(label, int(self.width - left - 16) // 7)
             if x > left and x + 16 + text_width(shown) > self.width:
                 x, y = left, y + 18
-            if squares:
-                self.add("rect", x=x, y=y - 5, width=10, height=10, fill=colour(style))
+            if squares or style is None:
+                self.add(
+                    "rect", x=x, y=y - 5, width=10, height=10, fill=GREY if style is None else colour(style)
+                )
             else:
                 self.mark(x + 5, y, style)
             self.text(x + 15, y, shown)

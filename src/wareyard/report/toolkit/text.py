@@ -1,6 +1,7 @@
 """Numbers and names as people read them."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral
 
 from wareyard.report.toolkit.blocks import Cell
@@ -19,6 +20,11 @@ def number(value: Cell) -> str:
 
 def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = [*names[: most - 1], f"{len(names) - most + 1:,} others"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def in_bytes(count: float) -> str:

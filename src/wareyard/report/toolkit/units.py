@@ -12,11 +12,9 @@ Grid = tuple[list[str], list[list[Cell]]]
 def as_shown(table: Table, most: int) -> Grid:
     """The columns and the first rows, with per cent in place of each share."""
     scaled = _scaled_columns(table)
-    rows = [
-        [_times_100(cell) if at in scaled else cell for at, cell in enumerate(row)]
-        for row in table.rows[:most]
-    ]
-    return [scaled.get(at, name) for at, name in enumerate(table.columns)], rows
+    places = [table.columns.index(name) for name in table.shown] or range(len(table.columns))
+    rows = [[_times_100(row[at]) if at in scaled else row[at] for at in places] for row in table.rows[:most]]
+    return [scaled.get(at, table.columns[at]) for at in places], rows
 
 
 def as_saved(table: Table) -> Grid:
