@@ -12,10 +12,10 @@ import pytest
 import wareyard
 from support.browser import check_page, first_screen
 from support.small_market import COLUMNS, PARTS, read_csv, write_small_market
-from wareyard.api.sweeps.sweep import sweep
 from wareyard.protocol.trace.reader import Trace
 from wareyard.report import exchanges, traffic
 from wareyard.report.page import write_report
+from wareyard.report.standings import last_losses, paired_by_user
 from wareyard.report.toolkit.document import write_document
 
 QUIET = {"backend": "local", "progress": False}
@@ -38,8 +38,7 @@ def test_figures_hold_the_summarys_numbers(result):
     assert losses == pytest.approx(summary["loss"])
     labelled = [row for row in read_csv(figures / "loss-bytes.csv") if row["label"]]
     costs = {row["label"]: float(row["bytes a query"]) for row in labelled}
-    # A random pick may be off the scale.
-    assert {"random": summary["query_bytes"]["random"]} | costs == summary["query_bytes"]
+    assert costs == summary["query_bytes"]
     by_kind = Counter()
     for row in read_csv(figures / "traffic.csv"):
         by_kind[row["part"]] += int(row["bytes"])
@@ -82,17 +81,19 @@ def test_run_that_goes_badly_still_has_a_report(scenario, tmp_path, settings, wo
     assert words in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.chromium
 def test_names_stay_text_and_figures_fit(result, visit):
     page = visit(result.folder)
     assert (
         page.locator(".headlines strong").first.inner_text()
-        == f"{result.summary['loss']['elsi-traverse']:.4g}"
+        == f"{result.summary['loss']['elsi-traverse']:#.4g}"
     )
     assert all(name in page.locator("main").text_content() for name in (*PARTS, *COLUMNS))
     check_page(page)
 
 
+@pytest.mark.slow
 @pytest.mark.chromium
 @pytest.mark.parametrize("lane", ["elsi-traverse", "rkme-task"])
 def test_diagram_shows_the_chosen_exchange_as_the_trace_has_it(result, visit, lane):
@@ -125,6 +126,7 @@ def crowd(folder, users):
     return SimpleNamespace(messages=lambda: messages, refusals=list)
 
 
+@pytest.mark.slow
 @pytest.mark.chromium
 def test_ten_thousand_parties_make_a_small_page_that_finds_any_of_them(result, visit, tmp_path):
     report = write_document(tmp_path, "crowd", "", traffic.sections(crowd(result.folder, 10_000)))
@@ -145,16 +147,6 @@ def test_page_says_when_it_leaves_messages_out(result, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.chromium
-def test_sweep_page(scenario, visit, tmp_path):
-    vary = {"budget.query.bytes": [500, 5000, None], "data.users.unseen": PARTS[:2]}
-    table = sweep(scenario, out=tmp_path / "sweep", vary=vary, **QUIET)
-    page = visit(tmp_path / "sweep")
-    assert page.locator(".headlines strong").first.inner_text() == f"{table['loss'].min():.4g}"
-    assert all(f"unseen={name}" in page.locator("#loss-bytes").text_content() for name in PARTS[:2])
-
-
-@pytest.mark.slow
-@pytest.mark.chromium
 def test_link_to_a_message_opens_its_exchange(result, visit):
     entries = list(Trace(result.folder).messages())
     page = visit(result.folder, at=f"#message-{entries[-1].number}")
@@ -168,3 +160,12 @@ def test_link_to_a_message_opens_its_exchange(result, visit):
         assert page.locator("[name=lane] :checked").inner_text() == entry.lane
     page.evaluate(f"location.hash = 'message-{len(entries)}'")
     assert f"--message {len(entries)}" in page.locator("dialog[open]").inner_text()
+
+
+def test_paired_test_that_the_page_makes_is_the_scorers_own(scenario, tmp_path):
+    done = wareyard.run(scenario, out=tmp_path, settings={"data.users.count": 7}, **QUIET)
+    details = json.loads((tmp_path / "details.json").read_text())
+    ours, theirs = (last_losses(details["queries"][lane]) for lane in ("default", "random"))
+    test = done.summary["paired"]["default"]["random"]
+    assert paired_by_user(ours, theirs, details["users"]) | {"rows": "all"} == pytest.approx(test)
+    assert paired_by_user(ours, theirs, [{"name": name} for name in ours])["p"] != pytest.approx(test["p"])

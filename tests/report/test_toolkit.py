@@ -11,10 +11,10 @@ from support.small_market import read_csv
 from wareyard.report.toolkit import text
 from wareyard.report.toolkit.axes import Axis, Scale
 from wareyard.report.toolkit.blocks import Headline, Linked, Section, Table, message_links
-from wareyard.report.toolkit.charts import Bar, Point, Series, bars, plot, regions, stacks
+from wareyard.report.toolkit.charts import Bar, Point, Series, bars, dots, plot, regions, stacks
 from wareyard.report.toolkit.document import write_document
 from wareyard.report.toolkit.spreadsheet import write_csv
-from wareyard.report.toolkit.statistics import mean_interval, pareto_front
+from wareyard.report.toolkit.statistics import mean_interval, pareto_front, reach_of
 from wareyard.report.tree import draw_tree
 
 NUMBERS = st.floats(-1e15, 1e15).filter(lambda value: value == 0 or abs(value) > 1e-30)
@@ -83,6 +83,7 @@ def test_any_name_and_any_numbers_make_a_sound_svg(name, values):
     for figure in [
         plot("a", name, [Series(name, [Point(v, v, label=name) for v in values])], Axis(name), Y, {name: 1}),
         bars("a", name, [Bar(name, value) for value in values], Axis(name)),
+        dots("a", name, [Bar(name, value) for value in values], Axis(name, reach=(-1, 1))),
         stacks("a", name, {name: {name: 1}}, X),
     ]:
         assert not elements(figure, "script")
@@ -140,3 +141,29 @@ def test_links_reach_cells_and_cards_and_all_else_stays_text(tmp_path):
     page = write_document(tmp_path, "", "", [Section("s", blocks, [Headline("1", "", cited)])]).read_text()
     assert page.count('&lt;b&gt;see&lt;/b&gt; <a href="#message-3">3</a>, <a href="#message-18">18</a>') == 4
     assert read_csv(tmp_path / "figures" / "t.csv") == [{"evidence": "<b>see</b> 3, 18"}]
+
+
+def test_interval_of_a_share_is_cut_in_every_kind_of_figure_and_that_of_a_difference_is_not():
+    for unit, ends in (("percent", (0, 1)), ("points", (-0.2, 1.3))):
+        axis, bar = Axis("y", unit), Bar("b", 0.9, -0.2, 1.3)
+        assert bars("a", "", [bar], axis).numbers.rows[0][2:] == ends
+        assert dots("a", "", [bar], axis).numbers.rows[0][2:] == ends
+        assert plot("a", "", [Series("s", [Point(1, *bar[1:4])])], X, axis).numbers.rows[0][3:5] == ends
+    assert mean_interval([0.9, 1.0], share=True)[2] == 1
+
+
+def test_only_far_outliers_leave_the_axis():
+    def reach(*means):
+        return reach_of([(mean, None, None) for mean in means], means[0])
+
+    assert reach(10.0, 10.01, 9.6, 11.7, 39, 62, 100) == (9.6, 11.7)
+    assert reach(10.0, 10.2, 0.1) == (10, 10.2)
+    assert reach(1.0, 2, 3, 6) == (1, 6) and reach(0.0, 0, 5) == (0, 5)
+
+
+def test_no_two_entries_of_a_legend_share_a_colour():
+    lines = plot("a", "", [Series(str(n), [Point(n, n)]) for n in range(20)], X, Y)
+    assert len({mark.get("fill") for mark in tipped(lines, "path").values()}) == 20
+    parts = stacks("a", "", {"one": {str(n): n + 1 for n in range(20)}}, X)
+    keys = [box.get("fill") for box in elements(parts, "rect") if box.get("height") == "10"]
+    assert len(set(keys)) == len(keys) and "9 others" in parts.svg and len(parts.numbers.rows) == 20

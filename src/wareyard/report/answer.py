@@ -5,7 +5,7 @@ from statistics import fmean
 
 from wareyard.report import verdicts
 from wareyard.report.standings import Standings, is_level
-from wareyard.report.toolkit.blocks import Block, Lead
+from wareyard.report.toolkit.blocks import Block, Code, Lead, Linked
 from wareyard.report.toolkit.text import counted, listed
 from wareyard.report.verdicts import Summary, Test, evidence, gap, margin, strength
 
@@ -74,15 +74,15 @@ def _paired(standings: Standings, leads: dict[str, Test]) -> Iterator[str]:
         if close := [name for name, other in others if strength(other) != "clear"]:
             said += f" The lead over {listed(close)} is within noise{' too' * (strength(test) != 'clear')}."
     if set(standings.methods) - {standings.own} <= {"default", "random"}:
-        said += " Run with --compare to add the published searches."
+        said = Linked(said, " Add ", Code("--compare"), " to run the published searches too.")
     yield said
 
 
 def _baselines(standings: Standings, tests: dict[str, Test], better: list[str]) -> str:
     first, metric = standings.ranked[0], standings.metric
     if not tests:
-        return (
-            "No baseline was run. Add --baselines to compare with FedAvg, pooled training and simpler ways."
+        return Linked(
+            "No baseline was run. Add ", Code("--baselines"), " for FedAvg, pooled training and others."
         )
     name, test = next(iter(tests.items()))
     if better:
@@ -123,21 +123,28 @@ def _models(standings: Standings) -> Iterator[str]:
         return
     if counts.get(rivals[0], 1) > 1:
         return
+    # A random pick goes without saying, and a user's own protocol does not tell how many models it delivers.
     single = [name for name in rivals if counts.get(name) == 1]
-    others = "its rivals" if single == rivals and len(rivals) > 1 else listed(single)
+    others = (
+        "its rivals" if single == rivals and len(rivals) > 1 else listed([n for n in single if n != "random"])
+    )
     test = standings.test("default-single", rivals[0])
     side = "behind" if test["difference"] > 0 else "ahead of"
     size = gap({"difference": abs(test["difference"])}, standings.metric)
-    match = f"{size} {side} {rivals[0]} ({strength(test)})" if test["difference"] else f"as {rivals[0]} has"
+    match = (
+        f"{size} {side} {rivals[0]} ({strength(test)})" if test["difference"] else f"level with {rivals[0]}"
+    )
+    against = f", and {others} one" if others else ""
     yield (
-        f"default gives a user {counts['default']:.3g} models on average{f', and {others} one' * bool(single)}. "
-        f"Held to one, it has {standings.show('default-single')}, {match}."
+        f"default gives a user {counts['default']:.3g} models on average{against}. "
+        f"Held to one, it has {standings.metric} {standings.show('default-single')}, which is {match}."
     )
 
 
 def _labels(standings: Standings) -> Iterator[str]:
     if "default-labelled" in standings.loss:
-        yield f"default uses no labels. With those that the users know, it has {standings.show('default-labelled')}."
+        helped = f"{standings.metric} {standings.show('default-labelled')}"
+        yield f"default uses no labels. With those that the users know, it has {helped}."
 
 
 def _unserved(standings: Standings, summary: Summary) -> Iterator[str]:

@@ -21,12 +21,12 @@ def units_of(metric: str) -> dict[str, Unit]:
 
 def section(standings: Standings, summary: Summary) -> Section:
     how = (
-        "A paired test compares two methods user by user, so that the differences among users cancel. Users who "
-        "draw on the same parts of the data count for less. A difference is clear if p is below 0.05, and "
-        "otherwise within noise. p is not corrected for the number of rivals."
+        "A paired test compares two methods user by user, so that the differences among users cancel. "
+        "Users who draw on the same parts of the data count for less. A difference is clear if p is below "
+        "0.05, and otherwise within noise. p is not corrected for the number of rivals."
     )
     if not all("parts" in user for user in standings.users):
-        how += " This older run did not record its users' parts, so a test that it lacks takes them as independent."
+        how += " This run is older: a test that its summary lacks takes the users to be independent."
     said = [*verdicts.defeats(summary), *verdicts.undefeated(summary), *verdicts.few_labels(summary)]
     blocks = [*_gaps(standings), *[said] * bool(said), *_paired(summary), *_estimates(summary)]
     return Section("Comparisons", [how, *blocks] if blocks else [])
@@ -43,8 +43,9 @@ def _gaps(standings: Standings) -> list[Block]:
     unit = units_of(metric)["difference"]
     axis = Axis("difference", unit, include=(0,), reach=(min([0, *near]), max([0, *near])))
     caption = (
-        f"Each one's {metric} less that of {first}{', in percentage points' * (unit == 'points')}, with the 95% "
-        f"interval of a paired test. Right of zero, {first} is better. An interval that misses zero is clear."
+        f"Each one's {metric} less that of {first}{', in percentage points' * (unit == 'points')}, with "
+        f"the 95% interval of a paired test. Right of zero, {first} is better. A difference is clear if its "
+        "interval misses zero."
     )
     items.sort(key=lambda bar: bar.value)
     return (

@@ -27,16 +27,21 @@ def all_bytes(summary: Summary, trace: Trace) -> dict[str, int]:
     return {lane: sum(sent.get(each, 0) for each in trace.builds_on(lane)) for lane in summary["query_bytes"]}
 
 
-def without_setup(summary: Summary, trace: Trace) -> list[str]:
-    """Lanes such as FedAvg's, whose users' queries are cheap because the work was done before them."""
-    return [lane for lane in summary["query_bytes"] if trace.builds_on(lane) == (lane,)]
+def costly_elsewhere(summary: Summary, trace: Trace) -> list[str]:
+    """Lanes whose queries are cheap because of work outside them, which the other lanes do not share."""
+    found = []
+    for lane, asked in summary["query_bytes"].items():
+        of_users = (asked + summary["delivery_bytes"][lane]) * summary["queries"][lane]["total"]
+        trains = (
+            trace.builds_on(lane) == (lane,) and summary["traffic"]["by_lane"].get(lane, 0) > 2 * of_users
+        )
+        if trains or lane == "fedavg" or (lane == "hmr" and summary.get("teams", {}).get("bytes")):
+            found.append(lane)
+    return found
 
 
 def off_the_front(lanes: Sequence[str]) -> str:
-    said = (
-        f" The front leaves out {listed(lanes)}, whose cost lies mostly outside the queries: see all bytes."
-    )
-    return said * bool(lanes)
+    return f" It leaves out {listed(lanes)}, whose training is not in these bytes." * bool(lanes)
 
 
 def choice_of_bytes(of_queries: Sequence[Block], in_all: Sequence[Block]) -> Choice:
@@ -44,7 +49,7 @@ def choice_of_bytes(of_queries: Sequence[Block], in_all: Sequence[Block]) -> Cho
 
 
 def section(run: Run, standings: Standings) -> Section:
-    apart = without_setup(run.summary, run.trace)
+    apart = costly_elsewhere(run.summary, run.trace)
     of_queries = _against(
         standings,
         "loss-bytes",
@@ -57,8 +62,8 @@ def section(run: Run, standings: Standings) -> Section:
     in_all = _against(
         standings,
         "loss-all-bytes",
-        f"Loss against all the bytes that a method needs, {_INTERVALS}: submissions or training, every query, "
-        "and the delivery of models.",
+        f"Loss against all the bytes that a method needs, {_INTERVALS}: submissions or training, "
+        "every query, and the delivery of models.",
         all_bytes(run.summary, run.trace),
         ALL_BYTES,
     )
@@ -68,9 +73,7 @@ def section(run: Run, standings: Standings) -> Section:
 
 def _exposure(run: Run, standings: Standings) -> Block:
     if not run.audit:
-        return (
-            "Run “wareyard audit” on this folder to add loss against exposure: what the messages give away."
-        )
+        return "Run “wareyard audit” on this folder to add loss against what the messages give away."
     unknown = [lane for lane in standings.lanes if run.audit["exposure"].get(lane) is None]
     if unknown == standings.lanes:
         return "The audit could not measure exposure: it lacked the data, or had too few held-out rows."

@@ -79,8 +79,8 @@ def _losses(run: Run, standings: Standings) -> Figure:
         Bar(name, *loss, standings.style(name), names.gloss(name)) for name, loss in standings.loss.items()
     ]
     caption = (
-        f"Mean {standings.metric} on the users' own rows: lower is better. The 95% intervals are over users, who "
-        "differ among themselves, so two may overlap although a paired test tells the methods apart."
+        f"Mean {standings.metric} on the users' own rows: lower is better. The 95% intervals are over "
+        "users, who differ widely, so two may overlap although a paired test tells the methods apart."
     )
     if (sample := run.summary.get("oracle_sample")) and "oracle" in standings.loss:
         caption += (
@@ -106,8 +106,8 @@ def _methods(run: Run, standings: Standings) -> Table:
         words for key, words in _ENDINGS.items() if any(each.get(key) for each in summary["queries"].values())
     ]
     caption = (
-        f"Each method's means{', and counts of its queries that ended badly' * bool(seen)}. Seconds are virtual. "
-        "Bytes in all are those of every party, with the set-up if the method uses it."
+        f"Each method's means{', and counts of its queries that ended badly' * bool(seen)}. "
+        "Seconds are virtual. Bytes in all are those of every party, with the set-up if the method uses it."
     )
     means = ("method", standings.metric, *_COSTS.values())
     columns, shown = (*means, *_ENDINGS.values(), "bytes in all"), (*means, "bytes in all", *seen)
@@ -126,8 +126,8 @@ def _search(run: Run, standings: Standings) -> Section:
     blocks = [*_zeta(standings), *tree]
     if blocks:
         said = (
-            "A specification is a summary of one party's rows. The market keeps the developers' in a tree, and "
-            "sends a user some of them to weigh. Those are called anchors."
+            "A specification is a summary of one party's rows. The market keeps the developers' in a "
+            "tree, and sends a user some of them to weigh. Those are called anchors."
         )
         searched = any(query["zetas"] for query in standings.queries[standings.own])
         if "protocol" in run.summary.get("plugins", ()) and not searched:

@@ -8,35 +8,32 @@ from wareyard.report.toolkit.blocks import Terms
 _NAMES = {
     "default": (
         "wareyard's own search",
-        "wareyard's own search. The user weighs small sketches of the developers' data, and blends the models "
-        "that it is sent.",
+        "wareyard's own search. The user weighs small sketches of developers' data, and blends a few models.",
     ),
     "elsi-traverse": (
-        "published search, over all models",
-        "ELSI, as published. The user weighs summaries of the developers' data, and the market picks the least "
-        "estimated loss.",
+        "published search, by estimate",
+        "ELSI. The user weighs summaries of developers' data, and gets the model of least estimated loss.",
     ),
     "elsi-hash": (
-        "published search, over a shortlist",
+        "published search, by hashing",
         "ELSI, but the market considers only the models whose hash codes are nearest to the user's.",
     ),
     "rkme-task": (
-        "published search, nearest data",
+        "published search, by distance",
         "The user uploads a summary of its rows, and gets a model of the developer whose summary is nearest.",
     ),
     "a-distance": (
-        "published search, by a classifier",
-        "The user uploads a summary of its rows, and gets a model of the developer whose summary is hardest to "
-        "tell from it.",
+        "published search, by classifier",
+        "The user uploads a summary, and gets a model of the developer hardest to tell from it.",
     ),
     "random": ("any model, with no search", "Any of the market's models, with no search."),
     "hmr": (
         "developers calibrate as a team",
-        "The developers whose data is like the user's calibrate their models together, and the user gets the team.",
+        "Developers whose data is like the user's calibrate their models together, and the user gets all.",
     ),
-    "default-single": ("variant: default with one model", "A variant: default, held to one model a user."),
+    "default-single": ("variant: with one model", "A variant: default, held to one model a user."),
     "default-labelled": (
-        "variant: default with a few labels",
+        "variant: with a few labels",
         "A variant: default, helped by the few labels that each user knows.",
     ),
     "fedavg": (
@@ -45,18 +42,18 @@ _NAMES = {
     ),
     "pooled": (
         "baseline: all data in one place",
-        "A baseline: one model{learner} of all the developers' rows. They would have to hand over their data.",
+        "A baseline: one model{learner} of all the developers' rows, which they would have to hand over.",
     ),
     "average": (
-        "baseline: the models' mean answer",
+        "baseline: all models' mean",
         "A baseline: the mean answer of{count} the market's models, with no search.",
     ),
     "constant": (
-        "baseline: one answer for every row",
+        "baseline: one answer for all",
         "A baseline: the one answer that does best on the developers' rows.",
     ),
     "own-labels": (
-        "baseline: the user's labels alone",
+        "baseline: own labels alone",
         "A baseline: a model of the user's known labels alone, scored on its other rows.",
     ),
     "oracle": (

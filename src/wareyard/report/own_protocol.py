@@ -79,8 +79,8 @@ def _rules(definition: Definition, sent: Mapping[Route, Traffic], first: Mapping
         states = " or ".join(rule.before), rule.after
         rows.append((*route, *states, rule.phase, traffic.messages, traffic.bytes, example))
     caption = (
-        "Its rules: who may send what, in which state of an exchange, and which state follows. The last column "
-        "opens the first such message."
+        "Its rules: who may send what, in which state of an exchange, and which state follows. "
+        "The last column opens the first such message."
     )
     columns = ("message", "from", "to", "in the state", "then", "phase", "sent", "bytes", "first")
     return Table("protocol-rules", caption, columns, rows)
@@ -104,7 +104,8 @@ def _messages(definition: Definition) -> Table:
 def _holds(field: Field) -> str:
     match field.type:
         case "integer" | "number":
-            said = f"a {'whole ' * (field.type == 'integer')}number from {number(field.low)} to {number(field.high)}"
+            kind = "a whole number" if field.type == "integer" else "a number"
+            said = f"{kind} from {number(field.low)} to {number(field.high)}"
         case "choice":
             said = f"one of {', '.join(map(str, field.choices))}"
         case "array":

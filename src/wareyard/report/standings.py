@@ -80,7 +80,7 @@ class Standings:
         return self.loss[name][0]
 
     def show(self, name: str) -> str:
-        return self.axis.show(self.mean(name))
+        return self.axis.result(self.mean(name))
 
     def style(self, name: str) -> int | None:
         """A lane looks the same in every figure, and a variant like its lane."""

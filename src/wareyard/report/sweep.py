@@ -37,9 +37,9 @@ def write_sweep_report(
         sections.append(Section("Failures", [Table("failures", caption, columns, failed)]))
     columns += ("status",)
     where = (
-        "A cell is one run: one setting with one seed, which is counted here as a repeat. results.csv has the "
-        "cells in the same order, with their seeds and folders. It also has any setting that is only numbered "
-        "here, such as a path. Each folder is a whole run, with a report."
+        "A cell is one run: one setting with one seed, which is counted here as a repeat. results.csv has "
+        "the cells in the same order, with their seeds and folders. It also has any setting that is only "
+        "numbered here, such as a path. Each folder is a whole run, with a report."
     )
     listed = Table(
         "cells", "Every cell. Its number opens its results.", columns, [_cell(r, columns) for r in rows]

@@ -7,7 +7,7 @@ from wareyard.report import sweep_pairs
 from wareyard.report.comparisons import TEST_COLUMNS, cells_of, units_of
 from wareyard.report.standings import is_level, paired_by_user
 from wareyard.report.sweep_settings import Setting, Settings
-from wareyard.report.toolkit.blocks import Block, Cards, Headline, Lead, Link, Linked, Table
+from wareyard.report.toolkit.blocks import Block, Cards, Cell, Code, Headline, Lead, Link, Linked, Table
 from wareyard.report.toolkit.text import counted, in_bytes, listed
 from wareyard.report.verdicts import NO_RIVALS, Test, evidence, gap, strength, turned
 
@@ -52,11 +52,17 @@ class Ranking:
         keys, axis, blank = self._settings.keys, self._settings.axis, [None] * len(TEST_COLUMNS)
         tests = [(*blank[1:], ""), *(cells_of(test, self._metric) for test in self._leads[: LISTED - 1])]
         rows = [
-            (setting.cells, *setting.values.values(), setting.result[0], setting.mean(self._bytes), *test)
+            (
+                setting.cells,
+                *map(_spelt, setting.values.values()),
+                setting.result[0],
+                setting.mean(self._bytes),
+                *test,
+            )
             for setting, test in zip(self.ranked, tests, strict=False)
         ]
         caption = (
-            f"The {'settings, best first' if len(rows) == len(self.ranked) else f'best {len(rows)} settings'}, "
+            f"The {'settings, best first' if len(rows) == len(self.ranked) else f'top {len(rows)}'}, "
             f"and how far each is behind the best, with the 95% interval of a test paired by "
             f"{'user' if self._settings.over_users else 'seed'}."
         )
@@ -85,14 +91,15 @@ class Ranking:
 
     def _verdict(self) -> Linked:
         best = self._link(self.best)
-        result = f", with {self._metric} {self._settings.axis.show(self.best.result[0])}."
+        result = f", with {self._metric} {self._settings.axis.result(self.best.result[0])}."
         if not self._leads:
             return Linked("The only setting with a result is ", best, result)
         if self._tied > 1:
             return Linked(
                 f"{self._tied:,} settings tie for best{result} The one with the fewest bytes is ", best, "."
             )
-        lead = f" Its lead of {gap(self._leads[0], self._metric)} is {strength(self._leads[0])}"
+        lead = f" Its lead of {gap(self._leads[0], self._metric)} over the next is "
+        lead += strength(self._leads[0])
         one_seed = ", on one seed" * (self._settings.seeds == 1)
         return Linked("The best setting is ", best, result, f"{lead}{one_seed}.")
 
@@ -114,14 +121,15 @@ class Ranking:
 
     def _cautions(self) -> Iterator[str]:
         if self._settings.seeds == 1:
-            yield "One seed is one split and one set of models, and another may differ. Add --seeds 10 to find out."
+            said = "One seed is one split and one set of models, and another may differ. To find out, add "
+            yield Linked(said, Code("--seeds 10"), ".")
         if len(self.ranked) > 2:
             yield (
-                f"It was picked as the best of {len(self.ranked):,} settings on these same results, which flatters "
-                "it, and p does not allow for that. Confirm it on other seeds."
+                f"It was picked as the best of {len(self.ranked):,} settings on these same results, which "
+                "flatters it, and p does not allow for that. Confirm it on other seeds."
             )
         if self._uneven:
-            yield "Some settings lack a seed. The order allows for that, and a test uses the seeds that both have."
+            yield "Some settings lack a seed. The order allows for that, and a test uses the seeds in common."
 
     def _rivals(self) -> Iterator[str]:
         tests = sweep_pairs.against_rivals(self.best).items()
@@ -132,7 +140,7 @@ class Ranking:
             yield f"Under that setting, {listed(better)} did better than {self.best.method}."
 
     def _headlines(self) -> list[Headline]:
-        best, show = self.best.result[0], self._settings.axis.show
+        best, show = self.best.result[0], self._settings.axis.result
         near = [s for s in self.ranked if self._sign * (s.result[0] - best) <= NEAR * abs(best)]
         cheap = min(near, key=lambda setting: setting.mean(self._bytes) or 0)
         spent = [in_bytes(setting.mean(self._bytes) or 0) for setting in (self.best, cheap)]
@@ -142,3 +150,7 @@ class Ranking:
             label = f"the least that comes within {NEAR:.0%} of it: {show(cheap.result[0])}"
             cards.append(Headline(spent[1], label, Linked(self._link(cheap))))
         return cards
+
+
+def _spelt(value: Cell) -> str:
+    return "null" if value is None else str(value)

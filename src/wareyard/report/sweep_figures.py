@@ -60,8 +60,8 @@ class Figures:
         if any(point.low is not None for point in points):
             caption += f", with 95% intervals over {'users' if settings.over_users else 'seeds'}"
         caption += "."
-        apart = {s.method: None for s, _ in placed if name == "loss-bytes" and s.mean("without_setup.{}")}
-        # A method that does without the set-up can still be compared with itself.
+        apart = {s.method: None for s, _ in placed if name == "loss-bytes" and s.mean("costly_elsewhere.{}")}
+        # Such a method can still be compared with itself.
         comparable = [point for setting, point in placed if setting.method not in apart]
         if column != self._along and len(comparable or points) > 1:
             front = pareto_front(comparable or points, settings.columns.higher_is_better)
@@ -71,9 +71,11 @@ class Figures:
             caption += " Settings that have no such value are left out."
         caption += " A point opens its cells."
         levels = self._levels()
-        lowest = min([*(point.y if point.low is None else point.low for point in points), *levels.values()])
-        wide = 0 < 4 * lowest < max(point.y for point in points)
-        return [plot(name, caption, series, axis, replace(settings.axis, log=wide), levels, MAX_POINTS)]
+        means = [*(point.y for point in points), *levels.values()]
+        result = replace(settings.axis, log=0 < 4 * min(means) < max(means))
+        if min(means) > 0:  # A few seeds give intervals so wide that they would flatten the means.
+            result = replace(result, window=(min(means) / 2, 2 * max(means)))
+        return [plot(name, caption, series, axis, result, levels, MAX_POINTS)]
 
     def _levels(self) -> dict[str, float]:
         """A reference is one line only if no varied key moves it."""

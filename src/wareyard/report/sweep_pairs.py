@@ -8,6 +8,7 @@ from wareyard.report.sweep_settings import Row, Setting, Settings, columns_of
 from wareyard.report.toolkit.blocks import Block, Section, Table
 from wareyard.report.verdicts import Test
 
+_OPEN = 12  # rows; a longer table is folded
 _HOW = "seed by seed, with a 95% interval. A difference is clear if p, which is not corrected, is below 0.05."
 
 
@@ -49,7 +50,12 @@ def _methods(settings: Settings) -> list[Block]:
     ]
     caption = f"The method's {metric} less each rival's under the same setting, {_HOW}"
     columns = (*settings.keys, "method", "against", *TEST_COLUMNS)
-    return [Table("paired", caption, columns, found, len(found) > 20, units_of(metric))] if found else []
+    shown = [name for name in columns if name not in ("method", "pairs")]
+    return (
+        [Table("paired", caption, columns, found, len(found) > _OPEN, units_of(metric), shown)]
+        if found
+        else []
+    )
 
 
 def _settings(settings: Settings) -> list[Block]:
@@ -60,7 +66,14 @@ def _settings(settings: Settings) -> list[Block]:
         if (test := between(setting, first, settings.columns.result))
     ]
     caption = f"Each setting's {metric} less that of the first ({first.name}), {_HOW}"
-    table = Table("paired-settings", caption, (*settings.keys, *TEST_COLUMNS), found, True, units_of(metric))
+    table = Table(
+        "paired-settings",
+        caption,
+        (*settings.keys, *TEST_COLUMNS),
+        found,
+        len(found) > _OPEN,
+        units_of(metric),
+    )
     return [table] if found else []
 
 

@@ -8,7 +8,7 @@ from wareyard.api.sweeps.shareable import shareable_rows
 from wareyard.api.sweeps.table import Row
 from wareyard.folders import SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.protocol.trace.reader import Trace
-from wareyard.report.costs import all_bytes, without_setup
+from wareyard.report.costs import all_bytes, costly_elsewhere
 from wareyard.report.sweep import write_sweep_report
 
 
@@ -24,4 +24,4 @@ def _bytes(run: RunFolder) -> Row:
     """Of a market's cell."""
     summary, trace = read_json(run.summary, SUMMARY_FORMAT), Trace(run.path)
     in_all: Row = {f"all_bytes.{lane}": count for lane, count in all_bytes(summary, trace).items()}
-    return in_all | {f"without_setup.{lane}": 1 for lane in without_setup(summary, trace)}
+    return in_all | {f"costly_elsewhere.{lane}": 1 for lane in costly_elsewhere(summary, trace)}

@@ -15,7 +15,8 @@ BELOW = 46  # pixels, for the ticks and the title of a horizontal axis
 class Axis:
     """`include` lists values that the range must cover.
 
-    A value outside `reach` does not stretch the axis. It is marked at the edge, with its number.
+    A value outside `reach` does not stretch the axis. It is marked at the edge, with its number. An
+    interval stretches it no further than `window`, and has no cap at an end that runs off.
     """
 
     label: str
@@ -23,6 +24,7 @@ class Axis:
     log: bool = False
     include: tuple[float, ...] = ()
     reach: tuple[float, float] = (-math.inf, math.inf)
+    window: tuple[float, float] = (-math.inf, math.inf)
 
     @property
     def units(self) -> dict[str, Unit]:
@@ -37,6 +39,9 @@ class Axis:
         if self.unit == "bytes":
             return f"{value:,.0f}"
         return {"percent": text.percent, "points": text.points}.get(self.unit, text.number)(value)
+
+    def result(self, value: float) -> str:
+        return text.measured(value) if self.unit == "number" else self.show(value)
 
     def cut(self, value: float, low: float | None, high: float | None) -> tuple[float | None, float | None]:
         """The interval around a value. That of a share ends at 0 and at 100%."""
@@ -71,6 +76,10 @@ class Scale:
             value = math.log(value) if value > 0 else self._low
         share = min(max((value - self._low) / (self._high - self._low), 0), 1)
         return self.start + share * (self.end - self.start)
+
+    def covers(self, value: float) -> bool:
+        slack = 1e-9 * (self.ticks[-1] - self.ticks[0])
+        return self.ticks[0] - slack <= value <= self.ticks[-1] + slack
 
     def labels(self) -> list[str]:
         labels = [self.axis.show(tick) for tick in self.ticks]

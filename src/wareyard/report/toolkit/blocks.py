@@ -16,6 +16,12 @@ class Link(NamedTuple):
     target: str
 
 
+class Code(NamedTuple):
+    """A command or an option, which no line break splits."""
+
+    text: str
+
+
 class Linked(str):
     """Text with links in it, for a paragraph, a point, a cell, a caption or any line of a card.
 
@@ -23,11 +29,11 @@ class Linked(str):
     nest it: `Linked("See ", message_links([3, 8]), ".")`.
     """
 
-    parts: tuple[str | Link, ...]
+    parts: tuple[str | Link | Code, ...]
 
-    def __new__(cls, *parts: str | Link) -> Self:
+    def __new__(cls, *parts: str | Link | Code) -> Self:
         flat = [each for part in parts for each in (part.parts if isinstance(part, Linked) else [part])]
-        joined = super().__new__(cls, "".join(p.text if isinstance(p, Link) else p for p in flat))
+        joined = super().__new__(cls, "".join(p if isinstance(p, str) else p.text for p in flat))
         joined.parts = tuple(flat)
         return joined
 

@@ -140,6 +140,7 @@ def _draw_plot(
 ) -> float:
     points = [point for each in series for point in each.points]
     heights = [value for p in points if not y.beyond(p.y) for value in p[1:4] if value is not None]
+    heights = [min(max(value, y.window[0]), y.window[1]) for value in heights]
     up = Scale(y, [*heights, *(level for level in levels.values() if not y.beyond(level))])
     levels = {_off_scale(label, [level], y): level for label, level in levels.items()}
     room = [] if sheet.narrow else [10 + text_width(shorten(label, MAX_LEVEL_LABEL)) for label in levels]
@@ -212,8 +213,8 @@ def _draw_lines(sheet: Sheet, series: Series, along: Scale, up: Scale) -> None:
     places = [(along(point.x), up(point.y)) for point in points]
     corners = places
     if series.draw in ("steps", "front"):
-        ends = [x for x, _ in places[1:]] + [along.end if series.draw == "front" else places[-1][0]]
-        corners = [corner for (x, y), end in zip(places, ends, strict=True) for corner in ((x, y), (end, y))]
+        turns = [x for x, _ in places[1:]] + [along.end if series.draw == "front" else places[-1][0]]
+        corners = [corner for (x, y), end in zip(places, turns, strict=True) for corner in ((x, y), (end, y))]
     if series.draw in ("front", "guide"):
         front = series.draw == "front"
         sheet.line(corners, FAINT if front else MUTED, 4 if front else 1, dashed=not front)
@@ -221,7 +222,9 @@ def _draw_lines(sheet: Sheet, series: Series, along: Scale, up: Scale) -> None:
 
     spans = [(along(p.x), up(p.low), up(p.high)) for p in points if p.low is not None and p.high is not None]
     if spans and _is_marked(series):
-        whiskers = "".join(f"M{x - 3:.1f} {low:.1f}h6m-3 0V{high:.1f}m-3 0h6" for x, low, high in spans)
+        whiskers = "".join(f"M{x:.1f} {low:.1f}V{high:.1f}" for x, low, high in spans)
+        ends = [(point.x, end) for point in points for end in (point.low, point.high) if end is not None]
+        whiskers += "".join(f"M{along(x) - 3:.1f} {up(end):.1f}h6" for x, end in ends if up.covers(end))
         sheet.add("path", d=whiskers, fill="none", stroke=colour(style))
     elif spans:
         band = [(x, low) for x, low, _ in spans] + [(x, high) for x, _, high in reversed(spans)]
@@ -269,7 +272,7 @@ def dots(name: str, caption: str, items: Sequence[Bar], axis: Axis, stress: Sequ
     """
     items, numbers = _tabled(name, caption, items, axis)
     reach = [value for bar in items if not axis.beyond(bar.value) for value in bar[1:4] if value is not None]
-    shown = [axis.show(bar.value) for bar in items]
+    shown = [axis.result(bar.value) for bar in items]
 
     def draw(sheet: Sheet) -> float:
         rows = Rows(sheet, [(bar.label, bar.note) for bar in items], axis, reach, shown, stress=stress)

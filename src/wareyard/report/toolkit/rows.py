@@ -26,9 +26,9 @@ class Rows:
         stress: Sequence[str] = (),
     ) -> None:
         self._sheet, self._stress, self.top = sheet, stress, top
-        widths = [max(text_width(shorten(name, _MAX_LABEL)), 0.8 * text_width(note)) for name, note in labels]
+        widths = [max(text_width(shorten(name, _MAX_LABEL)), 0.9 * text_width(note)) for name, note in labels]
         left = 8 if sheet.narrow else 14 + max(widths, default=0)
-        step = 36 if sheet.narrow else 29 if any(note for _, note in labels) else 24
+        step = 38 if sheet.narrow else 32 if any(note for _, note in labels) else 24
         self.along = Scale(axis, reach, left, sheet.width - 14 - max(map(text_width, values), default=0))
         self.along.draw_below(sheet, top, top + step * len(labels))
         self.middles = [top + step * at + (25 if sheet.narrow else step / 2 - 1) for at in range(len(labels))]
@@ -48,7 +48,7 @@ class Rows:
         if sheet.narrow:
             sheet.text(left, y - 16, shown, font_weight=self.weight(name))
             x, y, anchor = sheet.width - 2.0, y - 16, "end"
-            note *= text_width(shown) + 0.8 * text_width(note) < sheet.width - left
+            note *= text_width(shown) + 0.9 * text_width(note) < sheet.width
         else:
             sheet.text(left - 10, y - 6 * bool(note), shown, "end", font_weight=self.weight(name))
             x, y, anchor = left - 10, y + 6, "end"

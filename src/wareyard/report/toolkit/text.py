@@ -22,6 +22,11 @@ def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
+def measured(value: float) -> str:
+    """To four figures, zeros included, so that 10.00 does not look rounder than 10.17."""
+    return f"{value:#.4g}" if 1e-4 <= abs(value) < 999.95 else number(value)
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     shown = [*names[: most - 1], f"{len(names) - most + 1:,} others"] if len(names) > most else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
