@@ -74,7 +74,7 @@ def _paired(standings: Standings, leads: dict[str, Test]) -> Iterator[str]:
         if close := [name for name, other in others if strength(other) != "clear"]:
             said += f" The lead over {listed(close)} is within noise{' too' * (strength(test) != 'clear')}."
     if set(standings.methods) - {standings.own} <= {"default", "random"}:
-        said = Linked(said, " Add ", Code("--compare"), " to run the published searches too.")
+        said = Linked(said, " Add ", Code("--compare"), " for the published searches.")
     yield said
 
 
@@ -113,6 +113,7 @@ def _models(standings: Standings) -> Iterator[str]:
     counts = {
         lane: fmean(delivered)
         for lane in standings.ranked
+        if lane != "hmr"  # A team counts as one learnware.
         if (
             delivered := [
                 len(query["learnwares"]) for query in standings.queries[lane] if query["learnwares"]

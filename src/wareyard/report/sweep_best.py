@@ -134,10 +134,10 @@ class Ranking:
     def _rivals(self) -> Iterator[str]:
         tests = sweep_pairs.against_rivals(self.best).items()
         better = [
-            name for name, test in tests if name not in NO_RIVALS and self._sign * test["difference"] > 0
+            name for name, test in tests if name not in NO_RIVALS and self._sign * test["difference"] > 1e-12
         ]
         if better:
-            yield f"Under that setting, {listed(better)} did better than {self.best.method}."
+            yield f"Under that setting, {listed(better)} did better than {self.best.method} on average."
 
     def _headlines(self) -> list[Headline]:
         best, show = self.best.result[0], self._settings.axis.result
