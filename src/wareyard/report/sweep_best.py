@@ -137,7 +137,7 @@ class Ranking:
             name for name, test in tests if name not in NO_RIVALS and self._sign * test["difference"] > 1e-12
         ]
         if better:
-            yield f"Under that setting, {listed(better)} did better than {self.best.method} on average."
+            yield f"Under the best setting, {listed(better)} did better than {self.best.method} on average."
 
     def _headlines(self) -> list[Headline]:
         best, show = self.best.result[0], self._settings.axis.result

@@ -37,11 +37,15 @@ loading.push((async () => {
     return element;
   }
 
-  function arrow(svg, message, from, to, y, width) {
-    const failed = message.fate > 0, stroke = failed ? FAILED : from < to ? "#0072b2" : "#009e73";
+  function notesOn(message) {
     const notes = [kinds[message.kind], `${count(message.bytes)} B`];
     if (message.attempts > 1) notes.push(`sent ${message.attempts} times`);
-    if (failed) notes.push(fates[message.fate]);
+    return message.fate > 0 ? [...notes, fates[message.fate]] : notes;
+  }
+
+  function arrow(svg, message, from, to, y, width) {
+    const failed = message.fate > 0, stroke = failed ? FAILED : from < to ? "#0072b2" : "#009e73";
+    const notes = notesOn(message);
     const row = add(svg, "g", { class: "message", "data-number": message.number });
     const isMarked = message.number === marked, paper = isMarked ? MARKED : "white";
     if (isMarked) {
@@ -64,7 +68,8 @@ loading.push((async () => {
 
   function diagram(messages) {
     const parties = [...new Set(messages.flatMap((message) => [message.sender, message.recipient]))];
-    const gap = Math.floor(Math.max((root.clientWidth - GUTTER - 16) / parties.length, 110));
+    const halfLabels = messages.map((message) => 3.5 * notesOn(message).join(" · ").length);
+    const gap = Math.floor(Math.max((root.clientWidth - GUTTER - 16) / parties.length, 110, ...halfLabels));
     const x = (who) => GUTTER + gap * (parties.indexOf(who) + 0.5);
     const width = GUTTER + gap * parties.length, height = TOP + ROW * messages.length - 16;
     const svg = add(null, "svg", {
