@@ -15,7 +15,7 @@ from wareyard.protocol.port import Port
 # keep it going for ever. After this many in a row, they are passed over until an example has been sent.
 MAX_LOCAL_RUN = 20
 
-# Algorithm 1 leaves the calibration open. benchmarks/hmr_paper.py chose these on validation rows.
+# Algorithm 1 leaves the calibration open. benchmarks/tuning/hmr_paper.py chose these on validation rows.
 EPOCHS = 1
 REPLAYS = 10  # of each received example in an epoch. The authors' code shows it once.
 AUTHORS_RATE = 1e-4

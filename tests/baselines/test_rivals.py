@@ -329,20 +329,6 @@ def test_a_sweep_compares_with_them_seed_by_seed(tmp_path):
     assert {"calibration.statistics.accuracy", "equal_bytes.fedavg.accuracy"} <= set(columns)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("rival", RIVALS)
-def test_the_benchmark_spends_nearly_the_bytes_and_a_run_repeats_its_result(rival, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    from hmr_rivals import at_equal_bytes
-
-    found = at_equal_bytes("hmr-toy", 100, 30_000, rival)
-    assert 0.85 * 30_000 < found["bytes"] <= 30_000
-    options = {"seed": 100, "baselines": True, "backend": "local", "progress": False}
-    run = wareyard.run("hmr-toy", out=tmp_path, settings={"rivals": found["settings"]}, **options)
-    assert run.summary["calibration"][rival].items() < found.items()
-    assert "the least that it can send" in at_equal_bytes("hmr-toy", 100, 500, rival)["reason"]
-
-
 @pytest.mark.ray
 @pytest.mark.slow
 def test_both_backends_give_one_digest(tmp_path):

@@ -1,5 +1,9 @@
 """HMR and its rivals."""
 
-from benchmarks.figures.cases import joined
+from benchmarks.figures.cases import Suite, joined
+from benchmarks.suites.hmr import rivals, tables, teams, ways
+from benchmarks.suites.hmr.scenarios import SCENARIOS
 
-SUITE = joined()
+# A scenario's rivals follow its own runs, so that the first scenarios' figures are whole early.
+_CASES = [case for name in SCENARIOS for case in (*ways.cases(name), *rivals.cases(name))]
+SUITE = joined(Suite([*_CASES, *rivals.UNLIMITED], tables.BLOCKS), teams.SUITE)

@@ -23,7 +23,7 @@ from wareyard.scenarios.data.encoders.photograph import Photograph
 from wareyard.scenarios.data.encoders.pictures import encode_pictures
 from wareyard.scenarios.data.settings import Images
 
-# What sentence-transformers, transformers and timm answer: see benchmarks/encoder_makers.py.
+# What sentence-transformers, transformers and timm answer: see benchmarks/tuning/encoder_makers.py.
 MAKERS = json.loads((Path(__file__).parents[2] / "fixtures/encoders.json").read_text())
 MANY = [" ".join(np.random.default_rng(n).choice(encoders.WORDS[4:], 8 + n % 30)) for n in range(100)]
 

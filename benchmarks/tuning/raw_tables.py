@@ -1,6 +1,6 @@
 """Runs the smallest scenario, and the one that `wareyard init` drafts, on each publisher's own table.
 
-    python benchmarks/raw_tables.py DATA [--only NAME]...
+    python -m benchmarks.tuning.raw_tables DATA [--only NAME]...
 
 DATA holds the files that docs/data.md lists. It exits 1 if any run fails.
 """

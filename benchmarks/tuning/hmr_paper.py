@@ -1,24 +1,25 @@
 """Chooses the constants of HMR as published, on validation rows and on seeds that no table reports.
 
-    python benchmarks/hmr_paper.py DATA_FOLDER --keep FOLDER [--only digits] [--cases authors restart]
+    python -m benchmarks.tuning.hmr_paper DATA_FOLDER --keep FOLDER [--only digits] [--cases authors restart]
 
 Each case changes the authors' constants in the way that its name says. Each finished run is saved in the
-folder and not repeated, so the benchmark can be stopped and resumed.
+folder and not repeated, so the search can be stopped and resumed.
 """
 
 import argparse
-import json
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 from unittest.mock import patch
 
-import validation
-
-from wareyard.folders import write_json
+from benchmarks.suites.hmr import validation
+from benchmarks.suites.hmr.playing import calibration, played
+from benchmarks.tuning.trials import kept
+from wareyard.api.run import make_study
 from wareyard.parties.peer import paper
-from wareyard.protocol.trace.reader import Trace
-from wareyard.scenarios.hmr.history import HmrHistory, Predictor
 
 SEEDS = {"hmr-toy": 5, "digits": 10, "fashion-2c": 2, "fashion-3b": 2, "handwriting": 1}
 AUTHORS = {"rate": 1e-4, "replays": 1, "epochs": 1, "restart": False, "batch": 1, "precision": "float32"}
@@ -41,7 +42,7 @@ CASES = {
 }
 
 
-def measure(scenario, seed, constants, data):
+def measure(scenario: str, seed: int, constants: Mapping[str, Any], data: Path) -> dict[str, Any]:
     settings = {f"hmr.{key}": value for key, value in constants.items() if key not in ("epochs", "restart")}
     settings["hmr.method"] = "paper"
     with ExitStack() as patches:
@@ -49,36 +50,28 @@ def measure(scenario, seed, constants, data):
         if constants["restart"]:
             patches.enter_context(patch.object(paper.PaperSession, "_rates", lambda _: None))
         plan, dataset = validation.load(scenario, seed=seed, data=data, settings=settings)
-        *_, folder = patches.enter_context(validation.played(plan, dataset))
-        # Scored here, because a summary would also train on the pooled rows and score every round.
-        trace, rows = Trace(folder.path), dataset.test
-        sent = (entry for entry in trace.messages() if entry.lane == "paper")
-        history = HmrHistory(trace, sent, trace.roster.names("peer"))
-        predictor, last = Predictor(history, rows.X, len(dataset.schema.classes)), history.snapshots[-1]
-        return {"accuracy": predictor.accuracy(last, rows.y), "bytes": last.bytes}
+        study = make_study(plan, dataset, compare=False)
+        return calibration(study, *patches.enter_context(played(plan, study)))
 
 
-def result(scenario, seed, case, data, keep):
-    saved = keep / f"{scenario}-{seed}-{case}.json"
-    if not saved.exists():
-        print(f"{scenario}, seed {seed}, {case}", flush=True)
-        write_json(saved, measure(scenario, seed, AUTHORS | CASES[case], data))
-    return json.loads(saved.read_text())
+def result(scenario: str, seed: int, case: str, data: Path, keep: Path) -> dict[str, Any]:
+    print(f"{scenario}, seed {seed}, {case}", flush=True)
+    work = partial(measure, scenario, seed, AUTHORS | CASES[case], data)
+    return kept(keep / f"{scenario}-{seed}-{case}.json", work)
 
 
-def cell(runs):
+def cell(runs: Sequence[Mapping[str, Any]]) -> str:
     accuracy, sent = (fmean(run[key] for run in runs) for key in ("accuracy", "bytes"))
     return f"{100 * accuracy:.1f} ({sent / 1e6:.2g})"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds Omniglot's zips")
     parser.add_argument("--keep", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=SEEDS, default=list(SEEDS))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     args = parser.parse_args()
-    args.keep.mkdir(parents=True, exist_ok=True)
     runs = {case: {scenario: [] for scenario in args.only} for case in args.cases}
     for scenario in args.only:
         for seed in range(validation.FIRST_SEED, validation.FIRST_SEED + SEEDS[scenario]):

@@ -1,22 +1,22 @@
 """Varies each constant of HMR's default method in turn, on validation rows and seeds that no table reports.
 
-    python benchmarks/hmr_tuning.py DATA_FOLDER [--only stand-ins] [--keep FOLDER]
+    python -m benchmarks.tuning.hmr_tuning DATA_FOLDER [--only stand-ins] [--keep FOLDER]
 
 Each figure is the change in accuracy, in points, from the constants as they stand. With --keep, finished runs
 are saved and not repeated. Empty that folder once the method has changed.
 """
 
 import argparse
-import json
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 from unittest.mock import patch
 
-import validation
-
+from benchmarks.suites.hmr import validation
+from benchmarks.tuning.trials import kept
 from wareyard.api.run import make_study
-from wareyard.folders import write_json
 from wareyard.parties.peer.council.session import CouncilSession
 from wareyard.parties.peer.peer import DefaultPeer
 from wareyard.runtime.direct import play_directly
@@ -98,7 +98,7 @@ SWEEPS = {
 }
 
 
-def measure(case, seed, data, settings):
+def measure(case: str, seed: int, data: Path, settings: dict[str, Any]) -> dict[str, float]:
     """The real parties, with no links between them. They train no model alone first, as none is needed."""
     scenario, own, _ = CASES[case]
     plan, dataset = validation.load(scenario, seed=seed, data=data, settings=own | settings)
@@ -114,18 +114,17 @@ def measure(case, seed, data, settings):
     return {"accuracy": 100 * float(right.mean()), "examples": session.state.examples}
 
 
-def result(case, seed, data, keep, name=None, value=None):
-    saved = keep / f"{case}-{seed}-{name}-{value}.json"
-    if not saved.exists():
+def result(case: str, seed: int, data: Path, keep: Path, name: str | None, value: Any) -> dict[str, float]:
+    def work() -> dict[str, float]:
         if name and name.startswith("wareyard."):
             with patch(name, value):
-                write_json(saved, measure(case, seed, data, {}))
-        else:
-            write_json(saved, measure(case, seed, data, {name: value} if name else {}))
-    return json.loads(saved.read_text())
+                return measure(case, seed, data, {})
+        return measure(case, seed, data, {name: value} if name else {})
+
+    return kept(keep / f"{case}-{seed}-{name}-{value}.json", work)
 
 
-def sweep(cases, constants, data, keep):
+def sweep(cases: Sequence[str], constants: Mapping[str, Sequence[Any]], data: Path, keep: Path) -> None:
     changes = [(None, None), *((name, value) for name, values in constants.items() for value in values)]
     runs = {(case, change): [] for case in cases for change in changes}
     for case in cases:
@@ -148,17 +147,15 @@ def sweep(cases, constants, data, keep):
 _KEYS = "accuracy", "examples"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds Postures.csv and Omniglot's zips")
     parser.add_argument("--only", nargs="+", choices=SWEEPS, default=list(SWEEPS))
     parser.add_argument("--keep", type=Path)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        keep = args.keep or Path(scratch)
-        keep.mkdir(parents=True, exist_ok=True)
         for name in args.only:
-            sweep(*SWEEPS[name], args.data, keep)
+            sweep(*SWEEPS[name], args.data, args.keep or Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Records what the encoders' own libraries answer, for the tests to compare with.
 
-    python benchmarks/encoder_makers.py
+    python -m benchmarks.tuning.encoder_makers
 
 Run it in an environment of its own, with sentence-transformers, timm and Pillow, once
 tests/support/hub_models.py has fetched the real models. It rewrites tests/fixtures/encoders.json.
@@ -18,18 +18,18 @@ import transformers
 from huggingface_hub import snapshot_download
 from sentence_transformers import SentenceTransformer
 
-TESTS = Path(__file__).parents[1] / "tests"
+TESTS = Path(__file__).parents[2] / "tests"
 sys.path.insert(0, str(TESTS))
 from support import encoders, hub_models  # noqa: E402
 
 KEPT = 8  # numbers of each encoding
 
 
-def of_texts(folder):
+def of_texts(folder: str | Path) -> np.ndarray:
     return SentenceTransformer(str(folder)).encode(encoders.TEXTS)
 
 
-def of_pictures(folder):
+def of_pictures(folder: str | Path) -> np.ndarray:
     if "pretrained_cfg" in json.loads(Path(folder, "config.json").read_text()):
         model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).eval()
         prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
@@ -41,7 +41,7 @@ def of_pictures(folder):
     return (output.pooler_output.flatten(1) if is_resnet else output.last_hidden_state[:, 0]).numpy()
 
 
-def main():
+def main() -> None:
     answers = {}
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         for encode, tiny, real in (
