@@ -1,70 +1,94 @@
-"""Any market scenario beside the learnware package's search, on the same models and encodings.
+"""Photographs and text beside the learnware package's search, on the same models and encodings.
 
-Set the package's environment up as in peers_search.py, and run this with loopback only, as in peers.py:
-
-    python benchmarks/beside_learnware.py newsgroups --data DATA --learnware learnware/bin/python
-
-The package makes its own specifications of the encoded rows, with the run's kernel width. That may
-suit it badly, so try a wider kernel too, by a smaller --gamma. Its rows are:
+The package makes its own specifications of the encoded rows. Its answers are:
 
     learnware-single        its best match
     learnware-vote          the models of its multiple search, by its reuser's `vote_by_label`
-    learnware-average       the same by `vote_by_prob`, or by `mean` in regression
+    learnware-average       the same by `vote_by_prob`
     learnware-nearest-four  its four best matches, averaged likewise: as many models as ours delivers
 
-It knows a model only by its developer's rows, so give each developer one learner. Results are kept under
---out, so the same command resumes. Empty that folder after changing a method or a setting.
+It knows a model only by its developer's rows, so each developer has one learner.
 """
 
-import argparse
-import statistics
-import tempfile
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
-from direct import play_directly
-from peers import measure, require_loopback_only
 
-import wareyard
-from wareyard.api.run import make_study
-from wareyard.cache import forget_everything
-from wareyard.folders import read_json, write_json
+from benchmarks.figures.cases import Case, Setup, Suite
+from benchmarks.figures.markdown import table
+from benchmarks.suites.beyond.text import read_posts
+from benchmarks.suites.cells import percent
+from benchmarks.suites.direct import play_directly
+from benchmarks.suites.lanes import study_of
+from benchmarks.suites.speed import peers
+from wareyard.base import Ints, stream
 from wareyard.models.model import Model
-from wareyard.protocol.roster import SETUP
+from wareyard.models.training.train import train
 from wareyard.runtime.threads import single_threaded
 from wareyard.scenarios.config.loading import Plan, make_plan
+from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.data.rows import Rows, joined, without_copies
 from wareyard.scenarios.market.study import developer_name
 from wareyard.scenarios.study import Study
 
-FORMAT = 1
-LANES = (SETUP, "default", "rkme-task", "random")
-STEPS = 3  # the package's default number of gradient steps on a specification's points
+SEEDS = range(5)
+GAMMA = 0.00625  # of the package's kernel. It did worse on both data sets at our default of 1/16.
+# Its gradient steps on a specification's points. On text its default of 3 took 95% of its time, and moved no
+# point by more than a thousandth of a row's length.
+STEPS = {"cifar10": 3, "newsgroups": 0}
+THEIRS = {
+    "learnware-average": "Package: mixture, averaged",
+    "learnware-vote": "Package: mixture, voting",
+    "learnware-nearest-four": "Package: best four, averaged",
+    "learnware-single": "Package: best match",
+}
+METHODS = {
+    "default": "Our default, up to four models",
+    "default-single": "Its first model",
+    "rkme-task": "RKME-task",
+    **THEIRS,
+    "oracle": "Best single model, in hindsight",
+}
+Errors = dict[str, float]  # by method, the mean over users
 
 
-def beside(plan: Plan, python: str, steps: int = STEPS, gamma: float | None = None) -> dict[str, list[float]]:
-    """For each of our methods and the package's, every user's error rate or RMSE."""
-    require_loopback_only()
-    if plan.scenario.metric or plan.scenario.kind != "market":
-        raise wareyard.InputError("The comparison needs a market with the default metric.")
-    with single_threaded(), tempfile.TemporaryDirectory() as folder:
-        study = make_study(plan, plan.load_data(), compare=True, baselines=False)
-        study.lanes = [lane for lane in study.lanes if lane.name in LANES]
-        details = play_directly(study, plan.scenario.seed).details
-        _write_task(task := Path(folder, "task.npz"), study, gamma or study.terms.gamma)
-        answers = measure(python, "beside_learnware_search.py", task, steps)
-    forget_everything()
-    losses = {lane: [query["loss"] for query in queries] for lane, queries in details["queries"].items()}
-    losses["default-single"] = [query["loss_single"] for query in details["queries"]["default"]]
-    losses["oracle"] = [user["oracle"] for user in details["users"]]
-    for (_, rows), answer in zip(study.dataset.users, answers, strict=True):
-        for name, said in answer["predictions"].items():
-            loss = np.mean(rows.y != said) if study.terms.classes else np.mean((rows.y - said) ** 2) ** 0.5
-            losses.setdefault(f"learnware-{name}", []).append(float(loss))
-    return losses
+def photographs(setup: Setup, seed: int) -> Errors:
+    plan = make_plan("cifar10", data=setup.data, seed=seed)
+    with single_threaded():
+        dataset = plan.load_data()
+        return beside(setup, plan, dataset, STEPS[plan.name]) | {"pooled": _pooled(plan, dataset)}
 
 
-def _write_task(path: Path, study: Study, gamma: float) -> None:
+def newsgroups(setup: Setup, seed: int) -> Errors:
+    plan = make_plan("newsgroups", data=setup.data, seed=seed)
+    with single_threaded():
+        dataset = plan.load_data()
+        return beside(setup, plan, dataset, STEPS[plan.name]) | {"bayes": _best_bayes(setup.data, dataset)}
+
+
+def without_generalist(setup: Setup) -> float:
+    plan = make_plan("cifar10", data=setup.data, seed=0, settings={"market.generalist": False})
+    with single_threaded():
+        return play_directly(study_of(plan, plan.load_data(), []), 0).summary["loss"]["default"]
+
+
+def beside(setup: Setup, plan: Plan, dataset: Dataset, steps: int) -> Errors:
+    study, task = study_of(plan, dataset, ["rkme-task"]), setup.scratch / "task.npz"
+    errors = play_directly(study, plan.scenario.seed).summary["loss"]
+    _write_task(task, study)
+    side = Path(__file__).with_name("sides") / "search.py"
+    answers = peers.measure(setup.python("learnware"), side, task, steps)
+    users = list(zip((rows for _, rows in dataset.users), answers, strict=True))
+    return errors | {
+        name: fmean(np.mean(rows.y != said[name.removeprefix("learnware-")]) for rows, said in users)
+        for name in THEIRS
+    }
+
+
+def _write_task(path: Path, study: Study) -> None:
     """Every row once, who holds which, and the answers of the market's own models on each user's rows."""
     dataset, learnwares = study.dataset, list(study.homes[0].state.catalogue.learnwares.values())
     parties = {f"developer{place}": part.train for place, part in enumerate(dataset.parts)}
@@ -79,60 +103,83 @@ def _write_task(path: Path, study: Study, gamma: float) -> None:
     for place in range(len(dataset.users)):
         arrays[f"scores{place}"] = scores[:, np.searchsorted(asked, arrays[f"user{place}"])]
     places = {developer_name(part.name): place for place, part in enumerate(dataset.parts)}
-    facts = {
-        "gamma": gamma,
-        "seed": study.scenario.seed,
-        "classifying": bool(study.terms.classes),
-    }
     owners = [places[each.developer] for each in learnwares]
-    np.savez(path, X=X, owners=owners, users=len(dataset.users), **facts, **arrays)
+    np.savez(path, X=X, owners=owners, users=len(dataset.users), gamma=GAMMA, seed=study.scenario.seed, **arrays)
 
 
-def kept(path: Path, compute: Any) -> dict[str, list[float]]:
-    """The losses in this file, which are computed first if it is not there."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_json(path, {"format": FORMAT, "losses": compute()})
-    return read_json(path, FORMAT)["losses"]
+def _errors(dataset: Dataset, predict: Callable[[Rows], Ints]) -> list[float]:
+    return [float(np.mean(predict(rows) != rows.y)) for _, rows in dataset.users]
 
 
-def table(repeats: list[dict[str, list[float]]]) -> str:
-    """The mean over users and then over seeds, and the number of seeds in which the default is lower."""
-    means = {name: [statistics.fmean(each[name]) for each in repeats] for name in repeats[0]}
-    lines = [
-        "| Method | Loss | Lowest and highest seed | Seeds in which the default is lower |",
-        "|---|---|---|---|",
-    ]
-    for name, own in means.items():
-        ahead = sum(ours < theirs for ours, theirs in zip(means["default"], own, strict=True))
-        spread = f"{min(own):.4g} to {max(own):.4g}"
-        lines.append(f"| {name} | {statistics.fmean(own):.4g} | {spread} | {ahead} of {len(own)} |")
-    return "\n".join(lines)
+def _pooled(plan: Plan, dataset: Dataset) -> float:
+    """The developers' learner on all their rows."""
+    (learner,), rng = plan.scenario.developers.learners, stream(plan.scenario.seed, "pooled")
+    rows = joined(without_copies([part.train for part in dataset.parts]))
+    model = train(learner, rows.X, rows.y, len(dataset.schema.classes), rng)
+    return fmean(_errors(dataset, lambda own: model.scores(own.X).argmax(axis=1)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scenario")
-    parser.add_argument("--data")
-    parser.add_argument("--learnware", metavar="PYTHON", required=True)
-    parser.add_argument("--steps", type=int, default=STEPS, help="of the package's specifications")
-    parser.add_argument("--gamma", type=float, help="of the package's kernel")
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(5)))
-    parser.add_argument("--out", type=Path, default=Path("runs/beside-learnware"))
-    args = parser.parse_args()
-    try:
-        plans = [make_plan(args.scenario, data=args.data, seed=seed) for seed in args.seeds]
-        repeats = [
-            kept(
-                args.out / f"{plan.name}-{plan.scenario.seed}.json",
-                lambda plan=plan: beside(plan, args.learnware, args.steps, args.gamma),
-            )
-            for plan in plans
-        ]
-    except wareyard.InputError as error:
-        parser.exit(error.exit_status, f"{error}\n")
-    print(table(repeats))
+def _best_bayes(data: Path, dataset: Dataset) -> float:
+    """The best in hindsight among models of the package's own kind: a vocabulary and naive Bayes each."""
+    from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+    from sklearn.pipeline import make_pipeline
+
+    counter = TfidfVectorizer(stop_words="english", use_idf=False, norm=None)
+    counts = counter.fit_transform(read_posts(data).text)
+
+    def errors(rows: Rows) -> list[float]:
+        own = counts[:, np.unique(counts[rows.ids].indices)]
+        model = make_pipeline(TfidfTransformer(), MultinomialNB(alpha=0.1)).fit(own[rows.ids], rows.y)
+        return _errors(dataset, lambda asked: model.predict(own[asked.ids]))
+
+    return fmean(np.min([errors(part.train) for part in dataset.parts], axis=0))
 
 
-if __name__ == "__main__":
-    main()
+def _seeds(values: Mapping[str, Any], scenario: str, method: str) -> list[float]:
+    return [values[f"beside-learnware/{scenario}/{seed}"][method] for seed in SEEDS]
+
+
+def errors_table(values: Mapping[str, Any]) -> str:
+    def cell(scenario: str, method: str) -> str:
+        ours, theirs = (_seeds(values, scenario, each) for each in ("default", method))
+        ahead = sum(one < other for one, other in zip(ours, theirs, strict=True))
+        return percent(theirs) + f" ({ahead})" * (method != "default")
+
+    rows = [[label, *(cell(scenario, method) for scenario in STEPS)] for method, label in METHODS.items()]
+    rows.append(["Pooled training", cell("cifar10", "pooled"), "–"])
+    rows.append(["Best naive Bayes, in hindsight", "–", cell("newsgroups", "bayes")])
+    return table(["Error, %", *(f"`{scenario}`" for scenario in STEPS)], rows)
+
+
+def _beside(values: Mapping[str, Any], scenario: str, ours: str, theirs: Iterable[str]) -> str:
+    """Our error, and the lowest of theirs."""
+    best = min(fmean(_seeds(values, scenario, method)) for method in theirs)
+    return f"{fmean(_seeds(values, scenario, ours)):.1%} against {best:.1%}"
+
+
+def generalist(values: Mapping[str, Any]) -> str:
+    theirs = min(_seeds(values, "cifar10", method)[0] for method in THEIRS)
+    return f"{values['beside-learnware/no-generalist']:.1%}, against the package's {theirs:.1%}"
+
+
+def readme(values: Mapping[str, Any]) -> str:
+    best, single = (
+        [_beside(values, scenario, ours, theirs) for scenario in STEPS]
+        for ours, theirs in (("default", THEIRS), ("default-single", ["learnware-single"]))
+    )
+    return (
+        f"Beside the learnware package's best on the same models, our error is {best[0]} on CIFAR-10 and "
+        f"{best[1]} on newsgroups; with one model each it is {single[0]} and {single[1]}."
+    )
+
+
+_NEEDS = "data", "learnware"
+SUITE = Suite(
+    [
+        *(Case(f"beside-learnware/cifar10/{seed}", photographs, (seed,), 180, _NEEDS) for seed in SEEDS),
+        *(Case(f"beside-learnware/newsgroups/{seed}", newsgroups, (seed,), 280, _NEEDS) for seed in SEEDS),
+        Case("beside-learnware/no-generalist", without_generalist, (), 40, ("data",)),
+    ],
+    {"beside-learnware": errors_table, "beside-no-generalist": generalist, "readme-beyond": readme},
+)

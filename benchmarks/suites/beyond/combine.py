@@ -1,36 +1,38 @@
-"""How near `wareyard.combine` comes to pooled training: python benchmarks/combine.py DATA RESULTS.jsonl
+"""How near `wareyard.combine` comes to pooled training.
 
 The classes are dealt at random to three parties, and a third of the rows are kept for the test. The cars are
 330 listings of each of nine makes, without the name of the model, and the task is to tell the make.
-Results are appended as they come, and a second start carries on.
 """
 
-import argparse
-import json
 import warnings
-from itertools import product
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_digits
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 import wareyard
+from benchmarks.figures.cases import Case, Setup, Suite
+from benchmarks.figures.markdown import table
+from benchmarks.suites.cells import percent
+
+SEEDS = range(5)
+Task = tuple[pd.DataFrame, np.ndarray, Any]  # the rows, their labels, and the step before each learner
 
 
-def digits(data, seed):
+def digits(data: Path | None, seed: int) -> Task:
+    from sklearn.datasets import load_digits
+    from sklearn.preprocessing import MaxAbsScaler
+
     X, y = load_digits(return_X_y=True, as_frame=True)
     return X, y.to_numpy(), MaxAbsScaler()
 
 
-def cars(data, seed):
+def cars(data: Path, seed: int) -> Task:
+    from sklearn.compose import make_column_transformer
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
     makes = [pd.read_csv(path).sample(330, random_state=seed) for path in sorted(data.glob("uk_cars/*.gz"))]
     X = pd.concat(makes, ignore_index=True).drop(columns="model")
     y = X.pop("make").to_numpy()
@@ -38,18 +40,31 @@ def cars(data, seed):
     return X, y, make_column_transformer(words, remainder=StandardScaler())
 
 
-def learners(mixed, seed):
+TASKS = {"digits": digits, "cars": cars}
+
+
+def measure(setup: Setup, name: str, seed: int) -> dict[str, dict[str, float]]:
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.neural_network import MLPClassifier
+
     forest = RandomForestClassifier(30, random_state=seed)
     network = MLPClassifier(32, learning_rate_init=0.01, max_iter=60, random_state=seed)
-    return [LogisticRegression(max_iter=200), forest, network] if mixed else [forest] * 3
+    learners = {"mixed": [LogisticRegression(max_iter=200), forest, network], "forests": [forest] * 3}
+    task = TASKS[name](setup.data, seed)
+    with warnings.catch_warnings(action="ignore"):
+        return {label: accuracies(task, kinds, seed) for label, kinds in learners.items()}
 
 
-def measure(X, y, preparation, kinds, seed):
-    rng = np.random.default_rng(seed)
+def accuracies(task: Task, kinds: Sequence[Any], seed: int) -> dict[str, float]:
+    from sklearn.base import clone
+    from sklearn.pipeline import Pipeline, make_pipeline
+
+    (X, y, preparation), rng = task, np.random.default_rng(seed)
     test = rng.random(len(y)) < 1 / 3
     owns = [~test & np.isin(y, group) for group in np.array_split(rng.permutation(np.unique(y)), 3)]
 
-    def fitted(kind, own):
+    def fitted(kind: Any, own: np.ndarray) -> Pipeline:
         return clone(make_pipeline(preparation, kind)).fit(X[own], y[own])
 
     models = list(map(fitted, kinds, owns))
@@ -62,24 +77,21 @@ def measure(X, y, preparation, kinds, seed):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("results", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
-    given = parser.parse_args()
-    warnings.simplefilter("ignore")
-    given.results.touch()
-    done = [json.loads(line) for line in given.results.read_text().splitlines()]
-    for seed, table, mixed in product(range(given.seeds), (digits, cars), (True, False)):
-        case = {"table": table.__name__, "learners": "mixed" if mixed else "forests", "seed": seed}
-        if not any(case.items() <= each.items() for each in done):
-            done.append(case | measure(*table(given.data, seed), learners(mixed, seed), seed))
-            with given.results.open("a") as file:
-                print(json.dumps(done[-1]), file=file)
-    groups = pd.DataFrame(done).drop(columns="seed").groupby(["table", "learners"])
-    print((100 * groups.agg(["mean", "std"])).round(1).to_string())
+def accuracy_table(values: Mapping[str, Any]) -> str:
+    rows = []
+    for name in TASKS:
+        for learners in ("mixed", "forests"):
+            runs = [values[f"combine/{name}/{seed}"][learners] for seed in SEEDS]
+            cells = (percent([run[key] for run in runs]) for key in ("uncalibrated", "combined", "pooled"))
+            rows.append([f"{name.title()}, {learners}", *cells])
+    return table(["Accuracy, %", "Uncalibrated", "`combine`", "Pooled"], rows)
 
 
-if __name__ == "__main__":
-    main()
+SUITE = Suite(
+    [
+        Case(f"combine/{name}/{seed}", measure, (name, seed), 8, needs, quick=(name, seed) == ("digits", 0))
+        for name, needs in (("digits", ()), ("cars", ("data",)))
+        for seed in SEEDS
+    ],
+    {"combine": accuracy_table},
+)

@@ -1,66 +1,48 @@
-"""Passes specifications to and from the learnware package, and checks that both sides agree.
+"""Passes specifications to and from the learnware package, and has both sides measure their distances."""
 
-    pip install torch qpsolvers clarabel pyyaml
-    pip install --no-deps learnware==0.4.0.post1 fast_pytorch_kmeans==0.2.0.1
-    python benchmarks/learnware_files.py
-
-Exits 1 if a distance between two specifications differs between the packages.
-"""
-
-import importlib
-import importlib.util
-import sys
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.figures.cases import Case, Setup, Suite
+from benchmarks.suites.speed import peers
 from wareyard import Specification, read_specification, write_specification
-from wareyard.base import stream
+from wareyard.base import Floats, stream
 from wareyard.methods.rkme.rkhs import empirical, mmd_squared
 
-
-def their_class() -> Any:
-    """Skips the packages' own imports, which need several language-model libraries."""
-    for package in ("learnware", "learnware.specification", "learnware.specification.regular"):
-        sys.modules[package] = importlib.util.module_from_spec(importlib.util.find_spec(package))
-    return importlib.import_module("learnware.specification.regular.table.rkme").RKMETableSpecification
+CASE = "learnware-files"
+GAMMA = 0.1  # the package's default
 
 
-def mixture(seed: int) -> np.ndarray:
+def mixture(seed: int) -> Floats:
     rng = stream(seed, "mixture")
     X = rng.normal(size=(2000, 20)) + 2 * rng.normal(size=(8, 20))[rng.integers(8, size=2000)]
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
-def main(file: Path) -> int:
-    theirs = their_class()
-
-    def exported(specification: Specification) -> Any:
-        write_specification(specification, file)
-        loaded = theirs()
-        loaded.load(str(file))
-        return loaded
-
-    one, other = (Specification.fit(mixture(seed)) for seed in (0, 1))
-    here, there = mmd_squared(one, other), exported(one).dist(exported(other))
-    print(f"MMD² between two of our specifications: {here:.6f} here, {there:.6f} there")
-
-    X = mixture(0)
-    rows = empirical(X, 0.1)
-    for nonnegative in (True, False):
-        fitted = theirs()
-        fitted.generate_stat_spec_from_data(X, nonnegative_beta=nonnegative)
-        fitted.save(str(file))
-        beta, imported = fitted.get_beta(), read_specification(file)
-        print(
-            f"Theirs, with weights from {beta.min():.4f} that sum to {beta.sum():.2f}: MMD² to the rows "
-            f"{fitted.dist(exported(rows)):.4f}, and {mmd_squared(imported, rows):.4f} once read"
-        )
-    return int(not np.isclose(here, there, rtol=1e-4))
+def measure(setup: Setup) -> dict[str, dict[str, float]]:
+    """MMD² between two of ours, and from theirs to its rows, with valid weights and with free ones."""
+    folder, X = setup.scratch, mixture(0)
+    one, other, rows = Specification.fit(X), Specification.fit(mixture(1)), empirical(X, GAMMA)
+    for name, specification in {"one": one, "other": other, "rows": rows}.items():
+        write_specification(specification, folder / f"{name}.json")
+    np.save(folder / "rows.npy", X)
+    found = peers.measure(setup.python("learnware"), Path(__file__).with_name("sides") / "files.py", folder)
+    found["ours"]["here"] = mmd_squared(one, other)
+    for name in ("valid", "free"):
+        found[name]["here"] = mmd_squared(read_specification(folder / f"{name}.json"), rows)
+    return found
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch, "stat_spec.json")))
+def sentences(values: Mapping[str, Any]) -> str:
+    ours, valid, free = (values[CASE][name] for name in ("ours", "valid", "free"))
+    return (
+        f"MMD² between two of ours is {ours['here']:.6f} here and {ours['there']:.6f} there. From one of "
+        f"theirs to its rows it is {valid['here']:.4f} and {valid['there']:.4f}, but {free['here']:.4f} and "
+        f"{free['there']:.4f} if its weights sum to {free['sum']:.2f}."
+    )
+
+
+SUITE = Suite([Case(CASE, measure, (), 20, ("learnware",))], {"learnware-files": sentences})

@@ -3,37 +3,35 @@
 It makes its own specifications of the parties' rows, searches them, and combines the models' answers.
 """
 
-import importlib
 import json
 import logging
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
+import torch
+from learnware import market, reuse
+from learnware import specification as forms
 
 NEAREST = 4
 
 
-def main(result, task, steps):
-    import torch
-
+def main(result: str, path: str, steps: str) -> None:
     torch.set_num_threads(1)
-    market, forms, reuse = (
-        importlib.import_module(f"learnware.{name}") for name in ("market", "specification", "reuse")
-    )
     logging.disable(logging.INFO)
-    task = np.load(task)
-    X, seed, classifying = task["X"], int(task["seed"]), bool(task["classifying"])
+    task = np.load(path)
+    X, seed = task["X"], int(task["seed"])
     np.random.seed(seed)  # noqa: NPY002 - Its k-means draws from the global stream.
     torch.manual_seed(seed)
 
-    def specification(rows):
+    def specification(rows: np.ndarray) -> dict[str, Any]:
         fitted = forms.RKMETableSpecification(gamma=float(task["gamma"]))
         fitted.generate_stat_spec_from_data(X[rows], steps=int(steps))
         return {fitted.type: fitted}
 
-    def averaged(scores, chosen, mode):
+    def averaged(scores: np.ndarray, chosen: list[int], mode: str) -> list[int]:
         models = [SimpleNamespace(predict=lambda _, own=scores[each]: own) for each in chosen]
         said = reuse.AveragingReuser(models, mode=mode).predict(None)
         return (said.argmax(axis=1) if said.ndim == 2 else said).tolist()
@@ -44,7 +42,7 @@ def main(result, task, steps):
     }
     held = [SimpleNamespace(id=model, specification=described[owner]) for model, owner in enumerate(owners)]
     searcher, answers = market.easy.searcher.EasyStatSearcher(None), []
-    modes = {"vote": "vote_by_label", "average": "vote_by_prob"} if classifying else {"average": "mean"}
+    modes = {"vote": "vote_by_label", "average": "vote_by_prob"}
     for user in range(int(task["users"])):
         found = searcher(held, market.BaseUserInfo(stat_info=specification(task[f"user{user}"])))
         ranked, scores = [each.learnware.id for each in found.get_single_results()], task[f"scores{user}"]
@@ -54,7 +52,7 @@ def main(result, task, steps):
         said = {"single": averaged(scores, ranked[:1], modes["average"])}
         said |= {name: averaged(scores, mixture, mode) for name, mode in modes.items()}
         said["nearest-four"] = averaged(scores, ranked[:NEAREST], modes["average"])
-        answers.append({"mixture": mixture, "predictions": said})
+        answers.append(said)
     Path(result).write_text(json.dumps(answers))
 
 
