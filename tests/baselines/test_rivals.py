@@ -1,7 +1,6 @@
 """HMR's rivals over messages, against a plain loop and against closed forms on the pooled rows."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest

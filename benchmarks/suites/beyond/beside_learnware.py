@@ -104,7 +104,9 @@ def _write_task(path: Path, study: Study) -> None:
         arrays[f"scores{place}"] = scores[:, np.searchsorted(asked, arrays[f"user{place}"])]
     places = {developer_name(part.name): place for place, part in enumerate(dataset.parts)}
     owners = [places[each.developer] for each in learnwares]
-    np.savez(path, X=X, owners=owners, users=len(dataset.users), gamma=GAMMA, seed=study.scenario.seed, **arrays)
+    np.savez(
+        path, X=X, owners=owners, users=len(dataset.users), gamma=GAMMA, seed=study.scenario.seed, **arrays
+    )
 
 
 def _errors(dataset: Dataset, predict: Callable[[Rows], Ints]) -> list[float]:
@@ -178,7 +180,7 @@ _NEEDS = "data", "learnware"
 SUITE = Suite(
     [
         *(Case(f"beside-learnware/cifar10/{seed}", photographs, (seed,), 180, _NEEDS) for seed in SEEDS),
-        *(Case(f"beside-learnware/newsgroups/{seed}", newsgroups, (seed,), 280, _NEEDS) for seed in SEEDS),
+        *(Case(f"beside-learnware/newsgroups/{seed}", newsgroups, (seed,), 300, _NEEDS) for seed in SEEDS),
         Case("beside-learnware/no-generalist", without_generalist, (), 40, ("data",)),
     ],
     {"beside-learnware": errors_table, "beside-no-generalist": generalist, "readme-beyond": readme},

@@ -1,4 +1,4 @@
-"""Markets whose parties differ in their columns: Beijing's stations, bike hire, and tables dealt at random."""
+"""Markets whose parties differ in their columns: Beijing, bike hire, and tables dealt at random."""
 
 import tomllib
 from collections.abc import Mapping
@@ -124,11 +124,15 @@ def beijing_table(values: Mapping[str, Any]) -> str:
         losses = (tight([run[key] for run in runs]) for key in ("filled", "rkme-task", "default", "pooled"))
         ratios = (tight([run["default"] / run[key] for run in runs], 2) for key in ("filled", "pooled"))
         rows.append([split.title(), *losses, *ratios])
-    return table(["RMSE", "Filled", "RKME-task", "Default", "Pooled", "Default/filled", "Default/pooled"], rows)
+    return table(
+        ["RMSE", "Filled", "RKME-task", "Default", "Pooled", "Default/filled", "Default/pooled"], rows
+    )
 
 
 def estimates(values: Mapping[str, Any]) -> str:
-    return between([fmean(values[f"columns/{s}/{seed}"]["estimate"] for seed in SEEDS) for s in SPLITS], ".2f")
+    return between(
+        [fmean(values[f"columns/{s}/{seed}"]["estimate"] for seed in SEEDS) for s in SPLITS], ".2f"
+    )
 
 
 def _ratio(values: Mapping[str, Any], case: str, part: str, above: str, below: str) -> float:
@@ -149,7 +153,7 @@ def dealt_ratios(values: Mapping[str, Any]) -> str:
     return ", and ".join(f"{listed([f'{r:.2f}' for r in own])} for {users}" for users, own in ratios.items())
 
 
-_SECONDS = {"stations": 22, "seasons": 40, "mushroom": 52, "hapt": 45, "cars": 25}
+_SECONDS = {"stations": 16, "seasons": 30, "mushroom": 36, "hapt": 32, "cars": 17}
 SUITE = Suite(
     [
         *(
@@ -158,7 +162,7 @@ SUITE = Suite(
             for name in names
             for seed in SEEDS
         ),
-        *(Case(f"columns/bikes/{seed}", bikes, (seed,), 18, ("data",)) for seed in SEEDS),
+        *(Case(f"columns/bikes/{seed}", bikes, (seed,), 14, ("data",)) for seed in SEEDS),
     ],
     {
         "columns-beijing": beijing_table,

@@ -89,7 +89,7 @@ def accuracy_table(values: Mapping[str, Any]) -> str:
 
 SUITE = Suite(
     [
-        Case(f"combine/{name}/{seed}", measure, (name, seed), 8, needs, quick=(name, seed) == ("digits", 0))
+        Case(f"combine/{name}/{seed}", measure, (name, seed), 16, needs)
         for name, needs in (("digits", ()), ("cars", ("data",)))
         for seed in SEEDS
     ],

@@ -29,7 +29,7 @@ TABLES = {
     "cars": ("uk_cars/*.csv.gz", ",", "price", "model", []),
     "beijing": ("beijing_air/*.csv.gz", ",", "PM2.5", "station", ["No"]),
 }
-# A kind of model, its answers, the share of them that are its own, and whether its part's user finds it first.
+# A kind of model, its answers, the share that are its own, and whether its part's user finds it first.
 Asked = tuple[str, int, float, bool]
 
 
@@ -121,7 +121,7 @@ def sentence(values: Mapping[str, Any]) -> str:
     )
 
 
-_SECONDS = {"bank": 15, "mushroom": 15, "cars": 15, "beijing": 15, "newsgroups": 15}
+_SECONDS = {"bank": 35, "mushroom": 35, "cars": 35, "beijing": 35, "newsgroups": 28}
 _CASES = [
     Case(f"frames/{name}/{seed}", measure, (name, seed), seconds, ("data",))
     for name, seconds in _SECONDS.items()

@@ -46,12 +46,14 @@ SCENARIOS = {
     "fashion-3a": Measured(_ways((5, 15), paper=(2, 30)), 18, 6),
     "fashion-3b": Measured(_ways((5, 14), paper=(2, 28)), 18, 6),
     "fashion-7": Measured(_ways((5, 35), paper=(2, 22)), 110, 11),
-    "fashion-100": Measured(_ways((5, 27), no_relay=(3, 14), broadcast=(3, 40), three_kinds=(3, 60)), 120, 24),
+    "fashion-100": Measured(
+        _ways((5, 27), no_relay=(3, 14), broadcast=(3, 40), three_kinds=(3, 60)), 120, 24
+    ),
     "fashion-1000": Measured(_ways((3, 75))),
     "hmr-toy": Measured(_ways((5, 2), paper=(5, 1)), 40, 6),
     "digits": Measured(_ways((5, 2), paper=(5, 1)), 8, 1),
-    "hapt-hmr": Measured(_ways((5, 14), paper=(2, 8), all_rows=(3, 12)), 55, 8, _DATA),
-    "gas-hmr": Measured(_ways((5, 22), paper=(2, 130), all_rows=(3, 14)), 32, 7, _DATA),
+    "hapt-hmr": Measured(_ways((5, 22), paper=(2, 10), all_rows=(3, 18)), 55, 8, _DATA),
+    "gas-hmr": Measured(_ways((5, 32), paper=(2, 140), all_rows=(3, 18)), 32, 7, _DATA),
     "cifar10-hmr": Measured(_ways((5, 45), paper=(2, 18)), 130, 28, _DATA),
     "fashion-cnn-2c": Measured(_ways((2, 170), paper=(2, 150)), 200, 30, _TORCH),
     "fashion-cnn-3b": Measured(_ways((2, 230), paper=(2, 110)), 360, 70, _TORCH),

@@ -89,7 +89,9 @@ def most_features(terms: statistics.Plan, dataset: Dataset, limit: int) -> int:
 
     def cost(count: int) -> float:
         features = terms.features(count, 0).of(columns)
-        sent = [statistics.statistics_of(features, rows.X, rows.y, terms.settings.precision) for rows in sample]
+        sent = [
+            statistics.statistics_of(features, rows.X, rows.y, terms.settings.precision) for rows in sample
+        ]
         sizes = [sum(len(a.packed.data) for a in (s.means, s.spreads, s.correlations)) for s in sent]
         return senders * fmean(sizes) + 1.9 * peers * classes * count
 

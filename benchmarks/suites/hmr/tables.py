@@ -140,7 +140,9 @@ def readme_splits(values: Values) -> str:
 
 
 def readme_crowd(values: Values) -> str:
-    ours, fedavg, statistics, pooled = (mean(values, "fashion-100", w) for w in ("no-rows", *RIVALS, "pooled"))
+    ours, fedavg, statistics, pooled = (
+        mean(values, "fashion-100", w) for w in ("no-rows", *RIVALS, "pooled")
+    )
     spent = size(mean(values, "fashion-100", "no-rows", "bytes"))
     return (
         f"Among 100 peers, with {spent} for each method, the accuracy is {ours:.1%}, against {fedavg:.1%} "
@@ -153,10 +155,10 @@ def readme_losses(values: Values) -> str:
     beaten = {s for rival in RIVALS for s in _ahead(values, rival, "no-rows", CONTESTED)}
     worst = max(lead(values, s, r, "no-rows") for s in CONTESTED for r in RIVALS if seeds(values, s, r))
     pixels = [name for name, each in SCENARIOS.items() if "torch" in each.needs]
+    short = between([lead(values, scenario, "pooled", "default") for scenario in pixels])
     return (
-        f"With CNNs on pixels, HMR is {between([lead(values, s, 'pooled', 'default') for s in pixels])} points "
-        f"below pooled training, and at equal bytes a rival is ahead on {len(beaten)} of {len(CONTESTED)} "
-        f"scenarios{f', by up to {worst:.1f} points' * bool(beaten)}."
+        f"With CNNs on pixels, HMR is {short} points below pooled training, and at equal bytes a rival is "
+        f"ahead on {len(beaten)} of {len(CONTESTED)} scenarios{f', by up to {worst:.1f} points' * bool(beaten)}."
     )
 
 

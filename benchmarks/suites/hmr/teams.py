@@ -24,7 +24,9 @@ def measure(setup: Setup, seed: int) -> dict[str, Any]:
 
 def sentences(values: Mapping[str, Any]) -> str:
     runs = [values[name] for name in CASES]
-    team, default, single = (percent([run["loss"][way] for run in runs]) for way in ("hmr", "default", "oracle"))
+    team, default, single = (
+        percent([run["loss"][way] for run in runs]) for way in ("hmr", "default", "oracle")
+    )
     sent, usual = (size(fmean(run["delivery_bytes"][way] for run in runs)) for way in ("hmr", "default"))
     spent, rows = fmean(run["teams"]["bytes"] for run in runs), fmean(run["examples_sent"] for run in runs)
     return (
@@ -34,4 +36,4 @@ def sentences(values: Mapping[str, Any]) -> str:
     )
 
 
-SUITE = Suite([Case(name, measure, (seed,), 5) for seed, name in enumerate(CASES)], {"hmr-teams": sentences})
+SUITE = Suite([Case(name, measure, (seed,), 3) for seed, name in enumerate(CASES)], {"hmr-teams": sentences})
