@@ -1,7 +1,8 @@
 """Encoded rows, the part of them that one party holds, and the whole data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -65,6 +66,19 @@ class Dataset:
 def joined(pieces: Sequence[Rows]) -> Rows:
     X, y, ids = (np.concatenate([getattr(rows, name) for rows in pieces]) for name in ("X", "y", "ids"))
     return Rows(X, y, ids)
+
+
+def locate(held: Mapping[str, Rows], party: str, x: Floats, y: int) -> tuple[str, int] | None:
+    """The owner of a row that `party` sent, and its position. Of equal rows, one with this label."""
+    for labelled, owner in product((True, False), (party, *held)):
+        rows = held.get(owner)
+        if rows is not None and rows.X.shape[1] == len(x):
+            likely = np.flatnonzero(
+                (rows.X[:, len(x) // 2] == x[len(x) // 2]) & ((rows.y == y) | (not labelled))
+            )
+            if len(equal := likely[(rows.X[likely] == x).all(axis=1)]):
+                return owner, int(equal[0])
+    return None
 
 
 def without_copies(pieces: Sequence[Rows]) -> list[Rows]:

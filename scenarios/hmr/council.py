@@ -1,8 +1,9 @@
 """A lane of the default method, for the scorer: the joint predictor as it grew, and as each peer holds it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,8 +22,9 @@ from wareyard.protocol.messages.council import Round, State, Turn
 from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.party import Home
-from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.scenarios.data.rows import Rows
+from wareyard.scenarios.hmr.rows_sent import Batch, Course
 
 _COUNCIL = {Stage.START, Stage.TRAIN, Stage.WEIGH, Stage.JUDGE, Stage.SEND, Stage.MEND}
 
@@ -38,6 +40,13 @@ def undescribed_share(homes: Sequence[Home], terms: PeerTerms) -> float:
         if not describable(rows, terms.specification)
     )
     return sum(map(len, small)) / sum(len(home.y) for home in peers)
+
+
+class _Stop(NamedTuple):
+    step: int
+    joint: Joint
+    examples: int
+    bytes: int
 
 
 class CouncilLane:
@@ -63,17 +72,22 @@ class CouncilLane:
     def predictions(self, X: Floats) -> Ints | None:
         return self._latest.joint and _Scorer(X).predictions(self._latest.joint)
 
-    def curve(self, test: Rows, progress: Progress) -> list[dict[str, Any]]:
-        """The last point is the mean over peers. One that no joint predictor reached has its own model."""
+    def course(self, test: Rows, progress: Progress) -> Course:
         scorer, spent = _Scorer(test.X), sum(entry.bytes for entry in self._entries)
         # An earlier stop is scored as if it reached every peer, which is unfair once a message is lost.
-        whole = not any(entry.fate.abandoned for entry in self._entries)
-        earlier = [stop for stop in self._stops() if stop[2] < spent] if whole else []
-        progress.stage("Scoring the joint predictor", len(earlier) + 1)
-        curve = []
-        for joint, examples, cost in earlier:
-            curve.append(_point(np.mean(scorer.predictions(joint) == test.y), examples, cost))
+        whole, triples = not any(entry.fate.abandoned for entry in self._entries), self._triples()
+        stops = [stop for stop in self._stops() if triples or stop.bytes < spent] if whole or triples else []
+        progress.stage("Scoring the joint predictor", len(stops) + 1)
+        scored = {}
+        for stop in stops:
+            scored[stop.step] = float(np.mean(scorer.predictions(stop.joint) == test.y))
             progress.advance()
+        curve = [_point(scored[s.step], s.examples, s.bytes) for s in stops if whole and s.bytes < spent]
+        end = _point(self._accuracy_at_the_end(scorer, test), sum(map(len, triples.values())), spent)
+        return Course([*curve, end], self._batches(triples, scored))
+
+    def _accuracy_at_the_end(self, scorer: "_Scorer", test: Rows) -> float:
+        """The mean over peers. One that no joint predictor reached has its own model."""
         joints = {each.joint.key: each.joint for each in self._told if each.joint}
         holders = Counter(each.joint.key for each in self._told if each.joint)
         right = sum(
@@ -82,12 +96,39 @@ class CouncilLane:
         for alone in (each.uncalibrated for each in self._told if not each.joint):
             found = predict([local_scores(alone, test.X)], len(test), self._schedule.terms.classes)
             right += (found == test.y).sum()
-        examples = sum(
-            entry.kind == Triple.kind and bool(entry.fate.transmissions) for entry in self._entries
-        )
-        return [*curve, _point(right / (len(test) * len(self._told)), examples, spent)]
+        return float(right / (len(test) * len(self._told)))
 
-    def _stops(self) -> Iterator[tuple[Joint, int, int]]:
+    def _triples(self) -> dict[int, list[Entry]]:
+        """By the step of the judgement that called for them, which comes just before their own."""
+        found: dict[int, list[Entry]] = {}
+        step = 0
+        for entry in self._entries:
+            if entry.kind in (Turn.kind, Round.kind):
+                step = step_of(entry.exchange)
+            elif entry.kind == Triple.kind and entry.fate.transmissions:
+                found.setdefault(step - (self._schedule.steps[step].stage is Stage.SEND), []).append(entry)
+        return found
+
+    def _batches(self, triples: Mapping[int, Sequence[Entry]], scored: Mapping[int, float]) -> list[Batch]:
+        """Each lies between two judgements. If either was cut off, the accuracy there is not known."""
+        judgements = (number for number, step in enumerate(self._schedule.steps) if step.stage is Stage.JUDGE)
+        following = dict(pairwise(judgements))
+        batches = [Batch(sent, scored.get(at), scored.get(following[at])) for at, sent in triples.items()]
+        if batches and self._undid_a_batch():
+            batches[-1] = batches[-1]._replace(undone=True)
+        return batches
+
+    def _undid_a_batch(self) -> bool:
+        finishing = (
+            cast(Turn, self._trace.open(entry)).state
+            for entry in reversed(self._entries)
+            if entry.kind == Turn.kind
+            and entry.accepted
+            and self._schedule.steps[step_of(entry.exchange)].stage is Stage.FINISH
+        )
+        return next((state.undo for state in finishing if state), False)
+
+    def _stops(self) -> Iterator[_Stop]:
         """Before each lap of a relay and each batch of triples: the predictor, the examples and the bytes.
 
         The bytes count a copy for each peer that is not a delegate, which stopping there would need.
@@ -106,7 +147,7 @@ class CouncilLane:
                 models |= {each.tag: each.model for each in state.experts if each.model}
                 if stage in (Stage.RELAY, Stage.JUDGE):
                     stops[step] = state, spent
-        for state, spent in stops.values():
+        for step, (state, spent) in stops.items():
             experts = tuple(replace(each, model=models.get(each.tag)) for each in state.experts)
             if all(each.model for each in experts) and (
                 joint := Joint.of(replace(state, experts=experts), self._schedule)
@@ -114,7 +155,7 @@ class CouncilLane:
                 copies = (len(self._told) - len(state.delegates)) * sum(
                     len(part.data) for part in joint.models
                 )
-                yield joint, state.examples, spent + copies
+                yield _Stop(step, joint, state.examples, spent + copies)
 
 
 class _Scorer:
@@ -133,4 +174,4 @@ class _Scorer:
 
 
 def _point(accuracy: float, examples: int, cost: int) -> dict[str, Any]:
-    return {"accuracy": float(accuracy), "examples": examples, "bytes": cost}
+    return {"accuracy": accuracy, "examples": examples, "bytes": cost}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from wareyard.protocol.messages.hmr import PeerModel
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.scenarios.data.rows import Rows
+from wareyard.scenarios.hmr.rows_sent import Batch, Course
 
 _CURVE_POINTS = 101
 
@@ -34,6 +35,7 @@ class HmrHistory:
     def __init__(self, trace: Trace, entries: Iterable[Entry], peers: Sequence[str]) -> None:
         self._trace = trace
         self._carriers: dict[int, Entry] = {}
+        self.batches: list[list[Entry]] = []  # the triples between each snapshot and the next
         self.seconds = 0.0  # virtual, until the last message settled
         self.snapshots = list(self._follow(entries, {name: seat for seat, name in enumerate(peers)}))
 
@@ -51,7 +53,9 @@ class HmrHistory:
             if entry.kind == Triple.kind and entry.fate.transmissions:
                 if changed:
                     yield Snapshot(len(examples), spent, Counter(map(tuple, held.tolist())))
+                    self.batches.append([])
                 changed = False
+                self.batches[-1].append(entry)
                 examples.add(cast(Triple, self._trace.open(entry)).example)
             elif entry.kind == PeerModel.kind:
                 # A broadcast is one message to each other peer, so only the first of them is opened.
@@ -117,16 +121,16 @@ class BroadcastLane:
     def predictions(self, X: Floats) -> Ints | None:
         return next(Predictor(self._history, X, self._classes).predictions(self._history.snapshots[-1]))[0]
 
-    def curve(self, test: Rows, progress: Progress) -> list[dict[str, Any]]:
-        snapshots, predictor, curve = (
-            self._history.snapshots,
-            Predictor(self._history, test.X, self._classes),
-            [],
-        )
-        shown = np.unique(np.linspace(0, len(snapshots) - 1, _CURVE_POINTS).round().astype(int))
-        progress.stage(f"Scoring the rounds of {self._lane}", len(shown))
-        for snapshot in (snapshots[place] for place in shown):
-            accuracy = predictor.accuracy(snapshot, cast(Ints, test.y))
-            curve.append({"accuracy": accuracy, "examples": snapshot.examples, "bytes": snapshot.bytes})
+    def course(self, test: Rows, progress: Progress) -> Course:
+        snapshots, predictor = self._history.snapshots, Predictor(self._history, test.X, self._classes)
+        progress.stage(f"Scoring the rounds of {self._lane}", len(snapshots))
+        scored = []
+        for snapshot in snapshots:
+            scored.append(predictor.accuracy(snapshot, cast(Ints, test.y)))
             progress.advance()
-        return curve
+        shown = np.unique(np.linspace(0, len(snapshots) - 1, _CURVE_POINTS).round().astype(int))
+        curve = [
+            {"accuracy": scored[at], "examples": snapshots[at].examples, "bytes": snapshots[at].bytes}
+            for at in shown
+        ]
+        return Course(curve, list(map(Batch, self._history.batches, scored, scored[1:])))

@@ -28,13 +28,14 @@ from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.triple import triples_in
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.accounting import GROUPS, Traffic, tally
-from wareyard.protocol.trace.reader import Trace
+from wareyard.protocol.trace.reader import Entry, Trace
 from wareyard.runtime.tasks import HERE, Tasks
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset
 from wareyard.scenarios.hmr.council import CouncilLane, undescribed_share
 from wareyard.scenarios.hmr.history import BroadcastLane
 from wareyard.scenarios.hmr.protocols import COMPARED, METHODS, TrainingAlone
+from wareyard.scenarios.hmr.rows_sent import Batch, rows_sent, with_rows
 from wareyard.scenarios.plugins.calibrator import OwnTrainer
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.protocol import OwnProtocol
@@ -116,14 +117,18 @@ class HmrStudy(Study):
         lanes = [lane for lane in self._methods if lane in outcomes]
         told = {lane: [outcomes[lane][name] for name in names] for lane in lanes}
         histories = {lane: self._history(trace, lane, told[lane]) for lane in lanes}
-        curves = {lane: history.curve(test, tasks.progress) for lane, history in histories.items()}
+        courses = {lane: history.course(test, tasks.progress) for lane, history in histories.items()}
+        curves = {lane: course.curve for lane, course in courses.items()}
+        batches = {lane: course.batches for lane, course in courses.items()}
         methods = {
             lane: {**curves[lane][-1], "seconds": histories[lane].seconds, "ending": histories[lane].ending}
             for lane in lanes
         }
         own, first = self.lanes[1].name, told[lanes[0]]
         if own not in methods:
-            end = self._at_the_end([outcomes[own][name] for name in names], trace, own)
+            sent = with_rows(entry for entry in trace.messages() if entry.lane == own)
+            end = self._at_the_end([outcomes[own][name] for name in names], trace, own, sent)
+            batches = {own: [Batch(sent)]} | batches
             methods, curves = (
                 {own: end} | methods,
                 {own: [{key: end[key] for key in curves[lanes[0]][0]}]} | curves,
@@ -137,11 +142,15 @@ class HmrStudy(Study):
             "pooled": self._accuracy_of(pooled),
         }
         summary = {"accuracy": accuracy, "examples_sent": methods[own]["examples"], "calibration": methods}
+        private = self.scenario.privacy.epsilon is not None  # Its peers hold nothing but stand-ins.
+        held = {} if private else {peer_name(part.name): part.train for part in self.dataset.parts}
         details = {
             "method": own,
             "curves": curves,
             "peers": self._peers(),
             "regions": self._regions(first, histories, pooled),
+            "test_rows": len(test),
+            "sent": {lane: rows_sent(trace, each, held) for lane, each in batches.items()},
         }
         return Scores(summary | self.privacy(outcomes), {"hmr": details})
 
@@ -150,7 +159,9 @@ class HmrStudy(Study):
             return CouncilLane(trace, lane, told, Schedule(self._terms))
         return BroadcastLane(trace, lane, told, self._classes)
 
-    def _at_the_end(self, results: Sequence[Sequence[ModelPart]], trace: Trace, lane: str) -> dict[str, Any]:
+    def _at_the_end(
+        self, results: Sequence[Sequence[ModelPart]], trace: Trace, lane: str, sent: Sequence[Entry]
+    ) -> dict[str, Any]:
         """For a protocol from a file: the mean over peers, of whom one without a model is never right."""
         test, traffic = self.dataset.test, tally(trace.messages(), GROUPS["lane"]).get(lane, Traffic())
         scores = {part: part.model.scores(test.X) for part in dict.fromkeys(chain(*results))}
@@ -159,11 +170,6 @@ class HmrStudy(Study):
             for parts in results
             if parts
         ]
-        sent = (
-            e
-            for e in trace.messages()
-            if e.lane == lane and e.fate.transmissions and e.rule and e.rule.carries_row
-        )
         rows = {(each.x.values.tobytes(), each.y) for entry in sent for each in triples_in(trace.open(entry))}
         costs = {"examples": len(rows), "bytes": traffic.bytes, "seconds": traffic.seconds}
         return {"accuracy": float(sum(right) / len(results)), **costs, "ending": "finished"}

@@ -1,7 +1,6 @@
 """Who held which rows, and which rows are fair controls for them. Only the audit's scorers read this."""
 
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from wareyard.base import Floats, Ints, stream
 from wareyard.methods.privacy.copies import RowFinder
 from wareyard.scenarios.config.schema import Scenario
 from wareyard.scenarios.data.dataset import Dataset, PartRows, Rows
-from wareyard.scenarios.data.rows import joined
+from wareyard.scenarios.data.rows import joined, locate
 from wareyard.scenarios.hmr.study import peer_name
 from wareyard.scenarios.market.study import developer_name, taking_part, user_name
 from wareyard.scenarios.planting import Nursery, real
@@ -83,16 +82,7 @@ class Truth:
         }
 
     def locate(self, party: str, x: Floats, y: int) -> tuple[str, int] | None:
-        """The owner of a row that `party` sent, and its position. Of equal rows, one with this label."""
-        for labelled, owner in product((True, False), (party, *self.rows)):
-            rows = self.rows.get(owner)
-            if rows is not None and rows.X.shape[1] == len(x):
-                likely = np.flatnonzero(
-                    (rows.X[:, len(x) // 2] == x[len(x) // 2]) & ((rows.y == y) | (not labelled))
-                )
-                if len(equal := likely[(rows.X[likely] == x).all(axis=1)]):
-                    return owner, int(equal[0])
-        return None
+        return locate(self.rows, party, x, y)
 
     def origins(self, user: str) -> dict[str, float]:
         """The developers whose populations a user's rows come from, and the share from each."""
