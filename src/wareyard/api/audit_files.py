@@ -16,6 +16,7 @@ from wareyard.protocol.trace.redaction import redact
 from wareyard.protocol.trace.seals import audit_in, results_in, write_sealed
 from wareyard.protocol.trace.verify import verify
 from wareyard.report import audit as audit_report
+from wareyard.report import traffic
 from wareyard.report.page import write_report
 from wareyard.report.toolkit.document import FIGURES_FOLDER, write_document
 from wareyard.report.toolkit.spreadsheet import csv_bytes
@@ -57,7 +58,7 @@ def write_audit(
         if report and trace.home.summary.exists() and trace.home.details.exists():
             write_report(trace.home.path, folder.path)
         elif report:
-            sections = audit_report.sections(written)
+            sections = [*audit_report.sections(written), *traffic.sections(trace)]
             write_document(folder.path, "Privacy audit", "From the trace alone", sections)
     except OSError as error:
         raise RunError(f"The audit could not be written: {error}. Mend that, and audit again.") from error

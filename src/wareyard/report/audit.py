@@ -1,55 +1,45 @@
-"""The audit's part of a report: a plain summary, who saw what, the ROC curves, and every finding."""
+"""The audit's part of a report: the leaks, the verdict, who saw what, the ROC curves, and every finding."""
 
 from itertools import pairwise
 from typing import Any
 
 from wareyard.protocol.roster import SETUP
+from wareyard.report import audit_cards
 from wareyard.report.audit_verdict import verdict
-from wareyard.report.audit_words import Finding, own_findings, strength, table_of, topic
+from wareyard.report.audit_words import Finding, interval, own_findings, strength, table_of, topic
 from wareyard.report.toolkit import charts, text
 from wareyard.report.toolkit.axes import Axis
-from wareyard.report.toolkit.blocks import Block, Cell, Figure, Headline, Section, Table
+from wareyard.report.toolkit.blocks import Block, Cell, Figure, Linked, Section, Table, message_links
 
 _MOST_CURVES = 6
 
 
 def sections(audit: dict[str, Any]) -> list[Section]:
-    return [_summary(audit), _who_saw_what(audit), Section("Attacks", [*_curves(audit), *_findings(audit)])]
+    attacks = Section("Attacks", [*curves(audit), *_findings(audit)])
+    return [audit_cards.section(audit), summary(audit), _who_saw_what(audit), attacks]
 
 
-def _summary(audit: dict[str, Any]) -> Section:
-    rows, policy = audit["raw_rows"], audit["policy"]
-    near = "" if rows["near_copies"] is None else f"and {rows['near_copies']:,} nearly copied"
-    headlines = [Headline(text.number(rows["exposed"]), "raw rows exposed", near or "not known")]
-    if scored := [
-        each for each in own_findings(audit) if "auc" in each and each["verdict"] != "inconclusive"
-    ]:
-        best = max(scored, key=strength)
-        headlines.append(
-            Headline(
-                f"{best['auc']:.2f}",
-                "best membership AUC",
-                f"by the {best['method']} attack; 0.5 is guessing",
-            )
-        )
-    if found := [each["tpr_at_1_percent"] for each in scored if "tpr_at_1_percent" in each]:
-        headlines.append(Headline(f"{max(found):.1%}", "members found", "at 1% false alarms"))
+def summary(audit: dict[str, Any]) -> Section:
     lines = verdict(audit, whole=True)
     said: list[list[Cell]] = [
-        [label * (label != before), line] for (before, _), (label, line) in pairwise([("", ""), *lines])
+        [label * (label != before), _with_links(line)]
+        for (before, _), (label, line) in pairwise([("", ""), *lines])
     ]
     blocks: list[Block] = [Table("verdict", "The verdict", ("topic", "finding"), said)]
-    if policy["limits"] or policy["broken"]:
-        headlines.append(
-            Headline("broken" if policy["broken"] else "holds", "policy", ", ".join(policy["limits"]))
-        )
     if audit["outside_the_trace"]:
         blocks += ["The feature schema, which every party knows, holds:", list(audit["outside_the_trace"])]
     if trials := audit.get("trials"):
         columns = ("mechanism", "trials", "right guesses", "ε stated", "ε at least")
         table = [list(each.values()) for each in trials]
         blocks.append(Table("trials", "Trials of each mechanism, with a planted row", columns, table))
-    return Section("Privacy audit", blocks, headlines)
+    return Section("Privacy audit", blocks)
+
+
+def _with_links(line: str) -> str:
+    if not line.startswith("Evidence: "):
+        return line
+    command, flag, numbers = line.rpartition("--message ")
+    return Linked(command, flag, message_links([int(each) for each in numbers.split()], " "))
 
 
 def _who_saw_what(audit: dict[str, Any]) -> Section:
@@ -61,7 +51,7 @@ def _who_saw_what(audit: dict[str, Any]) -> Section:
             for key, name in (("rows", "rows"), ("near_copies", "near copies"))
             if line[key]
         ]
-        cell = ", ".join([f"{line['messages']:,} messages", text.size(line["bytes"]), *rows])
+        cell = ", ".join([f"{line['messages']:,} messages", text.in_bytes(line["bytes"]), *rows])
         matrix.setdefault((line["lane"], line["owner"]), {})[line["observer"]] = cell
     blocks: list[Block] = [
         "What the market passes on is booked to the developer that it describes, so a message counts once "
@@ -87,7 +77,7 @@ def _who_saw_what(audit: dict[str, Any]) -> Section:
                 "exact" if r["exposed"] else "near",
                 len(r["rows"]),
                 len(r["observers"]),
-                r["evidence"][0],
+                message_links(r["evidence"][:1]),
             ]
             for r in sorted(routes, key=lambda route: (not route["exposed"], -len(route["rows"])))
         ]
@@ -97,7 +87,7 @@ def _who_saw_what(audit: dict[str, Any]) -> Section:
     return Section("Who saw what", blocks)
 
 
-def _curves(audit: dict[str, Any]) -> list[Figure]:
+def curves(audit: dict[str, Any]) -> list[Figure]:
     best: dict[str, Finding] = {}
     for each in own_findings(audit):
         if each.get("roc"):
@@ -127,8 +117,8 @@ def _findings(audit: dict[str, Any]) -> list[Block]:
         return []
     blocks: list[Block] = [
         f"Were nothing leaking, the chance of any verdict of leak for a method would be at most "
-        f"{audit['alpha']:.0%}. Intervals are at 95%. Evidence lists messages by their number in the trace: "
-        "`wareyard trace DIR --message NUMBER` shows one."
+        f"{audit['alpha']:.0%}. Intervals are at 95%. Evidence lists messages by their number in the trace, "
+        "and each leads to its exchange."
     ]
     for name, caption, findings in (
         ("findings", "Findings", own),
@@ -156,20 +146,19 @@ def _findings(audit: dict[str, Any]) -> list[Block]:
 
 
 def _details(finding: Finding) -> list[Cell]:
-    interval = finding.get("auc_interval") or finding.get("rate_interval")
     cited, worst = finding["evidence"][:5], finding.get("worst", {})
     more = f" and {finding['messages'] - len(cited):,} more" if finding["messages"] > len(cited) else ""
     return [
         finding["lane"],
         finding["observer"],
         f"{finding['attack']} ({finding['method']}), {finding['payload']}",
-        "{:.3f} to {:.3f}".format(*interval) if interval else None,
+        interval(finding),
         finding.get("adjusted_p_value"),
         finding.get("epsilon_lower_bound"),
         finding.get("controls"),
         len(finding.get("leaking_parties", ())) if "auc" in finding else None,
         worst.get("party"),
         ", ".join(map(str, worst.get("rows", ()))),
-        ", ".join(map(str, cited)) + more,
+        Linked(message_links(cited), more),
         finding.get("note") or finding.get("remedy", ""),
     ]

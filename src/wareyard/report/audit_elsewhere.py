@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from wareyard.report import audit as of_a_run
-from wareyard.report.audit_words import Finding, result
+from wareyard.report import audit_cards
+from wareyard.report.audit_words import Finding, interval, result
 from wareyard.report.audited import against, subject
-from wareyard.report.toolkit.blocks import Block, Cell, Figure, Section, Table
+from wareyard.report.toolkit.blocks import Block, Cell, Section, Table
 from wareyard.report.toolkit.document import write_document
 
 _STATISTICS = ("from", "attack", "interval", "adjusted p", "ε at least", "most exposed rows", "note")
@@ -14,11 +15,9 @@ _STATISTICS = ("from", "attack", "interval", "adjusted p", "ε at least", "most 
 
 def write_page(folder: Path, audit: dict[str, Any]) -> None:
     # With no messages, a run's ledger and its columns for lanes, parties and evidence would be empty.
-    summary, *others = of_a_run.sections(audit)
-    curves = [block for section in others for block in section.blocks if isinstance(block, Figure)]
     columns, *rows = checks(audit)
     attacks: list[Block] = [
-        *curves,
+        *of_a_run.curves(audit),
         f"Were nothing leaking, the chance of any verdict of leak would be at most {audit['alpha']:.0%}. "
         "Intervals are at 95%. Rows are counted from 0 in the members' table.",
         Table("findings", "Findings", columns, rows),
@@ -27,7 +26,12 @@ def write_page(folder: Path, audit: dict[str, Any]) -> None:
         ),
     ]
     audited = audit["audited"]
-    sections = [summary, Section("Attacks", attacks), Section("Data", _data(audited))]
+    sections = [
+        audit_cards.section(audit),
+        of_a_run.summary(audit),
+        Section("Attacks", attacks),
+        Section("Data", _data(audited)),
+    ]
     write_document(folder, "Privacy audit", f"{subject(audited)}, {against(audited)}", sections)
 
 
@@ -42,11 +46,10 @@ def _attack(finding: Finding) -> str:
 
 
 def _statistics(finding: Finding) -> list[Cell]:
-    interval = finding.get("auc_interval") or finding.get("rate_interval")
     return [
         finding["kind"],
         _attack(finding),
-        "{:.3f} to {:.3f}".format(*interval) if interval else "–",
+        interval(finding) or "–",
         finding.get("adjusted_p_value"),
         finding.get("epsilon_lower_bound"),
         ", ".join(map(str, finding.get("worst", {}).get("rows", ()))),

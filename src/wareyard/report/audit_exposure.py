@@ -11,7 +11,7 @@ from wareyard.report.toolkit.charts import Point, Series
 
 _TITLE = "Accuracy against exposure"
 _COLUMNS = (
-    *("method", "accuracy (%)", "rows found (%)", "interval", "sent raw (%)"),
+    *("method", "accuracy (%)", "rows found (%)", "interval (%)", "sent raw (%)"),
     *("strongest attack", "with the coalitions tried (%)"),
 )
 

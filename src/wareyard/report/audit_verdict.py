@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wareyard.report import audited, encoders
+from wareyard.report.audit_severity import leaks_by_severity
 from wareyard.report.audit_words import (
     Finding,
+    cited,
     copied_rows,
     leak_sentence,
-    leaks_by_severity,
     own_findings,
     stated_and_spent,
     tally_sentence,
@@ -42,11 +43,11 @@ def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = Fal
     lines.append(("Rows", " ".join(copied_rows(audit))))
     lines += [("Encodings", each) for each in encoders.sentences(audit.get("encodings", ()))]
     lines += _policy(audit["policy"], whole)
-    remedies = dict.fromkeys(each["remedy"] for each in leaks[:1] if "remedy" in each)
+    remedies = list(_remedies(leaks))
     if any(each["limit"] == "stated_epsilon" for each in audit["policy"]["broken"]):
-        remedies = {
-            "Do not rely on the stated ε: a plug-in or a faulty mechanism sends what it does not cover.": None
-        }
+        remedies = [
+            "Do not rely on the stated ε: a plug-in or a faulty mechanism sends what it does not cover."
+        ]
     lines += [("Mend", each) for each in remedies]
     lines += _cut("Not examined", audit["not_checked"], _MOST_GAPS, whole)
     outside = (audit.get("privacy") or {}).get("not_covered", ())
@@ -54,6 +55,16 @@ def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = Fal
     if not outside and audit.get("outside_the_trace"):
         lines.append(("Not examined", "The feature schema, which holds statistics of all parties' rows."))
     return lines
+
+
+def _remedies(leaks: Sequence[Finding]) -> Iterator[str]:
+    """The worst leak's, and if no setting mends that, also that of the worst that one does mend."""
+    mendable = [each for each in leaks if each["attack"] not in ("population", "linking")]
+    for each in (each for each in leaks if "remedy" in each):
+        if each is leaks[0]:
+            yield each["remedy"]
+        elif mendable and each is mendable[0]:
+            yield f"For {each['attack']}: {each['remedy']}"
 
 
 def _cut(label: str, texts: Sequence[str], most: int, whole: bool) -> list[Line]:
@@ -96,8 +107,7 @@ def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | 
         elif rows:
             sentences.append(f"The most exposed rows of the members' table, counted from 0: {rows}.")
     yield from sentences
-    if folder is not None and (cited := (worst or {}).get("evidence") or leaks[0]["evidence"]):
-        numbers = " ".join(map(str, cited[:3]))
+    if folder is not None and (numbers := " ".join(map(str, cited(leaks[0])[:3]))):
         yield f"Evidence: wareyard trace {shlex.quote(folder)} --message {numbers}"
 
 

@@ -15,7 +15,7 @@ _SOURCES = {
     "statistics": "feature statistics",
     "triple": "triples",
     "weights": "weights and ζ",
-    "choice": "its choice of model",
+    "choice": "the choice of model",
     "updates": "a model before and after training",
     "all": "all that it saw",
 }
@@ -37,23 +37,14 @@ def own_findings(audit: dict[str, Any]) -> list[Finding]:
     return [each for each in audit["findings"] if each["lane"] in _own_lanes(audit)]
 
 
-def leaks_by_severity(findings: Sequence[Finding]) -> list[Finding]:
-    """The strongest leak of each sort. First rows that left, then what is learnt of rows, then of users."""
-    strongest: dict[tuple[object, ...], Finding] = {}
-    for each in sorted((each for each in findings if each["verdict"] == "leak"), key=_severity, reverse=True):
-        of_users = each["attack"] in ("population", "linking")
-        source = () if of_users else (topic(each),)
-        strongest.setdefault((each["attack"], each["about"], *source), each)
-    return list(strongest.values())
+def copies(finding: Finding) -> int:
+    """The rows that it found, or from headers alone, the messages that hold one."""
+    return int(finding.get("exact_copies", finding["messages"])) if finding["attack"] == "copies" else 0
 
 
-def _severity(finding: Finding) -> tuple[int, float]:
-    if finding["attack"] == "copies":
-        return 2, finding.get("exact_copies") or 0
-    if finding["attack"] == "membership":
-        # One party who is wholly exposed outweighs a small leak of them all.
-        return 1, 2 * max(finding["auc"], finding.get("worst", {}).get("auc_interval", [0])[0]) - 1
-    return (1, finding["rate"] - finding["control_rate"]) if "column" in finding else (0, finding["risk"])
+def cited(finding: Finding) -> Sequence[int]:
+    """The messages that show it best: those about its worst party."""
+    return list(finding.get("worst", {}).get("evidence") or finding["evidence"])
 
 
 def tally_sentence(findings: Sequence[Finding]) -> str:
@@ -99,6 +90,13 @@ def result(finding: Finding) -> str:
     if "exact_copies" in finding:
         return f"{finding['exact_copies']:,} rows"
     return finding.get("note", f"{finding['messages']:,} messages")
+
+
+def interval(finding: Finding) -> str | None:
+    """Of the figure that `result` begins with, and in its unit."""
+    if "auc_interval" in finding:
+        return "{:.3f} to {:.3f}".format(*finding["auc_interval"])
+    return "{:.1%} to {:.1%}".format(*finding["rate_interval"]) if "rate_interval" in finding else None
 
 
 def copied_rows(audit: dict[str, Any]) -> Iterator[str]:
@@ -147,12 +145,13 @@ def leak_sentence(finding: Finding, intervals: bool = False) -> str:
     source, owner = _SOURCES.get(topic(finding), "message sizes"), finding["about"]
     source = source if finding["messages"] else f"the {finding['kind']}"
     if finding["attack"] == "copies":
-        exact, near = (
-            finding["exact_copies" if "exact_copies" in finding else "messages"],
-            finding.get("near_copies"),
-        )
-        nearly = f", and near copies of {near:,} more" if near else ""
+        exact, near = copies(finding), finding.get("near_copies")
+        if "exact_copies" not in finding:
+            return f"{who} gets {counted(exact, 'triples')} from {owner}s. A triple holds a row."
         source = "arrays and numbers" if finding["payload"] == "weights" else source
+        if not exact:
+            return f"{who} gets near copies of {counted(near or 0, 'rows')} of {owner}s from {source}."
+        nearly = f", and near copies of {near:,} more" if near else ""
         return f"{who} gets {counted(exact, 'raw rows')} of {owner}s from {source}{nearly}."
     if finding["attack"] == "membership":
         found = "tpr_at_1_percent" in finding and figure("tpr_at_1_percent", ".1%")
@@ -170,7 +169,7 @@ def leak_sentence(finding: Finding, intervals: bool = False) -> str:
     what = (
         "naming a user's population" if finding["attack"] == "population" else "linking a user's two visits"
     )
-    return f"{who} beats chance at {what} from {source}: right {rates}."
+    return f"{who} beats chance at {what} from {source}: right {rates} by chance."
 
 
 def stated_and_spent(privacy: dict[str, Any]) -> str:

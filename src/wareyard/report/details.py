@@ -79,11 +79,33 @@ class _Regions(TypedDict):
     maps: dict[str, list[list[int]]]
 
 
+class _Copy(TypedDict):
+    message: int
+    recipient: str
+    arrived: bool
+
+
+class _RowSent(TypedDict):
+    row: int | None
+    owner: str
+    sender: str
+    copies: list[_Copy]
+
+
+class _Batch(TypedDict):
+    before: float | None
+    after: float | None
+    undone: bool
+    rows: list[_RowSent]
+
+
 class _Calibration(TypedDict):
     method: str
     curves: dict[str, list[_Stage]]
     peers: list[_Peer]
     regions: _Regions | None
+    test_rows: NotRequired[int]
+    sent: NotRequired[dict[str, list[_Batch]]]
 
 
 class _Hmr(TypedDict):

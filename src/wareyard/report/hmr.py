@@ -3,21 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from wareyard.report import hmr_regions, hmr_rows, hmr_words
 from wareyard.report.run import Run
 from wareyard.report.toolkit import charts, text
 from wareyard.report.toolkit.axes import Axis
-from wareyard.report.toolkit.blocks import Block, Figure, Headline, Section, Table
+from wareyard.report.toolkit.blocks import Block, Cards, Figure, Headline, Lead, Section, Table, Terms
 from wareyard.report.toolkit.charts import Point, Series
 
-_ENDINGS = {
-    "examples-spent": "the budget of examples was spent",
-    "no-violation": "no violation was left to send",
-    "no-gain": "raw examples did not promise or bring a gain",
-    "no-model": "no peer was allowed to send its model",
-    "link": "a peer could not be reached",
-    "budget": "a communication budget ran out",
-    "finished": "the protocol had nothing more to send",
-}
 _STYLES = {"default": 0, "paper": 1, "broadcast": 2, "fedavg": 3, "statistics": 4}
 _CURVES = {
     "fedavg": "A point of fedavg is its model after some rounds, with a copy for every peer. "
@@ -33,8 +25,15 @@ def style_of(lane: str) -> int:
 
 
 def sections(run: Run) -> list[Section]:
-    details = run.details["hmr"]
-    return [_result(run.summary, details), _peers(details["peers"])]
+    summary, details = run.summary, run.details["hmr"]
+    names_rows = bool(run.audit) or any(details.get("sent", {}).values())
+    return [
+        _result(summary, details),
+        hmr_rows.section(summary, details),
+        *hmr_regions.sections(summary, details["regions"]),
+        _cost(summary, details["curves"]),
+        _peers(details["peers"], names_rows),
+    ]
 
 
 def against_rivals(summary: dict[str, Any]) -> Iterator[tuple[bool, str]]:
@@ -59,43 +58,87 @@ def against_rivals(summary: dict[str, Any]) -> Iterator[tuple[bool, str]]:
 
 
 def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
-    accuracy, methods = summary["accuracy"], summary["calibration"]
-    own = methods[details["method"]]
+    accuracy, methods, own = summary["accuracy"], summary["calibration"], details["method"]
     rows = sum(peer["rows"] for peer in details["peers"])
-    headlines = [
-        Headline(
-            text.percent(accuracy["after"]),
-            "accuracy after calibration",
-            f"{text.percent(accuracy['before'])} before, {text.percent(accuracy['pooled'])} pooled",
-        ),
-        Headline(f"{own['examples']:,}", "raw examples sent", f"of {rows:,} training rows"),
-        Headline(text.size(own["bytes"]), "sent between peers", f"by the method {details['method']}"),
+    cards = [
+        Headline(text.percent(accuracy[key]), label, note)
+        for key, label, note in (
+            ("before", "accuracy before", "The peers' own models together: the highest score wins."),
+            ("after", f"accuracy after {own}", f"Calibrated, for {_price(summary, own)}."),
+            ("pooled", "accuracy pooled", f"The best of their learners, given all {rows:,} rows."),
+        )
     ]
     table = [
-        (name, round(100 * each["accuracy"], 2), each["examples"], each["bytes"], _ENDINGS[each["ending"]])
+        (
+            name,
+            round(100 * each["accuracy"], 2),
+            each["examples"],
+            each["bytes"],
+            hmr_words.ENDINGS[each["ending"]],
+        )
         for name, each in methods.items()
     ]
-    levels = {"pooled": accuracy["pooled"], "uncalibrated": accuracy["before"]}
-    rivals, curves = summary.get("equal_bytes", {}), _without_first_rounds(details["curves"], levels)
-    calibrating = {name: curve for name, curve in curves.items() if name not in rivals}
+    columns = "method", "accuracy (%)", "examples", "bytes", "stopped because"
     blocks: list[Block] = [
-        f"Calibration stopped because {_ENDINGS[own['ending']]}. "
-        "Accuracy is that of the joint predictor on the test rows of all classes. "
-        "Pooled is the best of the peers' learners, trained on all their rows. "
+        _lead(summary, own),
+        Cards(cards),
+        Terms("meanings", {name: hmr_words.meaning(summary, name) for name in methods}),
+        Table(
+            "methods", "Each method's result and cost. Examples are the rows that it sent.", columns, table
+        ),
+        *(sentence for _, sentence in against_rivals(summary)),
+        f"Accuracy is the joint predictor's, on the test rows of all classes.{_precision(details)} "
         f"A peer by itself gets {text.percent(accuracy['alone'])} on average, "
         "which is the baseline if messages were lost.",
-        *(sentence for _, sentence in against_rivals(summary)),
-        Table(
-            "methods", "Methods", ("method", "accuracy (%)", "examples", "bytes", "stopped because"), table
-        ),
-        _curves("bytes", Axis("bytes sent", "bytes", log=len(methods) > 1), curves, levels),
     ]
+    return Section("Result", blocks, style="hmr")
+
+
+def _lead(summary: dict[str, Any], own: str) -> Lead:
+    """Of methods that are equally accurate, the cheapest is named."""
+    methods, before = summary["calibration"], summary["accuracy"]["before"]
+    best = min(methods, key=lambda name: (-methods[name]["accuracy"], methods[name]["bytes"]))
+    top, after = methods[best]["accuracy"], methods[own]["accuracy"]
+    tone = "good" if before < after == top else "bad" if after < before else "doubt"
+    if len(methods) == 1:
+        change = f"from {text.percent(before)} to {text.percent(after)}"
+        did = (
+            "left accuracy as it was"
+            if after == before
+            else f"{'raised' if after > before else 'lowered'} accuracy {change}"
+        )
+        return Lead(f"The method {own} {did}, for {_price(summary, own)}.", tone)
+    said = f"Of {len(methods)} methods, {best} did best: {text.percent(top)}, for {_price(summary, best)}."
+    if level := [name for name in methods if name != best and methods[name]["accuracy"] == top]:
+        said += f" It is level with {' and '.join(level)}."
+    if after < top:
+        said += f" This run's own, {own}, is {100 * (top - after):.2f} points behind."
+    return Lead(said + " None beat the uncalibrated models." * (top <= before), tone)
+
+
+def _price(summary: dict[str, Any], lane: str) -> str:
+    method = summary["calibration"][lane]
+    return f"{text.in_bytes(method['bytes'])} and {hmr_words.rows(summary, method['examples'])}"
+
+
+def _precision(details: dict[str, Any]) -> str:
+    if not (tested := details.get("test_rows")):
+        return ""
+    return (
+        f" There are {tested:,}, so one is worth {100 / tested:.2g} points. "
+        "This is one seed: sweep over several before you trust a small difference."
+    )
+
+
+def _cost(summary: dict[str, Any], curves: dict[str, Any]) -> Section:
+    levels = {"pooled": summary["accuracy"]["pooled"], "uncalibrated": summary["accuracy"]["before"]}
+    rivals, curves = summary.get("equal_bytes", {}), _without_first_rounds(curves, levels)
+    calibrating = {name: curve for name, curve in curves.items() if name not in rivals}
+    blocks: list[Block] = [_curves("bytes", Axis("bytes sent", "bytes", log=len(curves) > 1), curves, levels)]
     if rivals:
         blocks.append(" ".join(_CURVES[rival] for rival in rivals))
-    blocks.append(_curves("examples", Axis("raw examples sent", "count"), calibrating, levels))
-    if details["regions"]:
-        blocks.append(_regions(details["regions"], summary["data"]))
-    return Section("Result", blocks, headlines)
+    sent = "stand-ins sent" if hmr_words.has_stand_ins(summary) else "raw examples sent"
+    return Section("Cost", [*blocks, _curves("examples", Axis(sent, "count"), calibrating, levels)])
 
 
 def _without_first_rounds(curves: dict[str, Any], levels: dict[str, float]) -> dict[str, Any]:
@@ -121,33 +164,22 @@ def _curves(cost: str, axis: Axis, curves: dict[str, Any], levels: dict[str, flo
     return charts.plot(f"accuracy-{cost}", caption, series, axis, Axis("accuracy", "percent"), levels)
 
 
-def _regions(regions: dict[str, Any], data: dict[str, Any]) -> Figure:
-    across, up = (_without_label(column, data) for column in regions["columns"])
-    left, right, bottom, top = regions["extent"]
-    # Its edges lie at the extremes of the rows, so only its shape is given.
-    extent = 0, 1, 0, max(round((top - bottom) / (right - left), 1), 0.1)
-    panels = {f"after ({name})" if name in _STYLES else name: grid for name, grid in regions["maps"].items()}
-    caption = f"Decision regions, with {across} across and {up} upwards"
-    return charts.regions("regions", caption, panels, extent, regions["classes"])
-
-
-def _without_label(column: str, data: dict[str, Any]) -> str:
-    """An encoded column's name may be `column=label`, and a label is a cell's value."""
-    sources = [name for name in data["categorical"] if column.startswith(f"{name}=")]
-    return f"a category of {min(sources)}" if sources and column not in data["numeric"] else column
-
-
-def _peers(peers: list[dict[str, Any]]) -> Section:
+def _peers(peers: list[dict[str, Any]], names_rows: bool) -> Section:
+    """A row's class is a cell's value, and the row's peer would tell it if that peer had only one."""
+    telling = names_rows and any(len(peer["classes"]) == 1 for peer in peers)
     rows = [
         (
-            peer["name"],
-            peer["learner"],
-            peer["rows"],
-            len(peer["classes"]),
-            ", ".join(peer["classes"]) if len(peer["classes"]) <= _CLASSES_LISTED else None,
+            *(peer["name"], peer["learner"], peer["rows"], len(peer["classes"])),
+            None if telling or len(peer["classes"]) > _CLASSES_LISTED else ", ".join(peer["classes"]),
         )
         for peer in peers
     ]
-    return Section(
-        "Peers", [Table("peers", "Who holds what", ("peer", "learner", "rows", "classes", "which"), rows)]
-    )
+    blocks: list[Block] = [
+        Table("peers", "Who holds what", ("peer", "learner", "rows", "classes", "which"), rows)
+    ]
+    if telling:
+        blocks.append(
+            "The classes are not named: a peer holds only one, and this page names rows by their peer. "
+            "details.json has them."
+        )
+    return Section("Peers", blocks)

@@ -1,0 +1,116 @@
+"""The audit's answer: a card for each kind of leak, the worst first. A card tells of one finding alone."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wareyard.report.audit_severity import MEASURE, leaks_by_severity, severity
+from wareyard.report.audit_words import (
+    Finding,
+    cited,
+    copies,
+    leak_sentence,
+    own_findings,
+    tally_sentence,
+)
+from wareyard.report.toolkit.blocks import Block, Lead, Link, Linked, Section, Terms, message_links
+from wareyard.report.toolkit.text import counted
+
+_MOST_CITED = 5
+_QUESTIONS = {
+    "copies": "Are rows themselves in what was shared?",
+    "membership": "Given a row, was it among the owner's?",
+    "attribute": "Given the rest of a row, what is in one column?",
+    "population": "Which developer's population is a user from?",
+    "linking": "Are two visits by the same user?",
+}
+
+
+def section(audit: dict[str, Any]) -> Section:
+    findings = own_findings(audit)
+    leaks, policy = _one_of_each_kind(findings), audit["policy"]
+    gate = " The policy is broken." if policy["broken"] else " The policy holds." * bool(policy["limits"])
+    if leaks:
+        kinds = list(dict.fromkeys(each["attack"] for each in leaks))
+        others = f" Also found: {', '.join(kinds[1:])}." * (len(kinds) > 1)
+        blocks: list[Block] = [
+            Lead(f"The worst leak is {_name(leaks[0])}.{others}{gate}", "bad"),
+            *(Terms(f"leak-{place}", dict(_card(each))) for place, each in enumerate(leaks, 1)),
+            f"Each card is the worst attack of its kind, by one observer. {MEASURE}",
+        ]
+    else:
+        sure = any(each["verdict"] == "not detected" for each in findings)
+        said = "No leak was detected." if sure else "No attack could tell whether anything leaks."
+        blocks = [Lead(said + gate, "bad" if policy["broken"] else "doubt"), tally_sentence(findings)]
+    return Section("Leaks", [*blocks, _beyond(audit, findings)], style="leaks")
+
+
+def _one_of_each_kind(findings: Sequence[Finding]) -> list[Finding]:
+    """Copies count apart by what held them, since each is mended in its own way."""
+    kinds: dict[tuple[str, ...], Finding] = {}
+    for each in leaks_by_severity(findings):
+        kinds.setdefault(
+            (each["attack"], each["about"], each["payload"] * (each["attack"] == "copies")), each
+        )
+    return list(kinds.values())
+
+
+def _name(finding: Finding) -> str:
+    return {
+        "copies": "copies of {about}s' rows",
+        "membership": "which rows are a {about}'s" if finding["messages"] else "which rows are members",
+        "attribute": "an attribute of {about}s' rows",
+        "population": "a user's population",
+        "linking": "the link between a user's visits",
+    }[finding["attack"]].format(about=finding["about"])
+
+
+def _card(finding: Finding) -> Iterator[tuple[str, str]]:
+    yield _figure(finding), leak_sentence(finding, intervals=True)
+    attack = finding["attack"]
+    yield attack.capitalize(), f"{_QUESTIONS[attack]} The attack is “{finding['method']}”."
+    yield "Severity", f"{100 * severity(finding):.0f} of 100"
+    if exposed := _most_exposed(finding):
+        yield "Most exposed", exposed
+    if numbers := cited(finding)[:_MOST_CITED]:
+        whole = f", of the {finding['messages']:,} behind this finding" * (finding["messages"] > len(numbers))
+        yield (
+            "Evidence",
+            Linked("Messages " if numbers[1:] else "Message ", message_links(numbers), f"{whole}."),
+        )
+    if "remedy" in finding:
+        yield "To mend it", finding["remedy"]
+
+
+def _figure(finding: Finding) -> str:
+    if "auc" in finding:
+        return f"AUC {finding['auc']:.2f}"
+    if "rate" in finding:
+        return f"{finding['rate']:.1%} right"
+    if not copies(finding):
+        return f"{finding['near_copies']:,} near {'copy' if finding['near_copies'] == 1 else 'copies'}"
+    return counted(copies(finding), "raw rows" if "exact_copies" in finding else "triples")
+
+
+def _most_exposed(finding: Finding) -> str:
+    if not (worst := finding.get("worst")):
+        return ""
+    rows = ", ".join(str(row) if row >= 0 else "a planted one" for row in worst["rows"])
+    if not finding["messages"]:
+        return rows and f"Rows {rows} of the members' table, counted from 0."
+    figure = ""
+    if "auc" in worst:
+        figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
+    elif "copies" in worst:
+        figure = f", with {counted(worst['copies'], 'rows')}"
+    return f"{worst['party']}{figure}." + (rows and f" Rows: {rows}.")
+
+
+def _beyond(audit: dict[str, Any], findings: Sequence[Finding]) -> Linked:
+    """What the cards leave out."""
+    gaps = len(audit["not_checked"])
+    unexamined = f", and {counted(gaps, 'things')} that the audit did not examine" * bool(gaps)
+    said = Linked(Link("The verdict", "verdict"), f" has the whole account{unexamined}.")
+    if len(findings) == len(audit["findings"]):
+        return said
+    others = Link("their own findings", "findings-compared")
+    return Linked(said, f" This is about {audit['method']}. The other methods have ", others, ".")
