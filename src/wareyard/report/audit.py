@@ -3,10 +3,17 @@
 from itertools import pairwise
 from typing import Any
 
-from wareyard.protocol.roster import SETUP
 from wareyard.report import audit_cards
 from wareyard.report.audit_verdict import verdict
-from wareyard.report.audit_words import Finding, interval, own_findings, strength, table_of, topic
+from wareyard.report.audit_words import (
+    Finding,
+    compared_findings,
+    interval,
+    own_findings,
+    strength,
+    table_of,
+    topic,
+)
 from wareyard.report.toolkit import charts, text
 from wareyard.report.toolkit.axes import Axis
 from wareyard.report.toolkit.blocks import Block, Cell, Figure, Linked, Section, Table, message_links
@@ -112,7 +119,7 @@ def curves(audit: dict[str, Any]) -> list[Figure]:
 
 def _findings(audit: dict[str, Any]) -> list[Block]:
     own = own_findings(audit)
-    others = [each for each in audit["findings"] if each["lane"] not in (SETUP, audit["method"])]
+    others = compared_findings(audit)
     if not audit["findings"]:
         return []
     blocks: list[Block] = [

@@ -7,6 +7,7 @@ from wareyard.report.audit_severity import MEASURE, leaks_by_severity, severity
 from wareyard.report.audit_words import (
     Finding,
     cited,
+    compared_findings,
     copies,
     leak_sentence,
     own_findings,
@@ -30,10 +31,8 @@ def section(audit: dict[str, Any]) -> Section:
     leaks, policy = _one_of_each_kind(findings), audit["policy"]
     gate = " The policy is broken." if policy["broken"] else " The policy holds." * bool(policy["limits"])
     if leaks:
-        kinds = list(dict.fromkeys(each["attack"] for each in leaks))
-        others = f" Also found: {', '.join(kinds[1:])}." * (len(kinds) > 1)
         blocks: list[Block] = [
-            Lead(f"The worst leak is {_name(leaks[0])}.{others}{gate}", "bad"),
+            Lead(Linked(f"The worst leak is {_name(leaks[0])}.", *_also(leaks), gate), "bad"),
             *(Terms(f"leak-{place}", dict(_card(each))) for place, each in enumerate(leaks, 1)),
             f"Each card is the worst attack of its kind, by one observer. {MEASURE}",
         ]
@@ -41,7 +40,7 @@ def section(audit: dict[str, Any]) -> Section:
         sure = any(each["verdict"] == "not detected" for each in findings)
         said = "No leak was detected." if sure else "No attack could tell whether anything leaks."
         blocks = [Lead(said + gate, "bad" if policy["broken"] else "doubt"), tally_sentence(findings)]
-    return Section("Leaks", [*blocks, _beyond(audit, findings)], style="leaks")
+    return Section("Leaks", [*blocks, _beyond(audit, leaks)], style="leaks")
 
 
 def _one_of_each_kind(findings: Sequence[Finding]) -> list[Finding]:
@@ -52,6 +51,16 @@ def _one_of_each_kind(findings: Sequence[Finding]) -> list[Finding]:
             (each["attack"], each["about"], each["payload"] * (each["attack"] == "copies")), each
         )
     return list(kinds.values())
+
+
+def _also(leaks: Sequence[Finding]) -> Iterator[str | Link]:
+    """A link to the first card of each other attack."""
+    attacks = [each["attack"] for each in leaks]
+    others = list(dict.fromkeys(attacks))[1:]
+    for attack in others:
+        yield " Also found: " if attack == others[0] else ", "
+        yield Link(attack, f"leak-{attacks.index(attack) + 1}")
+    yield "." * bool(others)
 
 
 def _name(finding: Finding) -> str:
@@ -68,7 +77,7 @@ def _card(finding: Finding) -> Iterator[tuple[str, str]]:
     yield _figure(finding), leak_sentence(finding, intervals=True)
     attack = finding["attack"]
     yield attack.capitalize(), f"{_QUESTIONS[attack]} The attack is “{finding['method']}”."
-    yield "Severity", f"{100 * severity(finding):.0f} of 100"
+    yield "Severity", f"{100 * severity(finding):.0f} of 100, where 0 is guessing and 100 is certainty."
     if exposed := _most_exposed(finding):
         yield "Most exposed", exposed
     if numbers := cited(finding)[:_MOST_CITED]:
@@ -105,12 +114,16 @@ def _most_exposed(finding: Finding) -> str:
     return f"{worst['party']}{figure}." + (rows and f" Rows: {rows}.")
 
 
-def _beyond(audit: dict[str, Any], findings: Sequence[Finding]) -> Linked:
+def _beyond(audit: dict[str, Any], leaks: Sequence[Finding]) -> Linked:
     """What the cards leave out."""
     gaps = len(audit["not_checked"])
     unexamined = f", and {counted(gaps, 'things')} that the audit did not examine" * bool(gaps)
     said = Linked(Link("The verdict", "verdict"), f" has the whole account{unexamined}.")
-    if len(findings) == len(audit["findings"]):
+    if not (compared := compared_findings(audit)):
         return said
-    others = Link("their own findings", "findings-compared")
-    return Linked(said, f" This is about {audit['method']}. The other methods have ", others, ".")
+    scope = f" All this is about the method {audit['method']}. The others have "
+    said = Linked(said, scope, Link("their own findings", "findings-compared"), ".")
+    for worst in leaks_by_severity(compared)[:1]:
+        if not leaks or severity(worst) > severity(leaks[0]):
+            said = Linked(said, f" The worst leak of all is that of {worst['lane']}. {leak_sentence(worst)}")
+    return said

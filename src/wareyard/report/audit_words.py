@@ -37,6 +37,11 @@ def own_findings(audit: dict[str, Any]) -> list[Finding]:
     return [each for each in audit["findings"] if each["lane"] in _own_lanes(audit)]
 
 
+def compared_findings(audit: dict[str, Any]) -> list[Finding]:
+    """Those of the other methods."""
+    return [each for each in audit["findings"] if each["lane"] not in (SETUP, audit["method"])]
+
+
 def copies(finding: Finding) -> int:
     """The rows that it found, or from headers alone, the messages that hold one."""
     return int(finding.get("exact_copies", finding["messages"])) if finding["attack"] == "copies" else 0

@@ -1,5 +1,6 @@
 """HMR's decision regions: the class that each predictor gives at each place of a plane."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -65,7 +66,7 @@ def _draw(
         left, top = place % columns * (width + _GAP), roof + place // columns * (height + _TITLE) + _TITLE
         sheet.text(left, top - 10, title, font_weight="bold")
         _panel(sheet, grid[::-1], (left, top, width, height), classes)
-    return sheet.finish(top + height)
+    return sheet.finish(roof + math.ceil(len(panels) / columns) * (height + _TITLE))
 
 
 def _panel(sheet: Sheet, grid: Ints, box: tuple[float, float, float, float], classes: Sequence[str]) -> None:

@@ -42,19 +42,19 @@ def _lane(summary: dict[str, Any], lane: str, batches: Sequence[Batch] | None) -
     method = summary["calibration"][lane]
     if not method["examples"]:
         return [
-            Lead(f"No row was sent in {lane}."),
+            Lead(f"With {lane}, no row left any peer."),
             f"It stopped because {hmr_words.ENDINGS[method['ending']]}. "
             "Models and specifications can still give rows away: “wareyard audit” measures that.",
         ]
     if batches is None:
         return [
-            Lead(f"In {lane}, {hmr_words.rows(summary, method['examples'])} left the peers."),
+            Lead(f"With {lane}, {hmr_words.rows(summary, method['examples'])} left the peers."),
             "The version that made this run did not record which. Run it again to see them here.",
         ]
     rows, private = [row for batch in batches for row in batch["rows"]], hmr_words.has_stand_ins(summary)
     from_a_file = hmr_words.is_from_a_file(summary, lane)
     together = not from_a_file and any(len(batch["rows"]) > 1 for batch in batches)
-    lead = f"In {lane}, {hmr_words.rows(summary, method['examples'])} left the peers"
+    lead = f"With {lane}, {hmr_words.rows(summary, method['examples'])} left the peers"
     blocks: list[Block] = [
         Lead(f"{lead}{_bought(batches)}."),
         " ".join(_cautions(rows, batches, private, from_a_file, together)),
@@ -72,7 +72,7 @@ def _bought(batches: Sequence[Batch]) -> str:
     """Over the batches that stayed."""
     kept = [batch for batch in batches if not batch["undone"]]
     if not kept:
-        return ", and bought nothing: they did harm, which was undone"
+        return ", and bought nothing: the peers found them harmful, and undid what they had learnt"
     before, after = kept[0]["before"], kept[-1]["after"]
     if before is None or after is None:
         return ""
@@ -140,7 +140,7 @@ def _row_table(lane: str, batches: Sequence[Batch], private: bool, together: boo
     ]
     bought = ("its batch's gain", "batch") if together else ("gain", "accuracy after")
     columns = "row", "from", "to", "message", *bought, "note"
-    return _table(f"rows-{lane}", f"The rows that left in {lane}, in order", columns, table)
+    return _table(f"rows-{lane}", f"The rows that left with {lane}, in order", columns, table)
 
 
 def _table(name: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
