@@ -18,7 +18,7 @@ from wareyard.parties.peer.settings import PeerTerms
 from wareyard.parties.peer.summaries import describable
 from wareyard.parties.peer.view import local_scores
 from wareyard.progress import Progress
-from wareyard.protocol.messages.council import Round, State, Turn
+from wareyard.protocol.messages.council import Round, State, StateCopy, Turn
 from wareyard.protocol.messages.parts import ModelPart
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.party import Home
@@ -138,14 +138,14 @@ class CouncilLane:
         spent = 0
         for entry in self._entries:
             spent += entry.bytes
-            if entry.kind not in (Turn.kind, Round.kind) or not entry.accepted:
+            if entry.kind not in (Turn.kind, Round.kind, StateCopy.kind) or not entry.accepted:
                 continue
             step = step_of(entry.exchange)
             stage = self._schedule.steps[step].stage
             wanted = stage in _COUNCIL or (stage is Stage.RELAY and step not in stops)
-            if wanted and (state := cast(Turn, self._trace.open(entry)).state):
+            if wanted and (state := cast(Turn | StateCopy, self._trace.open(entry)).state):
                 models |= {each.tag: each.model for each in state.experts if each.model}
-                if stage in (Stage.RELAY, Stage.JUDGE):
+                if stage in (Stage.RELAY, Stage.JUDGE) and entry.kind != StateCopy.kind:
                     stops[step] = state, spent
         for step, (state, spent) in stops.items():
             experts = tuple(replace(each, model=models.get(each.tag)) for each in state.experts)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
 
 import wareyard
 from support import release
@@ -155,7 +155,7 @@ def rows(seed):
 
 
 def audit_elsewhere(out, trained_on):
-    model = KNeighborsClassifier(1).fit(*trained_on)
+    model = SVC(gamma=5).fit(*trained_on)
     return wareyard.audit_model(model, rows(0), rows(1), effort=0, out=out, progress=False)
 
 

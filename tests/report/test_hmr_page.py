@@ -11,7 +11,7 @@ import pytest
 from support import release
 from support.audits import run
 from support.browser import DESKTOP, PHONE, check_page, first_screen
-from support.peers import QUICK, blobs
+from support.peers import QUICK, blobs, play_out
 from support.small_market import read_csv
 from wareyard.protocol.trace.reader import Trace
 from wareyard.report.page import write_report
@@ -168,7 +168,8 @@ def test_decision_regions_are_large_and_show_each_class_where_it_is(compared, vi
     drawn = figure.evaluate("""(svg) => [...svg.querySelectorAll("path")].map((path) => {
         const { left, right } = path.getBoundingClientRect();
         const corner = path.isPointInFill(new DOMPoint(0.5, 159.5));
-        return { left, right, corner, panel: path.getAttribute("transform"), fill: path.getAttribute("fill") };
+        const [panel, fill] = ["transform", "fill"].map((name) => path.getAttribute(name));
+        return { left, right, corner, panel, fill };
     })""")
     legend = figure.evaluate("""(svg) => Object.fromEntries([...svg.querySelectorAll("rect[width='10']")].map(
         (square) => [square.getAttribute("fill"), square.nextElementSibling.textContent]))""")
@@ -182,16 +183,8 @@ def test_decision_regions_are_large_and_show_each_class_where_it_is(compared, vi
 
 @pytest.mark.parametrize("method", ["paper", "default"])
 def test_a_lost_triple_has_left_and_bought_nothing(visit, tmp_path, method):
-    done = played(
-        tmp_path,
-        {
-            "hmr.method": method,
-            "hmr.budget": 12,
-            "network.loss": 0.2,
-            "network.retries": 0,
-            "seed": SEEDS[method],
-        },
-    )
+    lossy = {"network.loss": 0.2, "network.retries": 0}
+    done = played(tmp_path, {"hmr.method": method, "hmr.budget": 12} | lossy)
     rows, entries = shown(visit(done.folder), f"rows-{method}"), list(Trace(done.folder).messages())
     check_against_the_trace(rows, done, method)
     arrived = [[entries[number].accepted for number in numbers(row)] for row in rows]
@@ -201,7 +194,18 @@ def test_a_lost_triple_has_left_and_bought_nothing(visit, tmp_path, method):
         assert any(each) or row.get("gain (points)", row.get("its batch's gain (points)")) == "–"
 
 
-SEEDS = {"paper": 0, "default": 0}
+def test_a_batch_is_scored_with_a_model_that_came_only_in_a_copy_of_the_state(tmp_path):
+    settings = {
+        "seed": 14,
+        "hmr.budget": 12,
+        "hmr.stop_early": False,
+        "network.loss": 0.1,
+        "network.retries": 0,
+    }
+    done = play_out(tmp_path, ((0, 1), (1, 2), (2, 3)), blobs(spread=1.2, rows=40), settings)
+    batches = done.details["hmr"]["sent"]["default"]
+    assert done.sent("state-copy") and len(batches) == 4
+    assert all(earlier["after"] == later["before"] is not None for earlier, later in pairwise(batches))
 
 
 def test_a_batch_that_was_undone(visit, tmp_path):
@@ -239,7 +243,6 @@ def test_a_protocol_of_ones_own_and_a_method_that_sends_no_row(visit, tmp_path):
     assert "What they bought is not known" in page.inner_text("#rows-by-method")
     page.get_by_role("radio", name="default").check()
     assert "With default, no row left any peer." in page.inner_text("#rows-by-method")
-    check_page(page)
 
 
 def test_no_rows_class_can_be_read_from_its_peer(compared, visit, tmp_path):

@@ -99,7 +99,7 @@ def _cautions(
         yield "These rows went in batches, so the gain is a whole batch's, and no one row's."
     yield "It includes the further training that came with it, which may help or harm by itself."
     if any(_gain(batch) is None for batch in batches):
-        yield "Where there is none, lost messages kept the peers from judging the batch."
+        yield "Where none is given, messages were lost, and the trace has no predictor to score."
 
 
 def _gain(batch: Batch) -> float | None:
