@@ -135,5 +135,6 @@ def test_without_the_data_it_does_what_it_can_until_told_where_the_data_went(
 def test_the_first_format_still_makes_a_report():
     stored = json.loads(FIXTURE.read_bytes())
     assert stored["format"] == 1
-    lead, card, *_ = sections(stored)[0].blocks
-    assert "copies" in lead.text and f"{stored['raw_rows']['exposed']:,} raw rows" in card.meanings
+    _, card, *_, rows, _ = sections(stored)[0].blocks
+    assert f"{stored['raw_rows']['by_payload']['model']} raw rows" in card.meanings
+    assert rows.startswith(f"Raw rows that left their owner: {stored['raw_rows']['exposed']} (")

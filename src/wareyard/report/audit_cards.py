@@ -8,6 +8,7 @@ from wareyard.report.audit_words import (
     Finding,
     cited,
     compared_findings,
+    copied_rows,
     copies,
     leak_sentence,
     own_findings,
@@ -40,7 +41,7 @@ def section(audit: dict[str, Any]) -> Section:
         sure = any(each["verdict"] == "not detected" for each in findings)
         said = "No leak was detected." if sure else "No attack could tell whether anything leaks."
         blocks = [Lead(said + gate, "bad" if policy["broken"] else "doubt"), tally_sentence(findings)]
-    return Section("Leaks", [*blocks, _beyond(audit, leaks)], style="leaks")
+    return Section("Leaks", [*blocks, " ".join(copied_rows(audit)), _beyond(audit, leaks)], style="leaks")
 
 
 def _one_of_each_kind(findings: Sequence[Finding]) -> list[Finding]:
