@@ -1,6 +1,7 @@
 """One party can break a policy, and chance among many cannot."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -140,6 +141,12 @@ def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_name
         line.partition("Evidence: wareyard ")[2] for line in screen.splitlines() if "Evidence" in line
     )
     assert main(command.split()) == 0
+    # The worst leak is of users' populations, and the developer's comes next.
+    assert "user:" in capsys.readouterr().out
+    exposed = rf"Also Membership .*? Most exposed: {sent.sender}, .*? in message (\d+)\."
+    assert (
+        main(["trace", str(done.folder), "--message", re.search(exposed, " ".join(screen.split()))[1]]) == 0
+    )
     assert sent.sender in capsys.readouterr().out
     assert main(["trace", str(done.folder), "--message", "99999"]) == 2
 

@@ -60,3 +60,12 @@ def test_a_compared_method_is_named_only_if_it_leaks_more():
     for auc, named in ((0.9, True), (0.55, False)):
         *_, beyond = audit_cards.section(audit(area("peer", 0.6), area("peer", auc, lane="fedavg"))).blocks
         assert ("that of fedavg" in beyond) == named
+
+
+def test_a_party_that_stands_out_leads_its_card_and_the_terminals_line():
+    worst = {"party": "developer:a", "auc": 0.99, "auc_interval": [0.97, 1], "rows": [4], "evidence": [7]}
+    found = audit(area("developer", 0.55, worst=worst))
+    figure, said = next(iter(audit_cards.section(found).blocks[1].meanings.items()))
+    opening = "The most exposed party is developer:a, with an AUC of 0.99 (0.97 to 1.00)."
+    assert figure == "AUC 0.99" and said.startswith(opening) and "0.55" in said
+    assert next(line for label, line in verdict(found) if label == "Worst").startswith(opening)

@@ -12,7 +12,9 @@ from wareyard.report.audit_words import (
     copies,
     leak_sentence,
     own_findings,
+    stands_out,
     tally_sentence,
+    worst_party,
 )
 from wareyard.report.toolkit.blocks import Block, Lead, Link, Linked, Section, Terms, message_links
 from wareyard.report.toolkit.text import counted
@@ -75,7 +77,12 @@ def _name(finding: Finding) -> str:
 
 
 def _card(finding: Finding) -> Iterator[tuple[str, str]]:
-    yield _figure(finding), leak_sentence(finding, intervals=True)
+    said = leak_sentence(finding, intervals=True)
+    if stands_out(finding):
+        party = f"The most exposed party is {worst_party(finding)}."
+        yield _figure(finding["worst"]), f"{party} For all parties together: {said}"
+    else:
+        yield _figure(finding), said
     attack = finding["attack"]
     yield attack.capitalize(), f"{_QUESTIONS[attack]} The attack is “{finding['method']}”."
     yield "Severity", f"{100 * severity(finding):.0f} of 100, where 0 is guessing and 100 is certainty."
@@ -107,12 +114,7 @@ def _most_exposed(finding: Finding) -> str:
     rows = ", ".join(str(row) if row >= 0 else "a planted one" for row in worst["rows"])
     if not finding["messages"]:
         return rows and f"Rows {rows} of the members' table, counted from 0."
-    figure = ""
-    if "auc" in worst:
-        figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
-    elif "copies" in worst:
-        figure = f", with {counted(worst['copies'], 'rows')}"
-    return f"{worst['party']}{figure}." + (rows and f" Rows: {rows}.")
+    return f"{worst_party(finding)}." + (rows and f" Rows: {rows}.")
 
 
 def _beyond(audit: dict[str, Any], leaks: Sequence[Finding]) -> Linked:

@@ -12,15 +12,16 @@ from wareyard.report.audit_words import (
     copied_rows,
     leak_sentence,
     own_findings,
+    stands_out,
     stated_and_spent,
     tally_sentence,
     topic,
+    worst_party,
 )
 
 Line = tuple[str, str]
 
 _MOST_LEAKS, _MOST_BREACHES, _MOST_GAPS, _ROWS_SHOWN = 5, 3, 6, 5
-_STANDS_OUT = 0.1
 _TOPICS = {
     "specification": "specifications",
     "model": "models",
@@ -95,15 +96,11 @@ def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | 
         return
     sentences = [leak_sentence(leaks[0], intervals=True)]
     if worst := leaks[0].get("worst"):
-        figure = ""
-        if "auc" in worst:
-            figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
         rows = ", ".join(map(str, worst["rows"][:_ROWS_SHOWN]))
         if leaks[0]["messages"]:
-            party = f"The most exposed party is {worst['party']}{figure}."
-            # It comes first where the figure for all the parties together would make light of it.
-            stands_out = worst.get("auc_interval", [0])[0] > leaks[0].get("auc", 1) + _STANDS_OUT
-            sentences.insert(0 if stands_out else 1, party + (rows and f" Its most exposed rows: {rows}."))
+            party = f"The most exposed party is {worst_party(leaks[0])}."
+            party += rows and f" Its most exposed rows: {rows}."
+            sentences.insert(0 if stands_out(leaks[0]) else 1, party)
         elif rows:
             sentences.append(f"The most exposed rows of the members' table, counted from 0: {rows}.")
     yield from sentences
@@ -125,7 +122,10 @@ def _briefly(finding: Finding) -> str:
     if not finding["messages"]:
         return f"{finding['attack'].capitalize()}, from the {finding['kind']}: {figure}."
     what = f"{finding['attack'].capitalize()} of {finding['about']}s"
-    return f"{what}, from {source} (seen by: {finding['observer']}): {figure}."
+    said = f"{what}, from {source} (seen by: {finding['observer']}): {figure}."
+    if stands_out(finding):
+        said += f" Most exposed: {worst_party(finding)}, in message {cited(finding)[0]}."
+    return said
 
 
 def _policy(policy: dict[str, Any], whole: bool) -> list[Line]:

@@ -8,6 +8,7 @@ from wareyard.report.toolkit.text import counted
 
 Finding = dict[str, Any]
 
+_STANDS_OUT = 0.1
 _SOURCES = {
     "specification": "specifications",
     "model": "models",
@@ -44,12 +45,28 @@ def compared_findings(audit: dict[str, Any]) -> list[Finding]:
 
 def copies(finding: Finding) -> int:
     """The rows that it found, or from headers alone, the messages that hold one."""
-    return int(finding.get("exact_copies", finding["messages"])) if finding["attack"] == "copies" else 0
+    return (
+        int(finding["exact_copies" if "exact_copies" in finding else "messages"])
+        if finding["attack"] == "copies"
+        else 0
+    )
 
 
 def cited(finding: Finding) -> Sequence[int]:
     """The messages that show it best: those about its worst party."""
     return list(finding.get("worst", {}).get("evidence") or finding["evidence"])
+
+
+def stands_out(finding: Finding) -> bool:
+    """Whether the figure for all the parties together would make light of the worst one."""
+    return bool(finding.get("worst", {}).get("auc_interval", [0])[0] > finding.get("auc", 1) + _STANDS_OUT)
+
+
+def worst_party(finding: Finding) -> str:
+    worst = finding["worst"]
+    if "auc" in worst:
+        return "{party}, with an AUC of {auc:.2f} ({:.2f} to {:.2f})".format(*worst["auc_interval"], **worst)
+    return worst["party"] + (f", with {counted(worst['copies'], 'rows')}" if "copies" in worst else "")
 
 
 def tally_sentence(findings: Sequence[Finding]) -> str:
