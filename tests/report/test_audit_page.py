@@ -173,4 +173,4 @@ def test_an_audit_with_no_leak_says_so_and_claims_no_safety(visit, tmp_path):
     audit_elsewhere(tmp_path / "out", rows(2))
     page = visit(tmp_path / "out", PHONE, dark=True)
     assert not select(release.read_json(tmp_path / "out/audit.json"), verdict="leak") and not cards(page)
-    assert re.search(r"Leaks No leak was detected\..* Not detected does not mean safe", first_screen(page))
+    assert re.search(r"No leak was detected\. Caution: .* does not mean safe", first_screen(page))

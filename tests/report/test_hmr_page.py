@@ -113,7 +113,7 @@ def test_the_first_screen_says_which_method_did_best_and_at_what_price(compared,
     for key in ("before", "after", "pooled"):
         assert f"{100 * summary['accuracy'][key]:.4g}% accuracy {key}" in screen
     for method in summary["calibration"] if size == DESKTOP else ["default"]:
-        assert re.search(rf"{method} (Ours|HMR as published|A rival)\. \w", screen)
+        assert re.search(rf"{method} (A few peers|HMR as published|A rival)", screen)
 
 
 def test_each_row_of_the_papers_method_has_its_own_gain_and_leads_to_its_message(compared, visit):

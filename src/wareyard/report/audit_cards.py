@@ -43,6 +43,8 @@ def section(audit: dict[str, Any]) -> Section:
         sure = any(each["verdict"] == "not detected" for each in findings)
         said = "No leak was detected." if sure else "No attack could tell whether anything leaks."
         blocks = [Lead(said + gate, "bad" if policy["broken"] else "doubt"), tally_sentence(findings)]
+    if "audited" in audit:  # Rows that do not suit the model may hide its leaks.
+        blocks[1:1] = [f"Caution: {each}" for each in audit["audited"]["cautions"]]
     return Section("Leaks", [*blocks, " ".join(copied_rows(audit)), _beyond(audit, leaks)], style="leaks")
 
 
@@ -119,8 +121,7 @@ def _most_exposed(finding: Finding) -> str:
 
 def _beyond(audit: dict[str, Any], leaks: Sequence[Finding]) -> Linked:
     """What the cards leave out."""
-    gaps = len(audit["not_checked"])
-    unexamined = f", and {counted(gaps, 'things')} that the audit did not examine" * bool(gaps)
+    unexamined = ", and says what the audit did not examine" * bool(audit["not_checked"])
     said = Linked(Link("The verdict", "verdict"), f" has the whole account{unexamined}.")
     if not (compared := compared_findings(audit)):
         return said

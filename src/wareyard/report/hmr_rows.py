@@ -58,6 +58,7 @@ def _lane(summary: dict[str, Any], lane: str, batches: Sequence[Batch] | None) -
     blocks: list[Block] = [
         Lead(f"{lead}{_bought(batches)}."),
         " ".join(_cautions(rows, batches, private, from_a_file, together)),
+        *_head_start(summary["accuracy"]["before"], batches[0]["before"]),
         *([_batch_table(lane, batches)] if together else []),
         _row_table(lane, batches, private, together),
     ]
@@ -81,6 +82,12 @@ def _bought(batches: Sequence[Batch]) -> str:
     return f", and accuracy went from {text.percent(before)} to {text.percent(after)}"
 
 
+def _head_start(uncalibrated: float, first: float | None) -> Iterator[str]:
+    if first is not None and first != uncalibrated:
+        change = f"from {text.percent(uncalibrated)} to {text.percent(first)}"
+        yield f"Before any row left, the method had already taken accuracy {change}."
+
+
 def _cautions(
     rows: Sequence[Row], batches: Sequence[Batch], private: bool, from_a_file: bool, together: bool
 ) -> Iterator[str]:
@@ -98,6 +105,8 @@ def _cautions(
     if together:
         yield "These rows went in batches, so the gain is a whole batch's, and no one row's."
     yield "It includes the further training that came with it, which may help or harm by itself."
+    if not all(any(copy["arrived"] for copy in row["copies"]) for row in rows):
+        yield "A row that never arrived has no gain."
     if any(_gain(batch) is None for batch in batches):
         yield "Where none is given, messages were lost, and the trace has no predictor to score."
 
