@@ -14,7 +14,7 @@ ENDINGS = {
     "finished": "the protocol had nothing more to send",
 }
 _METHODS = {
-    "default": "A few peers learn all classes from everyone's specifications, and send rows while that helps.",
+    "default": "A few peers learn every class from all specifications, and send rows while that helps.",
     "paper": "HMR as published. Peers share models, and send each other rows that these get wrong.",
     "broadcast": "The paper's method, after every peer has learnt from all the others' specifications.",
     "fedavg": "A rival. A server averages the weights of one network, which all peers train.",
