@@ -10,7 +10,7 @@ The package makes its own specifications of the encoded rows. Its answers are:
 It knows a model only by its developer's rows, so each developer has one learner.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -154,10 +154,17 @@ def errors_table(values: Mapping[str, Any]) -> str:
     return table(["Error, %", *(f"`{scenario}`" for scenario in STEPS)], rows)
 
 
-def _beside(values: Mapping[str, Any], scenario: str, ours: str, theirs: Iterable[str]) -> str:
+def _beside(values: Mapping[str, Any], ours: str, theirs: Collection[str]) -> str:
     """Our error, and the lowest of theirs."""
-    best = min(fmean(_seeds(values, scenario, method)) for method in theirs)
-    return f"{fmean(_seeds(values, scenario, ours)):.1%} against {best:.1%}"
+    found = []
+    for scenario, label in (("cifar10", "CIFAR-10"), ("newsgroups", "newsgroups")):
+        best = min(fmean(_seeds(values, scenario, method)) for method in theirs)
+        found.append(f"{fmean(_seeds(values, scenario, ours)):.1%} against {best:.1%} on {label}")
+    return " and ".join(found)
+
+
+def single(values: Mapping[str, Any]) -> str:
+    return _beside(values, "default-single", ["learnware-single"])
 
 
 def generalist(values: Mapping[str, Any]) -> str:
@@ -166,13 +173,9 @@ def generalist(values: Mapping[str, Any]) -> str:
 
 
 def readme(values: Mapping[str, Any]) -> str:
-    best, single = (
-        [_beside(values, scenario, ours, theirs) for scenario in STEPS]
-        for ours, theirs in (("default", THEIRS), ("default-single", ["learnware-single"]))
-    )
     return (
-        f"Beside the learnware package's best on the same models, our error is {best[0]} on CIFAR-10 and "
-        f"{best[1]} on newsgroups; with one model each it is {single[0]} and {single[1]}."
+        "Beside the learnware package's best on the same models, our error is "
+        f"{_beside(values, 'default', THEIRS)}; with one model each, it is {single(values)}."
     )
 
 
@@ -183,5 +186,10 @@ SUITE = Suite(
         *(Case(f"beside-learnware/newsgroups/{seed}", newsgroups, (seed,), 300, _NEEDS) for seed in SEEDS),
         Case("beside-learnware/no-generalist", without_generalist, (), 40, ("data",)),
     ],
-    {"beside-learnware": errors_table, "beside-no-generalist": generalist, "readme-beyond": readme},
+    {
+        "beside-learnware": errors_table,
+        "beside-single": single,
+        "beside-no-generalist": generalist,
+        "readme-beyond": readme,
+    },
 )

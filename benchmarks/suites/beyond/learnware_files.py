@@ -39,9 +39,10 @@ def measure(setup: Setup) -> dict[str, dict[str, float]]:
 def sentences(values: Mapping[str, Any]) -> str:
     ours, valid, free = (values[CASE][name] for name in ("ours", "valid", "free"))
     return (
-        f"MMD² between two of ours is {ours['here']:.6f} here and {ours['there']:.6f} there. From one of "
-        f"theirs to its rows it is {valid['here']:.4f} and {valid['there']:.4f}, but {free['here']:.4f} and "
-        f"{free['there']:.4f} if its weights sum to {free['sum']:.2f}."
+        f"between two of ours is {ours['here']:.6f} here and {ours['there']:.6f} there. From one of theirs "
+        f"to its rows, it is {valid['here']:.4f} here and {valid['there']:.4f} there. Weights that sum to "
+        f"{free['sum']:.2f} must be corrected on reading, which takes it from {free['there']:.4f} to "
+        f"{free['here']:.4f}."
     )
 
 

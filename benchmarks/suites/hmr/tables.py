@@ -119,7 +119,7 @@ def losses(values: Values) -> str:
     fedavg, statistics = (_where(_ahead(values, rival, "no-rows", CONTESTED)) for rival in RIVALS)
     unlimited = values["hmr-unlimited/digits"]
     lines = [
-        f"Pooled training leads the default by over {FAR} on {_where(far)}.",
+        f"Pooled training leads the default by over {FAR} points on {_where(far)}.",
         f"The paper's method leads it on {_where(_ahead(values, 'paper', 'default', WITH_PAPER))}.",
         f"At equal bytes, FedAvgM leads on {fedavg}, and the statistics on {statistics}.",
         f"Given {size(fmean(run['bytes'] for run in unlimited))}, the statistics reach "

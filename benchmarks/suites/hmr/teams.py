@@ -30,7 +30,7 @@ def sentences(values: Mapping[str, Any]) -> str:
     sent, usual = (size(fmean(run["delivery_bytes"][way] for run in runs)) for way in ("hmr", "default"))
     spent, rows = fmean(run["teams"]["bytes"] for run in runs), fmean(run["examples_sent"] for run in runs)
     return (
-        f"the error over {len(runs)} seeds is {team}% for a team, {default}% for the market's default and "
+        f"the error over {len(runs)} seeds is {team}% for a team, {default}% for the default method and "
         f"{single}% for the best single model. A team delivers {sent} against the default's {usual}, but "
         f"the teams exchange {size(spent)} and {rows:.0f} raw rows."
     )
