@@ -23,7 +23,6 @@ from benchmarks.suites.beyond.text import read_posts
 from benchmarks.suites.cells import percent
 from benchmarks.suites.direct import play_directly
 from benchmarks.suites.lanes import study_of
-from benchmarks.suites.speed import peers
 from wareyard.base import Ints, stream
 from wareyard.models.model import Model
 from wareyard.models.training.train import train
@@ -76,6 +75,8 @@ def without_generalist(setup: Setup) -> float:
 
 
 def beside(setup: Setup, plan: Plan, dataset: Dataset, steps: int) -> Errors:
+    from benchmarks.suites.speed import peers
+
     study, task = study_of(plan, dataset, ["rkme-task"]), setup.scratch / "task.npz"
     errors = play_directly(study, plan.scenario.seed).summary["loss"]
     _write_task(task, study)

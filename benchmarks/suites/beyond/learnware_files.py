@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.speed import peers
 from wareyard import Specification, read_specification, write_specification
 from wareyard.base import Floats, stream
 from wareyard.methods.rkme.rkhs import empirical, mmd_squared
@@ -24,6 +23,8 @@ def mixture(seed: int) -> Floats:
 
 def measure(setup: Setup) -> dict[str, dict[str, float]]:
     """MMD² between two of ours, and from theirs to its rows, with valid weights and with free ones."""
+    from benchmarks.suites.speed import peers
+
     folder, X = setup.scratch, mixture(0)
     one, other, rows = Specification.fit(X), Specification.fit(mixture(1)), empirical(X, GAMMA)
     for name, specification in {"one": one, "other": other, "rows": rows}.items():

@@ -40,7 +40,7 @@ def calibration(study: HmrStudy, outcomes: Outcomes, trace: Trace) -> dict[str, 
     if lane == "default":
         told = [outcomes[lane][name] for name in peers]
         council = CouncilLane(trace, lane, told, Schedule(study.homes[0].local.terms))
-        return council.curve(test, SILENT)[-1] | {"seconds": council.seconds}
+        return council.course(test, SILENT).curve[-1] | {"seconds": council.seconds}
     history = HmrHistory(trace, (entry for entry in trace.messages() if entry.lane == lane), peers)
     last = history.snapshots[-1]
     accuracy = Predictor(history, test.X, len(study.dataset.schema.classes)).accuracy(last, test.y)

@@ -156,9 +156,10 @@ def readme_losses(values: Values) -> str:
     worst = max(lead(values, s, r, "no-rows") for s in CONTESTED for r in RIVALS if seeds(values, s, r))
     pixels = [name for name, each in SCENARIOS.items() if "torch" in each.needs]
     short = between([lead(values, scenario, "pooled", "default") for scenario in pixels])
+    most = f", by up to {worst:.1f} points" if beaten else ""
     return (
         f"With CNNs on pixels, HMR is {short} points below pooled training, and at equal bytes a rival is "
-        f"ahead on {len(beaten)} of {len(CONTESTED)} scenarios{f', by up to {worst:.1f} points' * bool(beaten)}."
+        f"ahead on {len(beaten)} of {len(CONTESTED)} scenarios{most}."
     )
 
 
