@@ -1,6 +1,8 @@
 """What waits to be sent or received stays within bounds, and the bounds change no result."""
 
 import tracemalloc
+import weakref
+from itertools import accumulate, pairwise
 from random import Random
 
 import pytest
@@ -66,15 +68,47 @@ def test_no_bound_changes_what_happens(tmp_path, monkeypatch, module, bound, val
     assert run("bounded") == expected
 
 
+class Stored:
+    """Stands for an object in Ray's store, which lasts while anybody holds it."""
+
+
+def spool_of(bundles, sizes, room=10**6):
+    """`sizes` gives a bundle's envelopes. A message's number is 100 times its bundle's, plus its place."""
+    held = spool.Spool(lambda lane, number: b"recorded %d" % number, room)
+    stored = [Stored() for _ in range(bundles)]
+    admitted = held.admit([(each, sum(sizes(number))) for number, each in enumerate(stored)])
+    for number in range(bundles):
+        for place, ends in enumerate(pairwise(accumulate(sizes(number), initial=0))):
+            held.register(0, 100 * number + place, held.hold(Slice(number, *ends), admitted))
+    return held, [weakref.ref(each) for each in stored]
+
+
 def test_a_call_borrows_only_the_fullest_bundles_and_the_rest_comes_from_the_trace():
-    held = spool.Spool(lambda lane, number: b"recorded %d" % number, 10**6)
-    bundles = held.admit([(object(), 100)] * 50)
-    for number in range(50):
-        held.register(0, number, held.hold(Slice(number, 0, 1 + number), bundles))
-    found = held.deliver([(0, number) for number in range(50)])
-    assert found[:18] == [b"recorded %d" % number for number in range(18)]
-    assert found[18:] == [spool.Piece(bundles[number], 0, 1 + number) for number in range(18, 50)]
-    assert held.deliver([(0, 49)]) == [b"recorded 49"]
+    held, stored = spool_of(50, lambda number: [1 + number, 5])
+    loan = held.deliver([(0, 100 * number) for number in range(50)])
+    assert loan.envelopes[:18] == [b"recorded %d" % (100 * number) for number in range(18)]
+    lent = [(loan.bundles[each.bundle], each.start, each.end) for each in loan.envelopes[18:]]
+    assert lent == [(stored[number](), 0, 1 + number) for number in range(18, 50)]
+    assert held.deliver([(0, 4900)]) == ([b"recorded 4900"], [])
+
+
+def test_bundles_whose_envelopes_arrive_shuffled_leave_the_store_long_before_the_last_arrives():
+    held, stored = spool_of(1000, lambda _: [10] * 32)
+    messages = [(0, 100 * number + place) for number in range(1000) for place in range(32)]
+    Random(0).shuffle(messages)
+    for first in range(0, len(messages) // 5, 256):
+        held.deliver(messages[first : first + 256])
+    assert sum(each() is not None for each in stored) < len(stored) / 5
+
+
+def test_a_bundle_takes_its_room_until_it_has_left_the_store():
+    held, (stored,) = spool_of(1, lambda _: [90, 10], room=100)
+    held.deliver([(0, 0)])
+    assert stored() and held.admit([(Stored(), 1)]) == [None]
+    held.forget(0, 1)
+    assert not stored() and held.admit([(Stored(), 100), (Stored(), 1)])[1:] == [None]
+    held.distrust_bundles()
+    assert all(held.admit([(Stored(), 100)]))
 
 
 def test_the_scratch_file_gives_back_the_room_of_what_is_let_go():

@@ -4,7 +4,10 @@ import copy
 import os
 import sys
 import threading
+from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import wareyard
@@ -140,3 +143,41 @@ def test_killed_hosts_are_rebuilt_from_the_trace_and_the_digest_is_kept(backend,
     found, saboteur = run("stormy", [counter.calls * share // 4 for share in (1, 2, 3, 4)])
     assert saboteur.kills == 4 and saboteur.calls > counter.calls + 4
     assert found == expected
+
+
+def test_the_rows_that_a_host_keeps_take_no_room_in_the_object_store(backend, tmp_path):
+    def file_under(array):
+        for line in Path("/proc/self/maps").read_text().splitlines():
+            start, end = (int(each, 16) for each in line.split()[0].split("-"))
+            if start <= array.ctypes.data < end:
+                return "".join(line.split()[5:])
+        raise LookupError
+
+    class Holder(Scripted):
+        rows = None
+
+        def outcome(self):
+            return file_under(self.rows)
+
+    holder = Holder("a")
+    holder.rows = np.ones(2**20)
+    assert "plasma" in file_under(backend.remote.share(holder.rows).get())
+    outcomes, _ = play(tmp_path, [holder, Scripted("b")], backend=backend)
+    assert "plasma" not in outcomes["setup"]["a"]
+
+
+@pytest.mark.parametrize(
+    ("free", "shared", "store"),
+    [(24_000, 12_000, 6000), (24_000, 2000, 1500), (24_000, 64, 512), (1000, 12_000, 512)],
+)
+def test_the_object_store_grows_with_the_machine_and_fits_in_a_container(
+    tmp_path, monkeypatch, free, shared, store
+):
+    from wareyard.runtime.ray_backend import start
+
+    asked = {}
+    monkeypatch.setattr("ray.init", lambda **options: asked.update(options))
+    monkeypatch.setattr("ray._private.utils.estimate_available_memory", lambda: free * 2**20)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=shared * 2**20))
+    start._start(2, tmp_path)
+    assert asked["object_store_memory"] == store * 2**20

@@ -7,11 +7,11 @@ from pathlib import Path
 from wareyard.protocol.crew import Shared
 from wareyard.protocol.trace.lane_log import LaneLog
 from wareyard.protocol.trace.recorder import Recorder
-from wareyard.runtime.calls import Slice, Stepped, Turn, pack
+from wareyard.runtime.calls import Stepped, Turn, pack
 from wareyard.runtime.checkpoints import Checkpoints
 from wareyard.runtime.events import Arrival, Event
 from wareyard.runtime.journal import Journal
-from wareyard.runtime.spool import Bundle, Spool
+from wareyard.runtime.spool import Spool
 from wareyard.runtime.store import StateStore
 
 
@@ -70,20 +70,18 @@ class Archive:
         """The events as a host takes them, and the bundles that their envelopes lie in."""
         events = list(events)
         arrivals = [(lane, event.what.message) for lane, event in events if isinstance(event.what, Arrival)]
-        delivered = iter(self.spool.deliver(arrivals))
-        turns: list[Turn] = []
-        bundles: dict[Bundle, int] = {}
-        for lane, event in events:
-            held = next(delivered) if isinstance(event.what, Arrival) else b""
-            envelope = (
-                held
-                if isinstance(held, bytes)
-                else Slice(bundles.setdefault(held.bundle, len(bundles)), held.start, held.end)
+        loan = self.spool.deliver(arrivals)
+        envelopes = iter(loan.envelopes)
+        turns = [
+            Turn(
+                lane,
+                event,
+                next(envelopes) if isinstance(event.what, Arrival) else b"",
+                self.checkpoints.work(lane, event) if self.checkpoints else b"",
             )
-            turns.append(
-                Turn(lane, event, envelope, self.checkpoints.work(lane, event) if self.checkpoints else b"")
-            )
-        return pack(turns), [each.shared for each in bundles]
+            for lane, event in events
+        ]
+        return pack(turns), loan.bundles
 
     def past(self, host: int, lane: int) -> Iterator[tuple[bytes, list[Shared]]]:
         """The turns that a host has been through in a lane."""

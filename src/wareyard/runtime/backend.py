@@ -59,6 +59,9 @@ class Backend(Protocol):
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
         """A ticket for the result."""
 
+    def to_keep(self, value: object) -> object:
+        """Stands for an argument that the worker will keep. It must hold no worker and no shared value."""
+
     def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
         """Wait until one of the tickets has its result, and return all that have theirs by then."""
 
@@ -106,6 +109,9 @@ class LocalBackend:
 
     def call(self, worker: object, method: str, *arguments: object) -> Hashable:
         return partial(getattr(worker, method), *arguments)
+
+    def to_keep(self, value: object) -> object:
+        return value
 
     def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
         return tickets[:1]

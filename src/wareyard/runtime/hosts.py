@@ -229,7 +229,8 @@ class Hosts:
         guests = [self._guests[number] for number in slot.parties[first : first + _GUESTS_A_CALL]]
         remote, spare = self._backend.remote, self._backend.workers > _BUSY_WORKERS
         numbers = (guest.number for guest in guests if guest.number in slot.crews)
-        return "admit", guests, {number: WorkerCrew(remote, slot.crews[number], spare) for number in numbers}
+        crews = {number: WorkerCrew(remote, slot.crews[number], spare) for number in numbers}
+        return "admit", self._backend.to_keep(guests), crews
 
     def _restore(self, party: int, page: int, _: Slot) -> tuple[Any, ...]:
         assert self._archive.store

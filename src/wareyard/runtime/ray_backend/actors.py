@@ -52,6 +52,20 @@ class _Worker:
         return (None, LOSSES[0]) if LOSSES else outcome
 
 
+class _Copied:
+    """It arrives as its value, in the worker's own memory.
+
+    Ray would leave the value's arrays in the object store, where they take up room for as long as they are
+    kept. Once such arrays fill the store, every other object is spilled to disk, and is slow to come back.
+    """
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Callable[[bytes], object], tuple[bytes]]:
+        return ray.cloudpickle.loads, (ray.cloudpickle.dumps(self._value),)
+
+
 class _Importer:
     digest = staticmethod(source_digest)
 
@@ -112,6 +126,9 @@ class RayBackend:
 
     def call(self, worker: Any, method: str, *arguments: object) -> Hashable:
         return worker.call.remote(method, *arguments)
+
+    def to_keep(self, value: object) -> object:
+        return _Copied(value)
 
     def done(self, tickets: Sequence[Any]) -> Sequence[Any]:
         if len(tickets) == 1:  # Asking for its result waits as well.

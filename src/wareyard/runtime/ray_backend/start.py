@@ -1,6 +1,7 @@
 """Starts a Ray that contacts nothing beyond loopback, and ends every one of its processes."""
 
 import logging
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -17,7 +18,9 @@ from wareyard.runtime.ray_backend.workspace import workspace
 from wareyard.runtime.threads import environment
 from wareyard.signals import uninterrupted
 
-_OBJECT_STORE_BYTES = 512 * 2**20
+_SHARED_MEMORY = Path("/dev/shm")
+# Where shared memory has no room for so much, as in a container, Ray maps a file in its own folder instead.
+_LEAST_STORE_BYTES = 512 * 2**20
 # These would tie a new Ray to another cluster: to its head, its job's packages, or its head's database.
 _OTHER_CLUSTERS = (VARIABLE, JOB_VARIABLE, "RAY_REDIS_ADDRESS")
 
@@ -84,7 +87,7 @@ def _start(workers: int, folder: Path) -> None:
                 num_cpus=workers,
                 num_gpus=0,
                 resources={"TPU": 0},  # Looking for TPUs asks a metadata address.
-                object_store_memory=_OBJECT_STORE_BYTES,
+                object_store_memory=_store_bytes(),
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
@@ -92,3 +95,13 @@ def _start(workers: int, folder: Path) -> None:
             )
     except Exception as error:  # Ray raises bare exceptions here.
         raise RunError(f"Ray did not start: {error}") from error
+
+
+def _store_bytes() -> int:
+    """A quarter of the free memory, as far as shared memory has room. Only the pages in use take any.
+
+    Near its limit, Ray has every process collect garbage again and again, and spills objects to disk.
+    """
+    shared = shutil.disk_usage(_SHARED_MEMORY).free if _SHARED_MEMORY.is_dir() else 0
+    # Unlike psutil's, Ray's estimate knows a container's limit. Others may take shared memory meanwhile.
+    return max(_LEAST_STORE_BYTES, min(ray._private.utils.estimate_available_memory() // 4, shared * 3 // 4))
