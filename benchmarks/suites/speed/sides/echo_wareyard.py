@@ -1,6 +1,6 @@
-"""wareyard's round trips, with real messages and every check: RESULT CLIENTS ROUNDS WORKERS REPLY.
+"""wareyard's round trips, with real messages and every check: RESULT CLIENTS ROUNDS WORKERS.
 
-The reply `ids` echoes what came, as Flower's clients do. `weights` draws an array, which both ends check.
+For each reply a client draws an array, which both ends check.
 """
 
 import json
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from wareyard.folders import RunFolder
 from wareyard.protocol.definition import Lane, Protocol
@@ -15,6 +16,7 @@ from wareyard.protocol.messages.arrays import Array
 from wareyard.protocol.messages.elsi import SEARCH, Anchor, Anchors, Query, Weights
 from wareyard.protocol.messages.terms import Terms
 from wareyard.protocol.party import Home, Party
+from wareyard.protocol.port import Port, Received
 from wareyard.protocol.roster import SETUP
 from wareyard.protocol.trace.reader import Trace
 from wareyard.runtime.backend import open_backend
@@ -29,18 +31,16 @@ FIRST_ID, IDS, WEIGHTS = 2**20, 34, 42
 class Server(Party):
     """Like Flower's server, it begins a round only when every reply to the last one is in."""
 
-    def __init__(self, home, params):
+    def __init__(self, home: Home, params: dict[str, Any]) -> None:
         super().__init__(home, params)
         self.clients, self.rounds = params["clients"], params["rounds"]
-        self.heard, self.first_reply, self.ends = 0, None, []
+        self.heard, self.ends = 0, []
 
-    def receive(self, port, got):
+    def receive(self, port: Port, got: Received) -> None:
         self.heard += 1
-        if self.heard == self.clients + 1:  # Each client's first message only says that it is there.
-            self.first_reply = time.time()
         if self.heard % self.clients:
             return
-        if self.first_reply:
+        if self.heard > self.clients:  # Each client's first message only says that it is there.
             self.ends.append(time.time())
         if len(self.ends) < self.rounds:
             shared = [Anchor(FIRST_ID + IDS * len(self.ends) + place, None) for place in range(1, IDS)]
@@ -48,34 +48,31 @@ class Server(Party):
                 # No two are alike, so the trace stores each.
                 port.send(user, Anchors((Anchor(number, None), *shared)), got.exchange)
 
-    def outcome(self):
-        return {"first_reply": self.first_reply, "ends": self.ends}
+    def outcome(self) -> dict[str, list[float]]:
+        return {"ends": self.ends}
 
 
 class Client(Party):
-    def begin(self, port):
+    def begin(self, port: Port) -> None:
         port.send("market", Query())
 
-    def receive(self, port, got):
-        if self.params["reply"] == "ids":
-            port.send("market", Query(tuple([anchor.id for anchor in got.message.anchors])), got.exchange + 1)
-        else:
-            weights = port.rng.random(WEIGHTS)
-            port.send("market", Weights(Array.pack(weights / weights.sum()), 0.0))
+    def receive(self, port: Port, got: Received) -> None:
+        weights = port.rng.random(WEIGHTS)
+        port.send("market", Weights(Array.pack(weights / weights.sum()), 0.0))
 
 
 class Echo(Protocol):
     roles = {"market": Server, "user": Client}
     rules = SEARCH
 
-    def __init__(self, **params):
+    def __init__(self, **params: int) -> None:
         self.params = params
 
 
-def main(result, clients, rounds, workers, reply):
+def main(result: Path, clients: int, rounds: int, workers: int) -> None:
     terms = Terms(columns=(), classes=None, gamma=1.0)  # Nobody reads them.
     homes = [Home("market", "market", terms), *(Home(f"user:{n}", "user", terms) for n in range(clients))]
-    lanes = [Lane(SETUP, Echo(clients=clients, rounds=rounds, reply=reply))]
+    lanes = [Lane(SETUP, Echo(clients=clients, rounds=rounds))]
     with tempfile.TemporaryDirectory() as folder:
         # Ray is started as `wareyard run` starts it.
         with (
@@ -90,4 +87,4 @@ def main(result, clients, rounds, workers, reply):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(int, sys.argv[2:5]), sys.argv[5])
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

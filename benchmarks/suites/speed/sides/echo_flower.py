@@ -1,4 +1,4 @@
-"""Flower's round trips. peers.py runs it in Flower's environment: RESULT CLIENTS ROUNDS WORKERS."""
+"""Flower's round trips. It runs in Flower's environment: RESULT CLIENTS ROUNDS WORKERS."""
 
 import json
 import os
@@ -11,34 +11,33 @@ from unittest import mock
 PAYLOAD = 200
 
 
-def main(result, clients, rounds, workers):
+def main(result: Path, clients: int, rounds: int, workers: int) -> None:
     import ray
-    from flwr.app import ConfigRecord, Message, RecordDict
+    from flwr.app import ConfigRecord, Context, Message, RecordDict
     from flwr.clientapp import ClientApp
-    from flwr.serverapp import ServerApp
+    from flwr.serverapp import Grid, ServerApp
     from flwr.simulation import run_simulation
 
     client, server = ClientApp(), ServerApp()
 
     @client.query()
-    def echo(message, context):
+    def echo(message: Message, context: Context) -> Message:
         return Message(message.content, reply_to=message)
 
     @server.main()
-    def serve(grid, context):
+    def serve(grid: Grid, context: Context) -> None:
         while len(nodes := list(grid.get_node_ids())) < clients:
             time.sleep(0.05)
 
-        def ask(nodes):
+        def ask() -> float:
             sent = [RecordDict({"echo": ConfigRecord({"data": os.urandom(PAYLOAD)})}) for _ in nodes]
             messages = [Message(content, node, "query") for content, node in zip(sent, nodes, strict=True)]
             replies = list(grid.send_and_receive(messages))
             assert [len(reply.content["echo"]["data"]) for reply in replies] == [PAYLOAD] * len(nodes)
             return time.time()
 
-        first_reply = ask(nodes[:1])
-        ends = [ask(nodes) for _ in range(rounds)]
-        result.write_text(json.dumps({"first_reply": first_reply, "ends": ends, "payload": PAYLOAD}))
+        ends = [ask() for _ in range(rounds)]
+        result.write_text(json.dumps({"ends": ends, "payload": PAYLOAD}))
 
     start = {"address": "local", "num_cpus": workers, "num_gpus": 0, "resources": {"TPU": 0}}
     config = {"init_args": start, "client_resources": {"num_cpus": 1, "num_gpus": 0}}
@@ -48,8 +47,7 @@ def main(result, clients, rounds, workers):
 
 
 if __name__ == "__main__":
-    if [name for _, name in socket.if_nameindex()] != ["lo"] or os.environ.get(
-        "FLWR_TELEMETRY_ENABLED"
-    ) != "0":
-        sys.exit("Run this through peers.py, which keeps Flower and Ray from contacting the outside.")
+    alone = [name for _, name in socket.if_nameindex()] == ["lo"]
+    if not alone or os.environ.get("FLWR_TELEMETRY_ENABLED") != "0":
+        sys.exit("Run this through `python -m benchmarks`, which keeps Flower and Ray from calling home.")
     main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -1,7 +1,6 @@
-"""One side's searches. peers_search.py runs it in that side's environment: RESULT SIDE TASKS ROWS MINE NEXT.
+"""One side's searches. It runs in that side's environment: RESULT SIDE TASKS ROWS MINE NEXT.
 
-SIDE is `learnware`, or the name of one of our markets. MINE and NEXT are named pipes, from which it takes its
-turn and to which it passes it on.
+MINE and NEXT are named pipes, from which it takes its turn and to which it passes it on.
 """
 
 import importlib
@@ -9,6 +8,7 @@ import json
 import logging
 import sys
 import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,8 +16,11 @@ import numpy as np
 
 TURN = 2  # searches
 
+Specifications = Iterable[tuple[np.ndarray, np.ndarray]]  # points and weights
+Search = Callable[[np.ndarray], int]  # from a user's rows to the task that is found
 
-def ours(specifications, models):
+
+def ours(specifications: Specifications, models: Iterable[bytes]) -> Search:
     from wareyard import Market, Specification
     from wareyard.cache import forget_everything
 
@@ -28,7 +31,7 @@ def ours(specifications, models):
     return lambda X: int(market.search(X).names[0])
 
 
-def theirs(specifications):
+def theirs(specifications: Specifications) -> Search:
     import torch
 
     torch.set_num_threads(1)
@@ -43,7 +46,7 @@ def theirs(specifications):
         held.append(learnware.Learnware(str(task), {}, forms.Specification({}, {table.type: table}), ""))
     searcher = market.easy.searcher.EasyStatSearcher(None)
 
-    def search(X):
+    def search(X: np.ndarray) -> int:
         own = forms.RKMETableSpecification()
         own.generate_stat_spec_from_data(X)
         found = searcher(held, market.BaseUserInfo(stat_info={own.type: own}))
@@ -52,29 +55,29 @@ def theirs(specifications):
     return search
 
 
-def main(result, side, tasks, rows, mine, following):
-    tasks = np.load(tasks)
+def main(result: str, side: str, saved: str, rows: str, mine: str, following: str) -> None:
+    tasks = np.load(saved)
     pairs = zip(tasks["points"], tasks["weights"], strict=True)
     specifications = [(points[weights > 0], weights[weights > 0]) for points, weights in pairs]
-    models = (tasks[f"{side}-{task}"].tobytes() for task in range(len(specifications)))
+    models = (tasks[f"model-{task}"].tobytes() for task in range(len(specifications)))
     with turn(mine, following):
         search = theirs(specifications) if side == "learnware" else ours(specifications, models)
         search(np.random.default_rng(0).normal(size=(int(rows), 20)))  # It pays for imports and indexing.
     passes, users = [], tasks["users"].tolist()
     for samples in tasks["samples"].swapaxes(0, 1):
-        seconds, hits = [], 0
+        ms, hits = [], 0
         for first in range(0, len(users), TURN):
             with turn(mine, following):
                 for task, X in zip(users[first : first + TURN], samples[first:], strict=False):
                     start = time.process_time()
                     hits += search(X[: int(rows)].copy()) == task
-                    seconds.append(time.process_time() - start)
-        passes.append({"seconds": seconds, "hits": hits})
+                    ms.append(1000 * (time.process_time() - start))
+        passes.append({"ms": ms, "hits": hits})
     Path(result).write_text(json.dumps(passes))
 
 
 @contextmanager
-def turn(mine, following):
+def turn(mine: str, following: str) -> Iterator[None]:
     with Path(mine).open("rb", buffering=0) as pipe:
         pipe.read(1)
     yield
