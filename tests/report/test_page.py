@@ -10,18 +10,15 @@ from types import SimpleNamespace
 import pytest
 
 import wareyard
+from support.browser import check_page, first_screen
 from support.small_market import COLUMNS, PARTS, read_csv, write_small_market
-from wareyard.api.sweeps.sweep import sweep
 from wareyard.protocol.trace.reader import Trace
 from wareyard.report import exchanges, traffic
 from wareyard.report.page import write_report
+from wareyard.report.standings import last_losses, paired_by_user
 from wareyard.report.toolkit.document import write_document
 
 QUIET = {"backend": "local", "progress": False}
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 
 
 @pytest.fixture(scope="module")
@@ -35,42 +32,13 @@ def result(scenario):
     return wareyard.run(scenario, out=scenario.parent / "run", settings=settings, compare=True, **QUIET)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a lone copy of a report, offline. At the end, it must have fetched nothing and raised nothing."""
-    page, troubles = browser.new_page(offline=True), []
-    copy = tmp_path / "alone.html"
-    page.on("pageerror", troubles.append)
-    page.on("console", troubles.append)
-    page.on("request", lambda request: request.url == copy.as_uri() or troubles.append(request.url))
-
-    def open_report(folder):
-        shutil.copy(folder / "report.html", copy)
-        page.goto(copy.as_uri())
-        return page
-
-    yield open_report
-    assert page.evaluate("window.ran") is None and not page.locator("img, b").count()
-    assert not troubles
-    page.close()
-
-
 def test_figures_hold_the_summarys_numbers(result):
     figures, summary = result.folder / "figures", result.summary
     losses = {row["label"]: float(row["RMSE"]) for row in read_csv(figures / "loss.csv")}
     assert losses == pytest.approx(summary["loss"])
     labelled = [row for row in read_csv(figures / "loss-bytes.csv") if row["label"]]
     costs = {row["label"]: float(row["bytes a query"]) for row in labelled}
-    # A random pick may be off the scale.
-    assert {"random": summary["query_bytes"]["random"]} | costs == summary["query_bytes"]
+    assert costs == summary["query_bytes"]
     by_kind = Counter()
     for row in read_csv(figures / "traffic.csv"):
         by_kind[row["part"]] += int(row["bytes"])
@@ -113,21 +81,19 @@ def test_run_that_goes_badly_still_has_a_report(scenario, tmp_path, settings, wo
     assert words in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.chromium
 def test_names_stay_text_and_figures_fit(result, visit):
     page = visit(result.folder)
     assert (
         page.locator(".headlines strong").first.inner_text()
-        == f"{result.summary['loss']['elsi-traverse']:.4g}"
+        == f"{result.summary['loss']['elsi-traverse']:#.4g}"
     )
     assert all(name in page.locator("main").text_content() for name in (*PARTS, *COLUMNS))
-    clipped = page.evaluate("""() => [...document.querySelectorAll("figure text")].filter((text) => {
-        const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
-        return inner.left < outer.left || inner.right > outer.right || inner.bottom > outer.bottom;
-    }).map((text) => text.textContent)""")
-    assert clipped == []
+    check_page(page)
 
 
+@pytest.mark.slow
 @pytest.mark.chromium
 @pytest.mark.parametrize("lane", ["elsi-traverse", "rkme-task"])
 def test_diagram_shows_the_chosen_exchange_as_the_trace_has_it(result, visit, lane):
@@ -160,6 +126,7 @@ def crowd(folder, users):
     return SimpleNamespace(messages=lambda: messages, refusals=list)
 
 
+@pytest.mark.slow
 @pytest.mark.chromium
 def test_ten_thousand_parties_make_a_small_page_that_finds_any_of_them(result, visit, tmp_path):
     report = write_document(tmp_path, "crowd", "", traffic.sections(crowd(result.folder, 10_000)))
@@ -180,9 +147,25 @@ def test_page_says_when_it_leaves_messages_out(result, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.chromium
-def test_sweep_page(scenario, visit, tmp_path):
-    vary = {"budget.query.bytes": [500, 5000, None], "data.users.unseen": PARTS[:2]}
-    table = sweep(scenario, out=tmp_path / "sweep", vary=vary, **QUIET)
-    page = visit(tmp_path / "sweep")
-    assert page.locator(".headlines strong").first.inner_text() == f"{table['loss'].min():.4g}"
-    assert all(f"unseen={name}" in page.locator("#loss-bytes").text_content() for name in PARTS[:2])
+def test_link_to_a_message_opens_its_exchange(result, visit):
+    entries = list(Trace(result.folder).messages())
+    page = visit(result.folder, at=f"#message-{entries[-1].number}")
+    for entry in (entries[-1], entries[0], entries[len(entries) // 2]):
+        page.evaluate(f"location.hash = 'message-{entry.number}'")
+        marked = page.locator(f".marked[data-number='{entry.number}']:focus")
+        assert f"from {entry.sender} to {entry.recipient}: {entry.kind}," in marked.get_attribute(
+            "aria-label"
+        )
+        assert f"{entry.kind} · {entry.size:,} B" in first_screen(page)
+        assert page.locator("[name=lane] :checked").inner_text() == entry.lane
+    page.evaluate(f"location.hash = 'message-{len(entries)}'")
+    assert f"--message {len(entries)}" in page.locator("dialog[open]").inner_text()
+
+
+def test_paired_test_that_the_page_makes_is_the_scorers_own(scenario, tmp_path):
+    done = wareyard.run(scenario, out=tmp_path, settings={"data.users.count": 7}, **QUIET)
+    details = json.loads((tmp_path / "details.json").read_text())
+    ours, theirs = (last_losses(details["queries"][lane]) for lane in ("default", "random"))
+    test = done.summary["paired"]["default"]["random"]
+    assert paired_by_user(ours, theirs, details["users"]) | {"rows": "all"} == pytest.approx(test)
+    assert paired_by_user(ours, theirs, [{"name": name} for name in ours])["p"] != pytest.approx(test["p"])

@@ -1,6 +1,7 @@
 """Numbers and names as people read them."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral
 
 from wareyard.report.toolkit.blocks import Cell
@@ -21,8 +22,22 @@ def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
+def measured(value: float) -> str:
+    """To four figures, zeros included, so that 10.00 does not look rounder than 10.17."""
+    return f"{value:#.4g}" if 1e-4 <= abs(value) < 999.95 else number(value)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = [*names[: most - 1], f"{len(names) - most + 1:,} others"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def in_bytes(count: float) -> str:
+    return counted(round(count), "bytes")
+
+
 def size(count: float) -> str:
-    """Bytes, in powers of 1,000."""
+    """Bytes, in powers of 1,000. A page keeps to one unit, and so uses `in_bytes`."""
     for unit in ("B", "KB", "MB", "GB"):
         if abs(count) < 999.5:
             return f"{count:.3g} {unit}"
@@ -32,6 +47,11 @@ def size(count: float) -> str:
 
 def percent(share: float) -> str:
     return f"{round(100 * share, 6):.4g}%"
+
+
+def points(difference: float) -> str:
+    """A difference of two shares, in percentage points."""
+    return f"{round(100 * difference, 6):.4g}"
 
 
 def printable(text: str) -> str:
