@@ -63,6 +63,7 @@ class _Copied:
         self._value = value
 
     def __reduce__(self) -> tuple[Callable[[bytes], object], tuple[bytes]]:
+        # This is how Ray itself carries every argument. `deepcopy` refuses some that it takes.
         return ray.cloudpickle.loads, (ray.cloudpickle.dumps(self._value),)
 
 
