@@ -36,4 +36,7 @@ def sentences(values: Mapping[str, Any]) -> str:
     )
 
 
-SUITE = Suite([Case(name, measure, (seed,), 3) for seed, name in enumerate(CASES)], {"hmr-teams": sentences})
+SUITE = Suite(
+    [Case(name, measure, (seed,), 3, quick=seed == 0) for seed, name in enumerate(CASES)],
+    {"hmr-teams": sentences},
+)

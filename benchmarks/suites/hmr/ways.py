@@ -23,8 +23,7 @@ def cases(scenario: str) -> Iterator[Case]:
         own = [way for way, each in ways.items() if seed < each.seeds]
         seconds = sum(ways[way].seconds for way in own)
         own += ["no-rows"] * ("default" in own)
-        quick = (scenario, seed) == ("digits", 0)
-        yield Case(name_of(scenario, seed), measure, (scenario, seed, own), seconds, needs, quick=quick)
+        yield Case(name_of(scenario, seed), measure, (scenario, seed, own), seconds, needs)
 
 
 def measure(setup: Setup, scenario: str, seed: int, ways: Sequence[str]) -> dict[str, dict[str, Any]]:
