@@ -23,12 +23,15 @@ _ENDINGS = {
 
 def sections(run: Run) -> list[Section]:
     standings = Standings(run)
-    meanings = [Heading("What the names mean"), names.explained(standings.loss, run.summary, run.details)]
+    meanings: list[Block] = [
+        Heading("What the names mean"),
+        names.explained(standings.loss, run.summary, run.details),
+    ]
     if not standings.ranked:
         nobody = Lead("No method won: the market holds no learnware that the users can run.", "bad")
         baselines: list[Block] = [_losses(run, standings), *meanings] if standings.loss else []
         return [Section("Result", [nobody, *_refused(run), *baselines])]
-    result = [
+    result: list[Block] = [
         *answer.blocks(standings, run.summary),
         _losses(run, standings),
         *meanings,

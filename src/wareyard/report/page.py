@@ -26,7 +26,8 @@ def write_report(folder: Path, out: Path | None = None, trace: Trace | None = No
     # An audit from before seals may name a local path, and one whose seal is broken may say anything.
     audited = read_json(target.audit, AUDIT_FORMAT) if is_sealed(trace, audit_in(target)) else None
     title, subtitle, results, data = _drawn(trace, audited)
-    sections = [*results, *(audit.sections(audited) if audited else []), *traffic.sections(trace), data]
+    findings = audit.sections(audited) if audited else []  # The first has the worst leak, and leads the page.
+    sections = [*findings[:1], *results, *findings[1:], *traffic.sections(trace), data]
     return write_document(target.path, title, subtitle, sections)
 
 

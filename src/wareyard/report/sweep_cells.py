@@ -28,7 +28,7 @@ def viewer(keys: Sequence[str], rows: Sequence[Row]) -> CellViewer:
         said, lines = list(_facts(row)), []
         if row.get("method") is not None and (table := _table(row)).rows:
             headings, shown = as_shown(table, most)
-            lines = [[printable(number(cell)) for cell in line] for line in (headings, *shown)]
+            lines = [[printable(number(cell)) for cell in line] for line in [list[Cell](headings), *shown]]
             if len(table.rows) > most:
                 said.append(
                     f"In so large a sweep, the page keeps {most} of a cell's {len(table.rows)} results."
