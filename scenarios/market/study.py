@@ -52,7 +52,7 @@ from wareyard.scenarios.market.saved import (
 )
 from wareyard.scenarios.market.scores import MarketScorer
 from wareyard.scenarios.market.tags import tags_by_part
-from wareyard.scenarios.market.teams import team_figures, team_terms
+from wareyard.scenarios.market.teams import team_figures, team_rows, team_terms
 from wareyard.scenarios.planting import real
 from wareyard.scenarios.plugins.code import Plugins
 from wareyard.scenarios.plugins.method import CUSTOM_LANE, search_by
@@ -180,6 +180,8 @@ class MarketStudy(Study):
             )
         self._note_silent_developers(outcomes)
         teams = team_figures(trace, self._own_search) if self.scenario.market.method == "hmr" else {}
+        if teams:
+            details["team_rows"] = team_rows(trace, self._own_search, developers)
         return Scores(summary | teams | self.privacy(outcomes), details)
 
     def _make_panel(self, metric: Metric) -> Panel:

@@ -1,5 +1,6 @@
 """What a market needs before its developers can calibrate as teams, and what the teams then cost."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from wareyard.errors import InputError
@@ -9,7 +10,8 @@ from wareyard.protocol.messages.hmr import Commission
 from wareyard.protocol.messages.triple import Triple
 from wareyard.protocol.trace.reader import Trace
 from wareyard.scenarios.config.schema import Scenario
-from wareyard.scenarios.data.dataset import Dataset
+from wareyard.scenarios.data.dataset import Dataset, Rows
+from wareyard.scenarios.hmr.rows_sent import Batch, rows_sent, with_rows
 from wareyard.scenarios.hmr.study import terms_of
 
 
@@ -23,6 +25,11 @@ def team_terms(scenario: Scenario, dataset: Dataset) -> PeerTerms:
     for learner in scenario.developers.plain_learners:
         check_learner(learner, dataset.schema.image_shape)
     return terms_of(scenario, dataset)
+
+
+def team_rows(trace: Trace, lane: str, developers: Mapping[str, Rows]) -> list[dict[str, Any]]:
+    sent = with_rows(entry for entry in trace.messages() if entry.lane == lane)
+    return rows_sent(trace, [Batch(sent)], developers)
 
 
 def team_figures(trace: Trace, lane: str) -> dict[str, Any]:

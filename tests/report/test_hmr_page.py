@@ -254,6 +254,22 @@ def test_no_rows_class_can_be_read_from_its_peer(compared, visit, tmp_path):
     assert not any("kind" in (done.folder / f"figures/{n}.csv").read_text() for n in ("peers", "rows-paper"))
 
 
+def test_a_markets_teams_list_their_rows(visit, tmp_path):
+    settings = {"market.method": "hmr", "data.users.mix": 2, "developers.learners": ["linear"]}
+    done = played(tmp_path, settings | {"kind": "market", "hmr": {"budget": 3}})
+    rows, sent = (
+        shown(visit(done.folder), "rows-teams"),
+        {e.number: (e, t) for e, t in done.messages("triple")},
+    )
+    assert len(rows) == done.summary["examples_sent"] > 0
+    for row in rows:
+        entry, triple = sent[numbers(row)[0]]
+        assert (
+            entry.sender == f"developer:{row['from']}"
+            and triple.x.values.tolist() == X[int(row["row"])].tolist()
+        )
+
+
 def test_an_older_run_draws_and_says_what_it_lacks(visit, tmp_path):
     folder = shutil.copytree(release.FIXTURES / "hmr", tmp_path / "older")
     write_report(folder)

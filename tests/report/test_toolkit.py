@@ -11,7 +11,7 @@ from support.small_market import read_csv
 from wareyard.report.toolkit import text
 from wareyard.report.toolkit.axes import Axis, Scale
 from wareyard.report.toolkit.blocks import Headline, Linked, Section, Table, message_links
-from wareyard.report.toolkit.charts import Bar, Point, Series, bars, dots, plot, regions, stacks
+from wareyard.report.toolkit.charts import Bar, Point, Series, bars, dots, plot, stacks
 from wareyard.report.toolkit.document import write_document
 from wareyard.report.toolkit.spreadsheet import write_csv
 from wareyard.report.toolkit.statistics import mean_interval, pareto_front, reach_of
@@ -70,11 +70,6 @@ def test_tree_puts_children_under_their_parents():
     }
     assert all(spans[p][0] < spans[n][0] < spans[n][1] < spans[p][1] for n, p in parents.items() if p)
     assert spans[5][1] < spans[9][0] and spans[7][1] < spans[3][0]
-
-
-def test_regions_table_gives_each_cells_centre():
-    figure = regions("a", "", {"after": [[0, 1], [1, 1]]}, (0, 4, 0, 2), ["low", "high"])
-    assert figure.numbers.rows[:2] == [("after", 1, 0.5, "low"), ("after", 3, 0.5, "high")]
 
 
 @given(st.text(), st.lists(NUMBERS | st.just(math.nan), max_size=3))

@@ -49,6 +49,26 @@ class _Learnware(TypedDict, total=False):
     until: float | None
 
 
+class _Copy(TypedDict):
+    message: int
+    recipient: str
+    arrived: bool
+
+
+class _RowSent(TypedDict):
+    row: int | None
+    owner: str
+    sender: str
+    copies: list[_Copy]
+
+
+class _Batch(TypedDict):
+    before: float | None
+    after: float | None
+    undone: bool
+    rows: list[_RowSent]
+
+
 class _Market(TypedDict):
     users: list[_User]
     queries: dict[str, list[_Query]]
@@ -56,6 +76,7 @@ class _Market(TypedDict):
     learnwares: list[_Learnware]
     tree: list[_Node]
     refused: list[_Refusal]
+    team_rows: NotRequired[list[_Batch]]
     notes: NotRequired[list[str]]
 
 
@@ -77,26 +98,6 @@ class _Regions(TypedDict):
     classes: list[str]
     extent: tuple[float, float, float, float]
     maps: dict[str, list[list[int]]]
-
-
-class _Copy(TypedDict):
-    message: int
-    recipient: str
-    arrived: bool
-
-
-class _RowSent(TypedDict):
-    row: int | None
-    owner: str
-    sender: str
-    copies: list[_Copy]
-
-
-class _Batch(TypedDict):
-    before: float | None
-    after: float | None
-    undone: bool
-    rows: list[_RowSent]
 
 
 class _Calibration(TypedDict):

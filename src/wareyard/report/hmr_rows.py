@@ -27,6 +27,7 @@ _UNITS: dict[str, Unit] = {
     "gain": "points",
     "its batch's gain": "points",
 }
+_STILL_LEAKS = "Models and specifications can still give rows away: “wareyard audit” measures that."
 _NUMBERS = "Rows are numbered from 0 in the data as read, as in audit.json."
 
 
@@ -38,13 +39,28 @@ def section(summary: dict[str, Any], details: dict[str, Any]) -> Section:
     return Section("Rows sent", blocks, style="hmr")
 
 
+def of_teams(details: dict[str, Any]) -> list[Section]:
+    """For a market whose developers calibrate as teams."""
+    if (batches := details.get("team_rows")) is None:
+        return []
+    rows = [row for batch in batches for row in batch["rows"]]
+    blocks: list[Block] = [Lead("No row left any developer."), _STILL_LEAKS]
+    if rows:
+        blocks = [
+            Lead(f"{text.counted(len(rows), 'raw rows')} left the developers that calibrated as teams."),
+            f"{_NUMBERS} What they bought is not known, since only a team's last predictor is scored.",
+            _row_table("teams", batches, private=False, together=False),
+            *_withholding("teams", rows),
+        ]
+    return [Section("Rows sent", blocks, style="hmr")]
+
+
 def _lane(summary: dict[str, Any], lane: str, batches: Sequence[Batch] | None) -> Sequence[Block]:
     method = summary["calibration"][lane]
     if not method["examples"]:
         return [
             Lead(f"With {lane}, no row left any peer."),
-            f"It stopped because {hmr_words.ENDINGS[method['ending']]}. "
-            "Models and specifications can still give rows away: “wareyard audit” measures that.",
+            f"It stopped because {hmr_words.ENDINGS[method['ending']]}. {_STILL_LEAKS}",
         ]
     if batches is None:
         return [
@@ -62,11 +78,14 @@ def _lane(summary: dict[str, Any], lane: str, batches: Sequence[Batch] | None) -
         *([_batch_table(lane, batches)] if together else []),
         _row_table(lane, batches, private, together),
     ]
+    return blocks if from_a_file else [*blocks, *_withholding(lane, rows)]
+
+
+def _withholding(lane: str, rows: Sequence[Row]) -> Iterator[Terms]:
     numbers = sorted({row["row"] for row in rows if row["row"] is not None and row["row"] >= 0})
-    if 0 < len(numbers) <= _MOST_WITHHELD and not from_a_file:
+    if 0 < len(numbers) <= _MOST_WITHHELD:
         advice = "This keeps them with their owners. The method may then send others in their place."
-        blocks.append(Terms(f"withhold-{lane}", {advice: f"privacy.withhold_rows = {numbers}"}))
-    return blocks
+        yield Terms(f"withhold-{lane}", {advice: f"privacy.withhold_rows = {numbers}"})
 
 
 def _bought(batches: Sequence[Batch]) -> str:
@@ -176,4 +195,4 @@ def _notes(row: Row, batch: Batch) -> Iterator[str]:
 
 
 def _name(party: str) -> str:
-    return party.removeprefix("peer:")
+    return party.removeprefix("peer:" if party.startswith("peer:") else "developer:")

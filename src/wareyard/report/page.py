@@ -7,7 +7,7 @@ from wareyard.errors import InputError
 from wareyard.folders import AUDIT_FORMAT, SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import audit_in, check_seal, is_sealed, results_in
-from wareyard.report import audit, audit_exposure, encoders, hmr, market, own_protocol, traffic
+from wareyard.report import audit, audit_exposure, encoders, hmr, hmr_rows, market, own_protocol, traffic
 from wareyard.report.audit_words import stated_and_spent
 from wareyard.report.details import read_details
 from wareyard.report.run import Run
@@ -26,7 +26,10 @@ def write_report(folder: Path, out: Path | None = None, trace: Trace | None = No
     # An audit from before seals may name a local path, and one whose seal is broken may say anything.
     audited = read_json(target.audit, AUDIT_FORMAT) if is_sealed(trace, audit_in(target)) else None
     title, subtitle, results, data = _drawn(trace, audited)
-    sections = [*results, *(audit.sections(audited) if audited else []), *traffic.sections(trace), data]
+    if audited:
+        leaks, *account = audit.sections(audited)
+        results = [leaks, *results, *account]
+    sections = [*results, *traffic.sections(trace), data]
     return write_document(target.path, title, subtitle, sections)
 
 
@@ -58,7 +61,7 @@ def _drawn(trace: Trace, audited: dict[str, Any] | None) -> _Drawn:
         return _Drawn(
             f"{'A model market' if is_market else 'Heterogeneous model reuse'}: {summary['scenario']}",
             " · ".join([*counts, f"digest {summary['digest'][:16]}"]),
-            [result, *own_protocol.sections(run), *others],
+            [result, *own_protocol.sections(run), *others, *hmr_rows.of_teams(run.details)],
             _data(run),
         )
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

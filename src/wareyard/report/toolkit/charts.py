@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Literal, NamedTuple
 
 from wareyard.report.toolkit.axes import BELOW, Axis, Scale
@@ -323,59 +322,3 @@ def stacks(name: str, caption: str, items: Mapping[str, Mapping[str, float]], ax
 
     cells = [(label, part, value) for label, each in items.items() for part, value in each.items()]
     return _figure(draw, Table(name, caption, ("label", "part", axis.label), cells, units=axis.units))
-
-
-def regions(
-    name: str,
-    caption: str,
-    panels: Mapping[str, Sequence[Sequence[int]]],
-    extent: tuple[float, float, float, float],
-    classes: Sequence[str],
-    points: Sequence[tuple[float, float, int]] = (),
-) -> Figure:
-    """Decision regions side by side, under the same (x, y, class) points.
-
-    A panel is a grid of class indices that fills `extent` (left, right, bottom, top); row 0 is the lowest.
-    """
-    left, right, bottom, top = extent
-    sheet = Sheet(caption)
-    shown = [(label, style) for style, label in enumerate(classes)]
-    roof = sheet.legend(4, shown if len(shown) <= MAX_LEGEND else [], squares=True) + 14
-    width = (WIDTH - 8 - 16 * (len(panels) - 1)) / len(panels)
-    height = width * min(max((top - bottom) / (right - left), 0.5), 1)
-    rows: list[Sequence[Cell]] = [("point", x, y, classes[label]) for x, y, label in points]
-    for index, (title, grid) in enumerate(panels.items()):
-        wall = 4 + index * (width + 16)
-        sheet.text(wall + width / 2, roof - 10, title, "middle", font_weight="bold")
-        _draw_grid(sheet, grid, wall, roof + height, width / len(grid[0]), height / len(grid))
-        for x, y, label in points:
-            across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
-            if 0 <= across <= 1 and 0 <= up <= 1:
-                sheet.add(
-                    "circle", cx=wall + across * width, cy=roof + (1 - up) * height, r=1.6, fill=colour(label)
-                )
-        dx, dy = (right - left) / len(grid[0]), (top - bottom) / len(grid)
-        for i, line in enumerate(grid):
-            rows += [
-                (title, left + (j + 0.5) * dx, bottom + (i + 0.5) * dy, classes[c])
-                for j, c in enumerate(line)
-            ]
-    return Figure(sheet.finish(roof + height + 6), Table(name, caption, ("panel", "x", "y", "class"), rows))
-
-
-def _draw_grid(
-    sheet: Sheet, grid: Sequence[Sequence[int]], left: float, floor: float, dx: float, dy: float
-) -> None:
-    """One path for each class, made of the runs along each row."""
-    shapes: dict[int, list[str]] = {}
-    for row, line in enumerate(grid):
-        column = 0
-        for label, run in groupby(line):
-            length = len(list(run))
-            corner = f"M{left + column * dx:.2f} {floor - row * dy:.2f}"
-            shapes.setdefault(label, []).append(f"{corner}h{length * dx:.2f}v{-dy:.2f}h{-length * dx:.2f}z")
-            column += length
-    for label, runs in shapes.items():
-        sheet.add(
-            "path", d="".join(runs), fill=colour(label), fill_opacity=0.25, shape_rendering="crispEdges"
-        )
