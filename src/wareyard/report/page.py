@@ -7,7 +7,7 @@ from wareyard.errors import InputError
 from wareyard.folders import AUDIT_FORMAT, SUMMARY_FORMAT, RunFolder, read_json
 from wareyard.protocol.trace.reader import Trace
 from wareyard.protocol.trace.seals import audit_in, check_seal, is_sealed, results_in
-from wareyard.report import audit, audit_exposure, encoders, hmr, market, own_protocol, traffic
+from wareyard.report import audit, audit_exposure, encoders, hmr, hmr_rows, market, own_protocol, traffic
 from wareyard.report.audit_words import stated_and_spent
 from wareyard.report.details import read_details
 from wareyard.report.run import Run
@@ -59,7 +59,7 @@ def _drawn(trace: Trace, audited: dict[str, Any] | None) -> _Drawn:
         return _Drawn(
             f"{'A model market' if is_market else 'Heterogeneous model reuse'}: {summary['scenario']}",
             " · ".join([*counts, f"digest {summary['digest'][:16]}"]),
-            [result, *own_protocol.sections(run), *others],
+            [result, *own_protocol.sections(run), *others, *hmr_rows.of_teams(run.details)],
             _data(run),
         )
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
