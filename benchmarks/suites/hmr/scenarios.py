@@ -12,6 +12,7 @@ WAYS: dict[str, dict[str, Any]] = {
     "all-rows": _DEFAULT | {"hmr.stop_early": False},
     "no-relay": _NO_ROWS | {"hmr.laps": 0},
     "broadcast": _NO_ROWS | {"hmr.method": "broadcast"},
+    "broadcast-rows": {"hmr.method": "broadcast"},
     "three-kinds": _NO_ROWS | {"hmr.learners": [_NETWORK, "linear", "lightgbm"]},
 }
 
@@ -58,7 +59,7 @@ SCENARIOS = {
     "fashion-cnn-2c": Measured(_ways((2, 170), paper=(2, 150)), 200, 30, _TORCH),
     "fashion-cnn-3b": Measured(_ways((2, 230), paper=(2, 110)), 360, 70, _TORCH),
     "scripts": Measured(_ways((5, 230), paper=(3, 70)), 75, 20, _BOTH),
-    "handwriting": Measured(_ways((2, 500), paper=(3, 140)), 45, 10, _BOTH),
+    "handwriting": Measured(_ways((2, 500), paper=(3, 140), broadcast_rows=(2, 150)), 45, 10, _BOTH),
 }
 SPLITS = [f"fashion-{split}" for split in ("2a", "2b", "2c", "3a", "3b", "7")]
 UNSEEN = ["scripts", "hapt-hmr", "gas-hmr"]  # They have three kinds of learner, and chose no constant.

@@ -124,6 +124,7 @@ def losses(values: Values) -> str:
         f"At equal bytes, FedAvgM leads on {fedavg}, and the statistics on {statistics}.",
         f"Given {size(fmean(run['bytes'] for run in unlimited))}, the statistics reach "
         f"{percent([run['accuracy'] for run in unlimited])} on `digits`.",
+        f"On `handwriting`, Broadcast with rows has {_with_rows(values, 'handwriting', 'broadcast-rows')}.",
     ]
     return "\n".join(f"- {line}" for line in lines)
 
