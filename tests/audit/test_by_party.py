@@ -1,6 +1,7 @@
 """One party can break a policy, and chance among many cannot."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -50,6 +51,15 @@ def test_a_standing_counts_the_members_above_each_control(members, controls):
     found = Standing.of("p", Scored(members, controls)).found
     highest = np.sort(controls)[::-1]
     assert found.tolist() == [(members > highest[passed]).sum() for passed in (0, 1, 2, 4, 8)[: len(found)]]
+
+
+def test_a_party_of_which_the_attack_says_nothing_is_not_the_most_exposed():
+    by_party = {
+        "tied": Scored(np.zeros(30), np.zeros(30)),
+        "slight": Scored(np.arange(30) + 3.0, np.arange(30.0)),
+    }
+    worst = findings.membership(BASE, by_party, 1e-5, np.random.default_rng(0)).worst
+    assert worst.party == "slight" and worst.auc_interval[0] < 0.5 < worst.auc
 
 
 def test_a_partys_lower_bounds_seldom_pass_the_truth():
@@ -131,6 +141,12 @@ def test_a_fully_grown_tree_among_fifty_developers_breaks_the_policy_and_is_name
         line.partition("Evidence: wareyard ")[2] for line in screen.splitlines() if "Evidence" in line
     )
     assert main(command.split()) == 0
+    # The worst leak is of users' populations, and the developer's comes next.
+    assert "user:" in capsys.readouterr().out
+    exposed = rf"Also Membership .*? Most exposed: {sent.sender}, .*? in message (\d+)\."
+    assert (
+        main(["trace", str(done.folder), "--message", re.search(exposed, " ".join(screen.split()))[1]]) == 0
+    )
     assert sent.sender in capsys.readouterr().out
     assert main(["trace", str(done.folder), "--message", "99999"]) == 2
 

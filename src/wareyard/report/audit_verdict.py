@@ -5,21 +5,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wareyard.report import audited, encoders
+from wareyard.report.audit_severity import leaks_by_severity
 from wareyard.report.audit_words import (
     Finding,
+    cited,
     copied_rows,
     leak_sentence,
-    leaks_by_severity,
     own_findings,
+    stands_out,
     stated_and_spent,
     tally_sentence,
     topic,
+    worst_party,
 )
 
 Line = tuple[str, str]
 
 _MOST_LEAKS, _MOST_BREACHES, _MOST_GAPS, _ROWS_SHOWN = 5, 3, 6, 5
-_STANDS_OUT = 0.1
 _TOPICS = {
     "specification": "specifications",
     "model": "models",
@@ -42,11 +44,11 @@ def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = Fal
     lines.append(("Rows", " ".join(copied_rows(audit))))
     lines += [("Encodings", each) for each in encoders.sentences(audit.get("encodings", ()))]
     lines += _policy(audit["policy"], whole)
-    remedies = dict.fromkeys(each["remedy"] for each in leaks[:1] if "remedy" in each)
+    remedies = list(_remedies(leaks))
     if any(each["limit"] == "stated_epsilon" for each in audit["policy"]["broken"]):
-        remedies = {
-            "Do not rely on the stated ε: a plug-in or a faulty mechanism sends what it does not cover.": None
-        }
+        remedies = [
+            "Do not rely on the stated ε: a plug-in or a faulty mechanism sends what it does not cover."
+        ]
     lines += [("Mend", each) for each in remedies]
     lines += _cut("Not examined", audit["not_checked"], _MOST_GAPS, whole)
     outside = (audit.get("privacy") or {}).get("not_covered", ())
@@ -54,6 +56,16 @@ def verdict(audit: dict[str, Any], folder: str | None = "DIR", whole: bool = Fal
     if not outside and audit.get("outside_the_trace"):
         lines.append(("Not examined", "The feature schema, which holds statistics of all parties' rows."))
     return lines
+
+
+def _remedies(leaks: Sequence[Finding]) -> Iterator[str]:
+    """The worst leak's, and if no setting mends that, also that of the worst that one does mend."""
+    mendable = [each for each in leaks if each["attack"] not in ("population", "linking")]
+    for each in (each for each in leaks if "remedy" in each):
+        if each is leaks[0]:
+            yield each["remedy"]
+        elif mendable and each is mendable[0]:
+            yield f"For {each['attack']}: {each['remedy']}"
 
 
 def _cut(label: str, texts: Sequence[str], most: int, whole: bool) -> list[Line]:
@@ -84,20 +96,15 @@ def _worst(leaks: Sequence[Finding], findings: Sequence[Finding], folder: str | 
         return
     sentences = [leak_sentence(leaks[0], intervals=True)]
     if worst := leaks[0].get("worst"):
-        figure = ""
-        if "auc" in worst:
-            figure = ", with an AUC of {:.2f} ({:.2f} to {:.2f})".format(worst["auc"], *worst["auc_interval"])
         rows = ", ".join(map(str, worst["rows"][:_ROWS_SHOWN]))
         if leaks[0]["messages"]:
-            party = f"The most exposed party is {worst['party']}{figure}."
-            # It comes first where the figure for all the parties together would make light of it.
-            stands_out = worst.get("auc_interval", [0])[0] > leaks[0].get("auc", 1) + _STANDS_OUT
-            sentences.insert(0 if stands_out else 1, party + (rows and f" Its most exposed rows: {rows}."))
+            party = f"The most exposed party is {worst_party(leaks[0])}."
+            party += rows and f" Its most exposed rows: {rows}."
+            sentences.insert(0 if stands_out(leaks[0]) else 1, party)
         elif rows:
             sentences.append(f"The most exposed rows of the members' table, counted from 0: {rows}.")
     yield from sentences
-    if folder is not None and (cited := (worst or {}).get("evidence") or leaks[0]["evidence"]):
-        numbers = " ".join(map(str, cited[:3]))
+    if folder is not None and (numbers := " ".join(map(str, cited(leaks[0])[:3]))):
         yield f"Evidence: wareyard trace {shlex.quote(folder)} --message {numbers}"
 
 
@@ -115,7 +122,10 @@ def _briefly(finding: Finding) -> str:
     if not finding["messages"]:
         return f"{finding['attack'].capitalize()}, from the {finding['kind']}: {figure}."
     what = f"{finding['attack'].capitalize()} of {finding['about']}s"
-    return f"{what}, from {source} (seen by: {finding['observer']}): {figure}."
+    said = f"{what}, from {source} (seen by: {finding['observer']}): {figure}."
+    if stands_out(finding):
+        said += f" Most exposed: {worst_party(finding)}, in message {cited(finding)[0]}."
+    return said
 
 
 def _policy(policy: dict[str, Any], whole: bool) -> list[Line]:

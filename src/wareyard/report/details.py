@@ -49,6 +49,26 @@ class _Learnware(TypedDict, total=False):
     until: float | None
 
 
+class _Copy(TypedDict):
+    message: int
+    recipient: str
+    arrived: bool
+
+
+class _RowSent(TypedDict):
+    row: int | None
+    owner: str
+    sender: str
+    copies: list[_Copy]
+
+
+class _Batch(TypedDict):
+    before: float | None
+    after: float | None
+    undone: bool
+    rows: list[_RowSent]
+
+
 class _Market(TypedDict):
     users: list[_User]
     queries: dict[str, list[_Query]]
@@ -56,6 +76,7 @@ class _Market(TypedDict):
     learnwares: list[_Learnware]
     tree: list[_Node]
     refused: list[_Refusal]
+    team_rows: NotRequired[list[_Batch]]
     notes: NotRequired[list[str]]
 
 
@@ -84,6 +105,8 @@ class _Calibration(TypedDict):
     curves: dict[str, list[_Stage]]
     peers: list[_Peer]
     regions: _Regions | None
+    test_rows: NotRequired[int]
+    sent: NotRequired[dict[str, list[_Batch]]]
 
 
 class _Hmr(TypedDict):

@@ -3,23 +3,51 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from wareyard.report.toolkit import text
+from wareyard.report.toolkit.blocks import Unit
 from wareyard.report.toolkit.svg import GRID, MUTED, Sheet, text_width
+
+BELOW = 46  # pixels, for the ticks and the title of a horizontal axis
 
 
 @dataclass(frozen=True)
 class Axis:
-    """`percent` shows shares as percentages. `include` lists values that the range must cover."""
+    """`include` lists values that the range must cover.
+
+    A value outside `reach` does not stretch the axis. It is marked at the edge, with its number. An
+    interval stretches it no further than `window`, and has no cap at an end that runs off.
+    """
 
     label: str
-    unit: Literal["number", "count", "bytes", "percent"] = "number"
+    unit: Unit = "number"
     log: bool = False
     include: tuple[float, ...] = ()
+    reach: tuple[float, float] = (-math.inf, math.inf)
+    window: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def units(self) -> dict[str, Unit]:
+        """For a table that has this axis's values and their intervals."""
+        return dict.fromkeys((self.label, "low", "high"), self.unit)
+
+    def beyond(self, value: float) -> int:
+        """1 above the reach, -1 below it, and 0 within it."""
+        return int(value > self.reach[1]) - int(value < self.reach[0])
 
     def show(self, value: float) -> str:
-        return {"bytes": text.size, "percent": text.percent}.get(self.unit, text.number)(value)
+        if self.unit == "bytes":
+            return f"{value:,.0f}"
+        return {"percent": text.percent, "points": text.points}.get(self.unit, text.number)(value)
+
+    def result(self, value: float) -> str:
+        return text.measured(value) if self.unit == "number" else self.show(value)
+
+    def cut(self, value: float, low: float | None, high: float | None) -> tuple[float | None, float | None]:
+        """The interval around a value. That of a share ends at 0 and at 100%."""
+        if self.unit != "percent" or not 0 <= value <= 1:
+            return low, high
+        return None if low is None else max(low, 0), None if high is None else min(high, 1)
 
 
 class Scale:
@@ -49,13 +77,17 @@ class Scale:
         share = min(max((value - self._low) / (self._high - self._low), 0), 1)
         return self.start + share * (self.end - self.start)
 
+    def covers(self, value: float) -> bool:
+        slack = 1e-9 * (self.ticks[-1] - self.ticks[0])
+        return self.ticks[0] - slack <= value <= self.ticks[-1] + slack
+
     def labels(self) -> list[str]:
         labels = [self.axis.show(tick) for tick in self.ticks]
         distinct = len(set(labels)) == len(labels)
         if distinct:
             return labels
-        percent = self.axis.unit == "percent"
-        return [f"{100 * tick:.10g}%" if percent else f"{tick:,.12g}" for tick in self.ticks]
+        suffix = {"percent": "%", "points": ""}.get(self.axis.unit)
+        return [f"{tick:,.12g}" if suffix is None else f"{100 * tick:.10g}{suffix}" for tick in self.ticks]
 
     @property
     def margin(self) -> float:
@@ -63,11 +95,22 @@ class Scale:
         return 34 + max(map(text_width, self.labels()))
 
     def draw_below(self, sheet: Sheet, top: float, bottom: float) -> None:
-        for tick, label in zip(self.ticks, self.labels(), strict=True):
-            sheet.line([(self(tick), top), (self(tick), bottom + 4)], GRID)
-            sheet.text(self(tick), bottom + 14, label, "middle", fill=MUTED)
+        places, labels = [self(tick) for tick in self.ticks], self.labels()
+        halves = [text_width(label) / 2 + 3 for label in labels]
+        stride = 1  # Long labels go on every second tick, or third.
+        while any(
+            places[i] + halves[i] > places[i + stride] - halves[i + stride]
+            for i in range(0, len(places) - stride, stride)
+        ):
+            stride += 1
+        for index, (x, label, half) in enumerate(zip(places, labels, halves, strict=True)):
+            sheet.line([(x, top), (x, bottom + 4)], GRID)
+            if index % stride == 0:
+                sheet.text(min(max(x, half), sheet.width - half), bottom + 14, label, "middle", fill=MUTED)
         sheet.line([(self.start, bottom), (self.end, bottom)], MUTED)
-        sheet.text((self.start + self.end) / 2, bottom + 34, text.shorten(self.axis.label, 80), "middle")
+        title = text.shorten(self.axis.label, sheet.width // 8)
+        middle = min((self.start + self.end) / 2, sheet.width - text_width(title) / 2)
+        sheet.text(middle, bottom + 34, title, "middle")
 
     def draw_beside(self, sheet: Sheet, left: float, right: float) -> None:
         for tick, label in zip(self.ticks, self.labels(), strict=True):
