@@ -6,7 +6,8 @@ from benchmarks.figures.cases import Case, Setup
 from benchmarks.suites.market.repeat import Repeat, in_per_cent
 from wareyard.protocol.roster import SETUP
 
-SCENARIOS = ("flights", "digits-market", "living-market")
+SECONDS = {"flights": 25, "digits-market": 4, "living-market": 20}
+SCENARIOS = tuple(SECONDS)
 
 
 def measure(setup: Setup, name: str) -> dict[str, Any]:
@@ -20,4 +21,7 @@ def measure(setup: Setup, name: str) -> dict[str, Any]:
     }
 
 
-CASES = [Case(f"baselines/{name}", measure, (name,), 30) for name in SCENARIOS]
+CASES = [
+    Case(f"baselines/{name}", measure, (name,), seconds, quick=name == "digits-market")
+    for name, seconds in SECONDS.items()
+]

@@ -36,7 +36,7 @@ def picture(values: Values) -> str:
         return Point(budget, mean, max(low, 0), high)
 
     series = [Series(method, [point(method, budget) for budget in BUDGETS]) for method in METHODS]
-    axes = Axis("budget for a query", "bytes", log=True), Axis("RMSE", log=True)
+    axes = Axis("bytes that a query may take", "bytes", log=True), Axis("RMSE", log=True)
     return plot("budget", "Mean RMSE against the budget, with 95% intervals over seeds", series, *axes).svg
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from benchmarks.figures.markdown import table
+from benchmarks.figures.markdown import listed, table
 from benchmarks.suites.market.elsi_hash import DATA_SETS
 from benchmarks.suites.market.even import SEEDS, TWINS
 from benchmarks.suites.market.ideas import BAD, ELSI, WITH_BAD
@@ -65,6 +65,12 @@ def ten_labels(values: Values) -> str:
     return titles(data for data, each in found.items() if each["ten labels"] > each["default"]["loss"])
 
 
+def fiftieth(values: Values) -> str:
+    found = {data: values[f"ideas/{data}"]["spending"] for data in TWINS}
+    over = {data: each["a fiftieth"]["loss"] / each[ELSI]["loss"] - 1 for data, each in found.items()}
+    return listed([f"{title(data)} (by {share:.0%})" for data, share in over.items() if share > 0])
+
+
 def bad(values: Values) -> str:
     def cell(data: str, kind: str) -> str:
         loss = values[f"ideas/{data}"]["bad"][kind]
@@ -84,7 +90,7 @@ def hashing(values: Values) -> str:
 
 
 def specifications(values: Values) -> str:
-    bank = {rule: each["copies"] / each["points"] for rule, each in values["specification/bank"].items()}
+    bank = {rule: each["copies"] for rule, each in values["specification/bank"].items()}
     return (
         f"MMD² is {values['specification/mixture']['10']['mmd']:.4f}. On Bank, {bank['10']:.1%} of points "
         f"nearly copy a row, against {bank['1']:.1%} with the paper's construction"
@@ -97,6 +103,7 @@ BLOCKS = {
     "market-mixtures": mixtures,
     "market-float32": spending,
     "market-ten-labels": ten_labels,
+    "market-fiftieth": fiftieth,
     "market-bad": bad,
     "market-hash": hashing,
     "market-specifications": specifications,

@@ -45,15 +45,16 @@ def _fitted(tables: Sequence[Floats], gamma: float) -> Figures:
     found = {}
     for rule in RULES:
         fits = [(X, Specification.fit(X, gamma=gamma, min_rows_per_point=rule)) for X in tables]
+        points = sum(len(fit.points) for _, fit in fits)
         found[str(rule)] = {
             "mmd": fmean(mmd_squared(fit, empirical(X, gamma)) for X, fit in fits),
-            "points": sum(len(fit.points) for _, fit in fits),
-            "copies": sum(near_copies(X, fit.points) for X, fit in fits),
+            "points": points / len(fits),
+            "copies": sum(near_copies(X, fit.points) for X, fit in fits) / points,
         }
     return found
 
 
 CASES = [
-    Case("specification/mixture", of_mixtures, seconds=5, quick=True),
+    Case("specification/mixture", of_mixtures, seconds=2, quick=True),
     Case("specification/bank", of_bank, seconds=5, needs=("data",)),
 ]

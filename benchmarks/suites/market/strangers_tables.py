@@ -139,10 +139,12 @@ def losses(values: Values) -> str:
     data = every(values)
     published = titles(each.name for each in data if each.over(each.rival) > 1)
     generalist = titles(each.name for each in data if each.over("no generalist") > 1)
+    labels = titles(each.name for each in data if each.labels["market"] > each.labels["blind"])
     liars = max(data, key=lambda each: 1 / each.over("liars"))
     return (
         f"pooled training is ahead {behind(values, 'pooled')}, and FedAvg {behind(values, 'fedavg')}. "
-        f"A published method is ahead on {published}. The generalist raises the loss on {generalist}. "
+        f"A published method is ahead on {published}. The generalist raises the loss on {generalist}, "
+        f"and 50 labels raise it on {labels}. "
         f"Liars cost up to {1 / liars.over('liars') - 1:.0%} ({title(liars.name)})"
     )
 
@@ -159,12 +161,18 @@ def misses(values: Values) -> str:
     return listed(low)
 
 
+def misestimated(values: Values) -> str:
+    """Where the median estimate is off by more than a third, either way."""
+    return titles(each.name for each in every(values) if not 3 / 4 <= each.told.ratio <= 4 / 3)
+
+
 BLOCKS = {
     "market-strangers": rivals,
     "market-strangers-more": more,
     "market-sites": on_sites,
     "market-fedavg": beside_fedavg,
     "market-strangers-losses": losses,
+    "market-estimates": misestimated,
     "market-intervals": misses,
     "readme-strangers": headline,
 }
