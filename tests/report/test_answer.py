@@ -101,12 +101,23 @@ def test_method_that_learnt_from_labels_is_ranked_on_the_same_rows():
     assert lead.startswith("default won") and "mine is 0.5 behind on the unlabelled rows" in points
 
 
-def best_of(results):
-    """`results` has each setting's loss by seed."""
+def test_method_that_learnt_from_labels_is_ranked_on_the_same_rows_against_every_rival():
+    test = {"difference": -0.5, "low": -0.9, "high": -0.1, "p": 0.01, "pairs": 4, "rows": "unlabelled"}
+    losses = {"mine": BASE + 2, "default": BASE, "a": BASE + STEADY}
+    assert said(losses, paired={"mine": {"default": test, "a": test}})[0].startswith("mine won")
+
+
+def test_baseline_that_is_scored_on_other_rows_says_so():
+    points = said({"random": BASE + 9, "a": BASE, "own-labels": BASE - STEADY})[1]
+    assert "It is scored on the unlabelled rows, and a on all." in points
+
+
+def ranking(results, key="k"):
+    """`results` has each setting's loss by seed. A later setting is cheaper."""
     rows = [
         {
-            "cell": 1,
-            "k": k,
+            "cell": len(results) * (seed - 1) + k + 1,
+            key: k,
             "repeat": seed,
             "metric": "RMSE",
             "method": "m",
@@ -116,11 +127,38 @@ def best_of(results):
         for k, losses in enumerate(results)
         for seed, loss in losses.items()
     ]
-    return Ranking(Settings(None, ["k"], rows, False)).opening()[0].text
+    return Ranking(Settings(None, [key], rows, False))
+
+
+def best_of(results):
+    return ranking(results).opening()[0].text
 
 
 def test_setting_does_not_win_by_failing_on_the_hard_seed():
     assert best_of([{1: 2.0}, {1: 1.0, 2: 9.0}]).startswith("The best setting is k=1")
+    # Here no setting has every seed.
+    assert best_of([{1: 2.0, 2: 3.0}, {1: 1.0, 3: 9.0}]).startswith("The best setting is k=1")
+
+
+def test_setting_does_not_match_the_best_by_failing_on_the_hard_seed():
+    _, points, cards = ranking([{1: 1.0, 2: 9.0}, {1: 2.0}]).opening(missing=1)
+    assert len(cards.headlines) == 1 and "This leaves out 1 cell with no result." in points
+
+
+def test_lead_is_never_below_zero():
+    lead, points, _ = ranking([{1: 1.0, 2: 1.0}, {1: 0.9, 3: 5.0}, {2: 5.0, 3: 5.0}]).opening()
+    assert lead.text.startswith("The best setting is k=0") and "next is ahead" in lead.text
+    assert "k=1, is 0.1 ahead" in points[0]
+
+
+def test_settings_with_other_data_are_compared_with_a_caution():
+    results = [{1: 1.0, 2: 2.0}, {1: 3.0, 2: 4.1}]
+    for key in ("data.test_share", "market.models"):
+        assert ("easier test" in " ".join(ranking(results, key).opening()[1])) == key.startswith("data")
+
+
+def test_cells_that_are_not_in_a_run_are_listed():
+    assert ranking([{1: 1.0, 2: 2.0}, {1: 3.0, 2: 4.0}]).best.cells == "cells 1, 3"
 
 
 def test_settings_that_tie_are_not_told_apart():

@@ -117,7 +117,9 @@ def test_evidence_leads_to_its_messages_by_keyboard(market, visit):
 def test_intervals_end_at_100_per_cent_and_have_their_figures_unit(market, visit):
     folder, audit = market
     cells = visit(folder).locator("#statistics tbody td:nth-child(4)").all_text_contents()
-    saved = [row["interval"] for row in read_csv(folder / "figures/statistics.csv")]
+    statistics = read_csv(folder / "figures/statistics.csv")
+    assert all(float(end) <= 1 for row in statistics for end in row["interval"].split()[::2])
+    saved = [row["95% interval"] for row in statistics]
     assert any(each.get("rate") == 1 for each in audit["findings"])
     for finding, cell, row in zip(audit["findings"], cells, saved, strict=True):
         if "rate" in finding or "auc" in finding:
@@ -132,7 +134,7 @@ def test_rows_that_left_come_before_hmrs_result(peers, visit, tmp_path, capsys):
     assert f"{exposed} raw rows" in card and sentence(card) in first_screen(page)
     assert worst_line(audit, capsys).startswith(sentence(card)) and "hmr.budget = 0" in card["To mend it"]
     sent = read_csv(tmp_path / "figures/rows-paper.csv")
-    assert set(re.findall(r"\d+", card["Evidence"].partition(", of")[0])) <= {row["message"] for row in sent}
+    assert set(re.findall(r"\d+", card["Evidence"].partition(". The")[0])) <= {row["message"] for row in sent}
     (table,) = read_csv(tmp_path / "figures/exposure.csv")
     mark = read_csv(tmp_path / "figures/accuracy-exposure.csv")[0]
     assert float(table["rows found (%)"]) == pytest.approx(float(mark["training rows found (%)"]), abs=0.05)

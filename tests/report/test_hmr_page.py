@@ -11,6 +11,7 @@ import pytest
 from support import release
 from support.audits import run
 from support.browser import DESKTOP, PHONE, check_page, first_screen
+from support.browser import table as shown
 from support.peers import QUICK, blobs, play_out
 from support.small_market import read_csv
 from wareyard.protocol.trace.reader import Trace
@@ -63,14 +64,6 @@ def played(folder, settings, table=TABLE, holdings=((0, 1), (1, 2), (2, 3)), **o
 def compared(tmp_path_factory):
     settings = {"rivals.fedavg.rounds": 3, "rivals.statistics.features": 16}
     return played(tmp_path_factory.mktemp("compared"), settings, compare=True, baselines=True)
-
-
-def shown(page, name):
-    """A table's rows, by their headings."""
-    head, *rows = page.locator(f"#{name} tr").evaluate_all(
-        "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()))"
-    )
-    return [dict(zip(head, row, strict=True)) for row in rows]
 
 
 def numbers(row):
@@ -156,6 +149,23 @@ def test_the_default_methods_gains_are_its_batches_and_its_rows_can_be_withheld(
     assert later and later.isdisjoint(withheld)
 
 
+def test_a_row_that_is_sent_again_counts_once_as_in_the_audit(visit, tmp_path):
+    done = played(tmp_path, {"hmr.method": "paper", "hmr.budget": 30})
+    exposed = done.audit(effort=0)["raw_rows"]["exposed"]
+    said = f"{exposed} distinct raw rows (30 examples)"
+    assert exposed < 30 and visit(done.folder).inner_text("main").count(said) == 3
+
+
+def test_a_protocol_without_triples_is_not_said_to_keep_its_rows(visit, tmp_path):
+    leaky = RELAY.replace("example: Triple", "example: SpecPart").replace(
+        "Triple(Array.pack(x), self.home.y[3], 3)", "SpecPart.pack(Specification(x[None], np.ones(1), 1.0))"
+    )
+    (tmp_path / "leaky.py").write_text(f"import numpy as np\nfrom wareyard import Specification{leaky}")
+    page = visit(played(tmp_path, {"plugins.protocol": f"{tmp_path}/leaky.py:Mine", "hmr.budget": 0}).folder)
+    assert "With mine, no triple left the peers." in page.inner_text("#rows-by-method")
+    assert "no raw row" not in page.inner_text(".headlines")
+
+
 def audited_rows(done, out):
     routes = done.audit(out=out, effort=0)["raw_rows"]["routes"]
     sent = (r["rows"] for r in routes if (r["lane"], r["payload"]) == ("default", "triple"))
@@ -216,7 +226,7 @@ def test_a_batch_that_was_undone(visit, tmp_path):
     (batch,) = shown(page, "batches-default")
     assert float(batch["gain (points)"]) < -10 and batch["note"].startswith("undone")
     assert {row["note"] for row in shown(page, "rows-default")} == {"undone, but the row had left"}
-    assert "25 raw rows left the peers, and bought nothing" in page.inner_text("main")
+    assert "2 distinct raw rows (25 examples) left the peers, and bought nothing" in page.inner_text("main")
     assert "zq" not in page.text_content("main")
 
 

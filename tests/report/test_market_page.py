@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import wareyard
-from support.browser import DESKTOP, PHONE, check_page, download, first_screen
+from support.browser import DESKTOP, PHONE, check_page, download, first_screen, table
 from support.small_market import PARTS, read_csv
 from wareyard.protocol.trace.reader import Trace
 
@@ -42,13 +42,6 @@ def result(tmp_path_factory):
     """Its own method is the worst, so the summary has no test of the winner against the runner-up."""
     settings = {"market.method": "random", "fedavg.rounds": 3}
     return play(tmp_path_factory.mktemp("run"), settings, compare=True, baselines=True)
-
-
-def table(page, name):
-    head, *rows = page.locator(f"#{name} tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    )
-    return [dict(zip(head, row, strict=True)) for row in rows]
 
 
 def drawn(page, name):

@@ -62,6 +62,11 @@ def test_a_compared_method_is_named_only_if_it_leaks_more():
         assert ("that of fedavg" in beyond) == named
 
 
+def test_a_leak_in_a_set_up_that_only_the_other_methods_use_is_not_lost():
+    found = audit(area("developer", 0.9, lane="setup")) | {"gated_lanes": ["default"]}
+    assert "The worst leak of all is that of setup." in audit_cards.section(found).blocks[-1]
+
+
 def test_a_party_that_stands_out_leads_its_card_and_the_terminals_line():
     worst = {"party": "developer:a", "auc": 0.99, "auc_interval": [0.97, 1], "rows": [4], "evidence": [7]}
     found = audit(area("developer", 0.55, worst=worst))

@@ -91,6 +91,14 @@ def first_screen(page):
     return _probe(page, "firstScreen")
 
 
+def table(page, name):
+    """A table's rows, by their headings."""
+    head, *rows = page.locator(f"#{name} tr").evaluate_all(
+        "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()))"
+    )
+    return [dict(zip(head, row, strict=True)) for row in rows]
+
+
 def download(page, name):
     """The bytes that the link to this file gives, by keyboard."""
     with page.expect_download() as started:

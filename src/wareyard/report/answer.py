@@ -7,7 +7,7 @@ from wareyard.report import verdicts
 from wareyard.report.standings import Standings, is_level
 from wareyard.report.toolkit.blocks import Block, Code, Lead, Linked
 from wareyard.report.toolkit.text import counted, listed
-from wareyard.report.verdicts import Summary, Test, evidence, gap, margin, strength
+from wareyard.report.verdicts import Summary, Test, evidence, gap, is_clear_lead, margin, strength
 
 
 def blocks(standings: Standings, summary: Summary) -> list[Block]:
@@ -22,7 +22,7 @@ def blocks(standings: Standings, summary: Summary) -> list[Block]:
         for name, test in baselines.items()
         if test["difference"] < 0 and not is_level(standings.mean(name), standings.mean(first))
     ]
-    sure = len(standings.winners) == 1 and {strength(test) for test in leads.values()} == {"clear"}
+    sure = len(standings.winners) == 1 and bool(leads) and all(map(is_clear_lead, leads.values()))
     lead = _winner(standings, leads, sure)
     if better:
         lead += f" {'A baseline' if len(better) == 1 else 'Baselines'} did better: {listed(better)}."
@@ -85,12 +85,15 @@ def _baselines(standings: Standings, tests: dict[str, Test], better: list[str]) 
             "No baseline was run. Add ", Code("--baselines"), " for FedAvg, pooled training and others."
         )
     name, test = next(iter(tests.items()))
+    # Only the run's own method is also scored without the labelled rows.
+    apart = f" It is scored on the unlabelled rows, and {first} on all."
+    apart *= name == "own-labels" and "rows" not in test
     if better:
         said = f"{name} beats {first}{_where(test)} {margin(verdicts.turned(test), metric)}"
-        return said + " It needs all the data in one place." * (name == "pooled")
+        return said + apart + " It needs all the data in one place." * (name == "pooled")
     if is_level(standings.mean(name), standings.mean(first)):
         return f"The best baseline, {name}, ties with {first}."
-    return f"The best baseline, {name}, trails {first}{_where(test)} {margin(test, metric)}"
+    return f"The best baseline, {name}, trails {first}{_where(test)} {margin(test, metric)}{apart}"
 
 
 def _own(standings: Standings, leads: dict[str, Test]) -> Iterator[str]:

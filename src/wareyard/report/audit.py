@@ -147,19 +147,26 @@ def _findings(audit: dict[str, Any]) -> list[Block]:
         "its most exposed rows",
         "evidence",
         "note",
+        "95% interval",
     ]
+    # Programs read `interval`, in which a rate is a fraction. The page has it in per cent.
+    shown = [columns[-1] if name == "interval" else name for name in columns[:-1]]
     details = [_details(each) for each in audit["findings"]]
-    return [*blocks, Table("statistics", "Statistics and evidence", columns, details, folded=True)]
+    return [
+        *blocks,
+        Table("statistics", "Statistics and evidence", columns, details, folded=True, shown=shown),
+    ]
 
 
 def _details(finding: Finding) -> list[Cell]:
     cited, worst = finding["evidence"][:5], finding.get("worst", {})
+    ends = finding.get("auc_interval") or finding.get("rate_interval")
     more = f" and {finding['messages'] - len(cited):,} more" if finding["messages"] > len(cited) else ""
     return [
         finding["lane"],
         finding["observer"],
         f"{finding['attack']} ({finding['method']}), {finding['payload']}",
-        interval(finding),
+        "{:.3f} to {:.3f}".format(*ends) if ends else None,
         finding.get("adjusted_p_value"),
         finding.get("epsilon_lower_bound"),
         finding.get("controls"),
@@ -168,4 +175,5 @@ def _details(finding: Finding) -> list[Cell]:
         ", ".join(map(str, worst.get("rows", ()))),
         Linked(message_links(cited), more),
         finding.get("note") or finding.get("remedy", ""),
+        interval(finding),
     ]

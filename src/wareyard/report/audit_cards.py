@@ -91,7 +91,7 @@ def _card(finding: Finding) -> Iterator[tuple[str, str]]:
     if exposed := _most_exposed(finding):
         yield "Most exposed", exposed
     if numbers := cited(finding)[:_MOST_CITED]:
-        whole = f", of the {finding['messages']:,} behind this finding" * (finding["messages"] > len(numbers))
+        whole = f". The finding rests on {finding['messages']:,}" * (finding["messages"] > len(numbers))
         yield (
             "Evidence",
             Linked("Messages " if numbers[1:] else "Message ", message_links(numbers), f"{whole}."),
@@ -116,7 +116,8 @@ def _most_exposed(finding: Finding) -> str:
     rows = ", ".join(str(row) if row >= 0 else "a planted one" for row in worst["rows"])
     if not finding["messages"]:
         return rows and f"Rows {rows} of the members' table, counted from 0."
-    return f"{worst_party(finding)}." + (rows and f" Rows: {rows}.")
+    label = "Some of them" if worst.get("copies", 0) > len(worst["rows"]) else "Rows"
+    return f"{worst_party(finding)}." + (rows and f" {label}: {rows}.")
 
 
 def _beyond(audit: dict[str, Any], leaks: Sequence[Finding]) -> Linked:

@@ -39,8 +39,8 @@ def own_findings(audit: dict[str, Any]) -> list[Finding]:
 
 
 def compared_findings(audit: dict[str, Any]) -> list[Finding]:
-    """Those of the other methods."""
-    return [each for each in audit["findings"] if each["lane"] not in (SETUP, audit["method"])]
+    """Those of the other methods, and of the set-up if only they use it."""
+    return [each for each in audit["findings"] if each["lane"] not in _own_lanes(audit)]
 
 
 def copies(finding: Finding) -> int:

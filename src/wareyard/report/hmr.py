@@ -64,7 +64,7 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
         Headline(text.percent(accuracy[key]), label, note)
         for key, label, note in (
             ("before", "accuracy before", "The peers' own models together: the highest score wins."),
-            ("after", f"accuracy after {own}", f"Calibrated, for {_price(summary, own)}."),
+            ("after", f"accuracy after {own}", f"Calibrated, for {_price(summary, details, own)}."),
             ("pooled", "accuracy pooled", f"The best of their learners, given all {rows:,} rows."),
         )
     ]
@@ -80,12 +80,10 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
     ]
     columns = "method", "accuracy (%)", "examples", "bytes", "stopped because"
     blocks: list[Block] = [
-        _lead(summary, own),
+        _lead(summary, details),
         Cards(cards),
         Terms("meanings", {name: hmr_words.meaning(summary, name) for name in methods}),
-        Table(
-            "methods", "Each method's result and cost. Examples are the rows that it sent.", columns, table
-        ),
+        Table("methods", "Each method's result and cost. An example is one row, sent once.", columns, table),
         *(sentence for _, sentence in against_rivals(summary)),
         f"Accuracy is the joint predictor's, on the test rows of all classes.{_precision(details)} "
         f"A peer by itself gets {text.percent(accuracy['alone'])} on average, "
@@ -94,9 +92,9 @@ def _result(summary: dict[str, Any], details: dict[str, Any]) -> Section:
     return Section("Result", blocks, style="hmr")
 
 
-def _lead(summary: dict[str, Any], own: str) -> Lead:
+def _lead(summary: dict[str, Any], details: dict[str, Any]) -> Lead:
     """Of methods that are equally accurate, the cheapest is named."""
-    methods, before = summary["calibration"], summary["accuracy"]["before"]
+    methods, before, own = summary["calibration"], summary["accuracy"]["before"], details["method"]
     best = min(methods, key=lambda name: (-methods[name]["accuracy"], methods[name]["bytes"]))
     top, after = methods[best]["accuracy"], methods[own]["accuracy"]
     tone = "good" if before < after == top else "bad" if after < before else "doubt"
@@ -107,18 +105,19 @@ def _lead(summary: dict[str, Any], own: str) -> Lead:
             if after == before
             else f"{'raised' if after > before else 'lowered'} accuracy {change}"
         )
-        return Lead(f"The method {own} {did}, for {_price(summary, own)}.", tone)
-    said = f"Of {len(methods)} methods, {best} did best: {text.percent(top)}, for {_price(summary, best)}."
+        return Lead(f"The method {own} {did}, for {_price(summary, details, own)}.", tone)
+    price = _price(summary, details, best)
+    said = f"Of {len(methods)} methods, {best} did best: {text.percent(top)}, for {price}."
     if level := [name for name in methods if name != best and methods[name]["accuracy"] == top]:
-        said += f" It is level with {' and '.join(level)}."
+        said += f" It is level with {text.listed(level)}."
     if after < top:
         said += f" This run's own, {own}, is {100 * (top - after):.2f} points behind."
     return Lead(said + " None beat the uncalibrated models." * (top <= before), tone)
 
 
-def _price(summary: dict[str, Any], lane: str) -> str:
-    method = summary["calibration"][lane]
-    return f"{text.in_bytes(method['bytes'])} and {hmr_words.rows(summary, method['examples'])}"
+def _price(summary: dict[str, Any], details: dict[str, Any], lane: str) -> str:
+    spent = text.in_bytes(summary["calibration"][lane]["bytes"])
+    return f"{spent} and {hmr_words.rows_sent(summary, details, lane)}"
 
 
 def _precision(details: dict[str, Any]) -> str:

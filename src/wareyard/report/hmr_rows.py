@@ -14,6 +14,7 @@ from wareyard.report.toolkit.blocks import (
     Table,
     Terms,
     Unit,
+    filled,
     message_links,
 )
 
@@ -34,7 +35,7 @@ _NUMBERS = "Rows are numbered from 0 in the data as read, as in audit.json."
 def section(summary: dict[str, Any], details: dict[str, Any]) -> Section:
     """HMR's rivals have no message for a row."""
     lanes = [lane for lane in summary["calibration"] if lane not in summary.get("equal_bytes", ())]
-    options = {lane: _lane(summary, lane, details.get("sent", {}).get(lane)) for lane in lanes}
+    options = {lane: _lane(summary, details, lane) for lane in lanes}
     blocks = [Choice("rows-by-method", "Method", options)] if lanes[1:] else options[lanes[0]]
     return Section("Rows sent", blocks, style="hmr")
 
@@ -46,8 +47,9 @@ def of_teams(details: dict[str, Any]) -> list[Section]:
     rows = [row for batch in batches for row in batch["rows"]]
     blocks: list[Block] = [Lead("No row left any developer."), _STILL_LEAKS]
     if rows:
+        sent = hmr_words.raw_rows([row["row"] for row in rows], len(rows))
         blocks = [
-            Lead(f"{text.counted(len(rows), 'raw rows')} left the developers that calibrated as teams."),
+            Lead(f"{sent} left the developers that calibrated as teams."),
             f"{_NUMBERS} What they bought is not known, since only a team's last predictor is scored.",
             _row_table("teams", batches, private=False, together=False),
             *_withholding("teams", rows),
@@ -55,8 +57,12 @@ def of_teams(details: dict[str, Any]) -> list[Section]:
     return [Section("Rows sent", blocks, style="hmr")]
 
 
-def _lane(summary: dict[str, Any], lane: str, batches: Sequence[Batch] | None) -> Sequence[Block]:
-    method = summary["calibration"][lane]
+def _lane(summary: dict[str, Any], details: dict[str, Any], lane: str) -> Sequence[Block]:
+    method, batches = summary["calibration"][lane], details.get("sent", {}).get(lane)
+    from_a_file = hmr_words.is_from_a_file(summary, lane)
+    lead = f"With {lane}, {hmr_words.rows_sent(summary, details, lane)} left the peers"
+    if from_a_file and not method["examples"]:
+        return [Lead(f"{lead}."), "Its other messages may hold rows: “wareyard audit” looks for them."]
     if not method["examples"]:
         return [
             Lead(f"With {lane}, no row left any peer."),
@@ -64,13 +70,11 @@ def _lane(summary: dict[str, Any], lane: str, batches: Sequence[Batch] | None) -
         ]
     if batches is None:
         return [
-            Lead(f"With {lane}, {hmr_words.rows(summary, method['examples'])} left the peers."),
+            Lead(f"{lead}."),
             "The version that made this run did not record which. Run it again to see them here.",
         ]
     rows, private = [row for batch in batches for row in batch["rows"]], hmr_words.has_stand_ins(summary)
-    from_a_file = hmr_words.is_from_a_file(summary, lane)
     together = not from_a_file and any(len(batch["rows"]) > 1 for batch in batches)
-    lead = f"With {lane}, {hmr_words.rows(summary, method['examples'])} left the peers"
     blocks: list[Block] = [
         Lead(f"{lead}{_bought(batches)}."),
         " ".join(_cautions(rows, batches, private, from_a_file, together)),
@@ -158,24 +162,21 @@ def _row_table(lane: str, batches: Sequence[Batch], private: bool, together: boo
             _number(row, private),
             _name(row["sender"]),
             ", ".join(_name(copy["recipient"]) for copy in row["copies"]),
-            message_links([copy["message"] for copy in row["copies"]]),
             _gain(batch) if any(copy["arrived"] for copy in row["copies"]) else None,
             number if together else _rounded(batch["after"]),
+            message_links([copy["message"] for copy in row["copies"]]),
             "; ".join(_notes(row, batch)),
         )
         for number, batch in enumerate(batches, 1)
         for row in batch["rows"]
     ]
     bought = ("its batch's gain", "batch") if together else ("gain", "accuracy after")
-    columns = "row", "from", "to", "message", *bought, "note"
+    columns = "row", "from", "to", *bought, "message", "note"
     return _table(f"rows-{lane}", f"The rows that left with {lane}, in order", columns, table)
 
 
 def _table(name: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
-    """Without the columns that are empty throughout."""
-    kept = [at for at in range(len(columns)) if any(row[at] not in (None, "") for row in rows)]
-    cells = [[row[at] for at in kept] for row in rows]
-    return Table(name, caption, [columns[at] for at in kept], cells, units=_UNITS)
+    return Table(name, caption, columns, rows, units=_UNITS, shown=filled(columns, rows))
 
 
 def _number(row: Row, private: bool) -> str:

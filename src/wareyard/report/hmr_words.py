@@ -1,5 +1,6 @@
 """An HMR run in plain words: what each method is, and why it stopped."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from wareyard.report.toolkit.text import counted
@@ -41,7 +42,21 @@ def meaning(summary: dict[str, Any], lane: str) -> str:
     return _METHODS[lane]
 
 
-def rows(summary: dict[str, Any], count: int) -> str:
-    if not count:
-        return "no raw row"
-    return counted(count, "private stand-in rows" if has_stand_ins(summary) else "raw rows")
+def rows_sent(summary: dict[str, Any], details: dict[str, Any], lane: str) -> str:
+    count = summary["calibration"][lane]["examples"]
+    if not count:  # Only the audit can tell whether a user's other messages hold rows.
+        return "no triple" if is_from_a_file(summary, lane) else "no raw row"
+    if has_stand_ins(summary):
+        return counted(count, "private stand-in rows")
+    if (batches := details.get("sent", {}).get(lane)) is None:
+        return counted(count, "raw examples")
+    return raw_rows([row["row"] for batch in batches for row in batch["rows"]], count)
+
+
+def raw_rows(numbers: Sequence[int | None], examples: int) -> str:
+    """A row that is sent again, or equals one that was, counts once, as it does in the audit."""
+    real = [number for number in numbers if number is not None and number >= 0]
+    distinct = examples if None in numbers else examples - (len(real) - len(set(real)))
+    if distinct == examples:
+        return counted(examples, "raw rows")
+    return f"{counted(distinct, 'distinct raw rows')} ({examples:,} examples)"

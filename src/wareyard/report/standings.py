@@ -9,7 +9,7 @@ from wareyard.methods.paired import paired_test
 from wareyard.report.run import Run
 from wareyard.report.toolkit.axes import Axis
 from wareyard.report.toolkit.statistics import Interval, mean_interval, reach_of
-from wareyard.report.verdicts import BASELINES, BOUNDED, SHARES, Test, turned
+from wareyard.report.verdicts import BASELINES, BOUNDED, SHARES, Test, turned, untested
 
 ByUser = Mapping[str, float | None]
 
@@ -94,17 +94,17 @@ class Standings:
             return dict(test)
         if test := paired.get(other, {}).get(one):
             return turned(test)
-        untested = {"difference": self.mean(one) - self.mean(other), "pairs": 0}
         found = paired_by_user(self.by_user[one], self.by_user[other], self.users)
-        return found or untested | dict.fromkeys(("low", "high", "p"))
+        return found or untested(self.mean(one) - self.mean(other))
 
     def _ranked(self) -> list[str]:
         ranked = sorted(
             (m for m in self.methods if m in self.loss), key=lambda m: float(f"{self.mean(m):.10g}")
         )
         # A method that learnt from known labels has its mean on other rows. The test is on the same ones.
-        if len(ranked) > 1:
-            test = self.test(ranked[0], ranked[1])
-            if test.get("rows") == "unlabelled" and test["difference"] > 0:
-                ranked[:2] = ranked[1], ranked[0]
+        tests = self._run.summary.get("paired", {}).get(self.own, {})
+        rivals = [name for name in ranked if name != self.own]
+        if rivals and all(tests.get(name, {}).get("rows") == "unlabelled" for name in rivals):
+            ahead = [name for name in rivals if tests[name]["difference"] > 0]
+            return [*ahead, self.own, *(name for name in rivals if name not in ahead)]
         return ranked

@@ -7,7 +7,7 @@ from wareyard.report import names, sweep_cells, sweep_pairs
 from wareyard.report.sweep_best import Ranking
 from wareyard.report.sweep_figures import Figures
 from wareyard.report.sweep_settings import HMR, MARKET, Row, Settings
-from wareyard.report.toolkit.blocks import Block, Cell, Lead, Link, Linked, Section, Table
+from wareyard.report.toolkit.blocks import Block, Cell, Lead, Section, Table, links_to
 from wareyard.report.toolkit.document import FIGURES_FOLDER, write_document
 from wareyard.report.toolkit.text import counted
 
@@ -24,7 +24,7 @@ def write_sweep_report(
     rows = [{**row, "cell": number} for number, row in enumerate(rows, 1)]
     scored = [row for row in rows if row.get("loss", row.get("accuracy.after")) is not None]
     if len({row["metric"] for row in scored}) == 1:
-        sections = _results(Settings(folder, keys, scored, compare))
+        sections = _results(Settings(folder, keys, scored, compare), len(rows) - len(scored))
     elif scored:
         sections = [
             Section("Result", [Lead("The cells have different metrics, so they are not drawn together.")])
@@ -54,14 +54,14 @@ def write_sweep_report(
 
 
 def _cell(row: Row, columns: Sequence[str]) -> list[Cell]:
-    return [Linked(Link(str(row["cell"]), f"cell-{row['cell']}")), *(row[name] for name in columns[1:])]
+    return [links_to("cell", [row["cell"]]), *(row[name] for name in columns[1:])]
 
 
-def _results(settings: Settings) -> list[Section]:
+def _results(settings: Settings, missing: int) -> list[Section]:
     ranking, figures = Ranking(settings), Figures(settings)
     of_bytes, of_others = figures.by_cost()
     return [
-        Section("Result", [*ranking.opening(), *ranking.table(), *figures.along_key()]),
+        Section("Result", [*ranking.opening(missing), *ranking.table(), *figures.along_key()]),
         Section("Cost", [*of_bytes, *of_others]),
         sweep_pairs.section(settings),
         Section("Methods", _meanings(settings)),

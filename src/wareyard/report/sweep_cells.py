@@ -10,7 +10,7 @@ import msgspec
 from wareyard.report.comparisons import TEST_COLUMNS, cells_of, units_of
 from wareyard.report.standings import loss_axis
 from wareyard.report.sweep_settings import Row, columns_of, named
-from wareyard.report.toolkit.blocks import Cell, CellViewer, Table
+from wareyard.report.toolkit.blocks import Cell, CellViewer, Table, filled
 from wareyard.report.toolkit.packing import pack
 from wareyard.report.toolkit.text import counted, number, printable
 from wareyard.report.toolkit.units import as_shown
@@ -52,8 +52,7 @@ def _table(row: Row) -> Table:
     headings = ("method", metric, f"less {own}", "low", "high", "evidence", *costs)
     units = units_of(metric)
     units |= {metric: axis.unit, f"less {own}": units["difference"]}
-    filled = [name for at, name in enumerate(headings) if any(line[at] is not None for line in lines)]
-    return Table("cell", "", headings, lines, units=units, shown=filled)
+    return Table("cell", "", headings, lines, units=units, shown=filled(headings, lines))
 
 
 def _gap(row: Row, rival: str) -> tuple[Cell, ...]:

@@ -11,7 +11,7 @@ from wareyard.report.costs import ALL_BYTES, EXPOSURE, QUERY_BYTES
 from wareyard.report.details import read_details
 from wareyard.report.standings import ByUser, interval_over, last_losses, loss_axis
 from wareyard.report.toolkit.axes import Axis
-from wareyard.report.toolkit.blocks import Cell, Link, Linked
+from wareyard.report.toolkit.blocks import Cell, Link, Linked, links_to
 from wareyard.report.toolkit.statistics import Interval
 
 Row = Mapping[str, Any]  # a cell's, with its number under "cell"
@@ -64,8 +64,12 @@ def columns_of(metric: str) -> Columns:
     return HMR if metric == "accuracy" else MARKET
 
 
+def spelt(value: Cell) -> str:
+    return "null" if value is None else str(value)
+
+
 def named(key: str, value: Cell) -> str:
-    return str(value) if key.endswith(".method") else f"{key}={'null' if value is None else value}"
+    return str(value) if key.endswith(".method") else f"{key}={spelt(value)}"
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,11 @@ class Setting:
 
     @property
     def cells(self) -> Linked:
-        """A link to the first of its cells, which leads to the others."""
-        first, last = self.rows[0]["cell"], self.rows[-1]["cell"]
+        """A link to each of its cells or, if they follow one another, to the first."""
+        numbers = [row["cell"] for row in self.rows]
+        first, last = numbers[0], numbers[-1]
+        if last - first >= len(numbers):
+            return Linked("cells ", links_to("cell", numbers))
         return Linked(Link(f"cell {first}" if first == last else f"cells {first}–{last}", self.target))
 
     def mean(self, column: str) -> float | None:

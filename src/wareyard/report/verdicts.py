@@ -23,6 +23,15 @@ def strength(test: Test) -> str:
     return "clear" if test["p"] < 0.05 else "within noise"
 
 
+def is_clear_lead(test: Test) -> bool:
+    return strength(test) == "clear" and test["difference"] > 0
+
+
+def untested(difference: float) -> Test:
+    """For two results that share no pair."""
+    return {"difference": difference, "low": None, "high": None, "p": None, "pairs": 0}
+
+
 def turned(test: Test) -> Test:
     """The same test, of the other's result less this one's."""
     sources = {"difference": "difference", "low": "high", "high": "low"}

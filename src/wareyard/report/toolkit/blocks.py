@@ -38,10 +38,14 @@ class Linked(str):
         return joined
 
 
+def links_to(kind: str, numbers: Sequence[int], separator: str = ", ") -> Linked:
+    parts = [part for number in numbers for part in (separator, Link(str(number), f"{kind}-{number}"))]
+    return Linked(*parts[1:])
+
+
 def message_links(numbers: Sequence[int], separator: str = ", ") -> Linked:
     """Messages by their numbers in `wareyard trace`. Each link opens the diagram of its exchange."""
-    parts = [part for number in numbers for part in (separator, Link(str(number), f"message-{number}"))]
-    return Linked(*parts[1:])
+    return links_to("message", numbers, separator)
 
 
 class Headline(NamedTuple):
@@ -100,6 +104,11 @@ class Table:
     folded: bool = False
     units: Mapping[str, Unit] = field(default_factory=dict)
     shown: Sequence[str] = ()
+
+
+def filled(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str]:
+    """The columns that are not empty throughout, for a table's `shown`."""
+    return [name for at, name in enumerate(columns) if any(row[at] not in (None, "") for row in rows)]
 
 
 @dataclass(frozen=True)
