@@ -88,7 +88,7 @@ def _lane(summary: dict[str, Any], details: dict[str, Any], lane: str) -> Sequen
 def _withholding(lane: str, rows: Sequence[Row]) -> Iterator[Terms]:
     numbers = sorted({row["row"] for row in rows if row["row"] is not None and row["row"] >= 0})
     if 0 < len(numbers) <= _MOST_WITHHELD:
-        advice = "This keeps them with their owners. The method may then send others in their place."
+        advice = "This keeps them with their owners. The method may then send others, even equal ones."
         yield Terms(f"withhold-{lane}", {advice: f"privacy.withhold_rows = {numbers}"})
 
 
