@@ -23,7 +23,7 @@ class Market(NamedTuple):
 def _generated(parts: int, seconds: float) -> Market:
     data = {"source": "generated", "task": "regression", "users": {"count": 20}}
     scenario = {"data": data | {"generated": {"parts": parts, "rows": 200}}}
-    return Market("generated regressions", scenario, {}, "Regressor", 0.9, seconds)
+    return Market("on generated data", scenario, {}, "Regressor", 0.9, seconds)
 
 
 _COARSE = {"data.max_rows": 1000, "specification.min_rows_per_point": 100}
