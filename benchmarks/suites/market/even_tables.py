@@ -32,7 +32,7 @@ SENDERS = {
     "default": "Default",
     "elsi-traverse": "ELSI-traverse",
     UPLOADING: "ELSI, uploading",
-    "rkme-task": "RKME-task, uploading",
+    "rkme-task": "RKME-task",
 }
 
 
@@ -115,8 +115,8 @@ def bytes_headline(values: Values) -> str:
 def losses_headline(values: Values) -> str:
     _, lost = decided(family := contests(values, BEST_UNLABELLED))
     return (
-        f"For users whom no developer has seen, pooled training is ahead {behind(values, 'pooled')}, and "
-        f"FedAvg {behind(values, 'fedavg')}. For other users, if specifications carry no labels, a published "
+        f"Of the data sets with unseen users, pooled training is ahead {behind(values, 'pooled')}, and "
+        f"FedAvg {behind(values, 'fedavg')}. For users with a twin among the developers, if specifications carry no labels, a published "
         f"method is significantly ahead on {len(lost) or 'none'} of {len(family)} data sets"
     )
 

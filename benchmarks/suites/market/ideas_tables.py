@@ -8,7 +8,7 @@ from benchmarks.figures.markdown import listed, table
 from benchmarks.suites.market.elsi_hash import DATA_SETS
 from benchmarks.suites.market.even import SEEDS, TWINS
 from benchmarks.suites.market.ideas import BAD, ELSI, WITH_BAD
-from benchmarks.suites.market.words import number, span, title, titles
+from benchmarks.suites.market.words import number, span, title
 
 Values = Mapping[str, Any]
 ABLATIONS = {
@@ -19,11 +19,10 @@ ABLATIONS = {
     "no decoding": "One, no decoding",
 }
 CANDIDATES = {
-    "traverse": "All (ELSI-traverse)",
-    "sparse, exact": "Sparse rule, no codes",
+    "traverse": "ELSI-traverse",
     "sparse": "Sparse rule",
     "default": "Default rule",
-    "default, long": "Default rule, 2,400 bits",
+    "default, long": "With 2,400 bits",
 }
 
 
@@ -57,12 +56,13 @@ def spending(values: Values) -> str:
     found = [values[f"ideas/{data}"]["spending"] for data in TWINS]
     times = span((each[ELSI]["query"] / each["default"]["query"] for each in found), ".0f")
     higher = sum(each[ELSI]["loss"] > each["default"]["loss"] for each in found)
-    return f"{times} times the default's bytes, and its loss is higher on {higher} of the {len(found)}"
+    return f"{times} times the default's bytes, for a higher loss on {higher} of {len(found)}"
 
 
 def ten_labels(values: Values) -> str:
-    found = {data: values[f"ideas/{data}"]["spending"] for data in TWINS}
-    return titles(data for data, each in found.items() if each["ten labels"] > each["default"]["loss"])
+    found = [values[f"ideas/{data}"]["spending"] for data in TWINS]
+    worse = sum(each["ten labels"] > each["default"]["loss"] for each in found)
+    return f"{worse} of {len(found)} data sets"
 
 
 def fiftieth(values: Values) -> str:
@@ -81,12 +81,11 @@ def bad(values: Values) -> str:
 
 
 def hashing(values: Values) -> str:
-    def cell(data: str, key: str) -> str:
-        loss, recall = values[f"elsi-hash/{data}"][key]
-        return f"{number(loss)} ({recall:.0%})"
-
-    rows = ([name, *(cell(data, key) for data in DATA_SETS)] for key, name in CANDIDATES.items())
-    return table(["Candidates", *map(title, DATA_SETS)], rows)
+    rows = (
+        [title(data), *(number(values[f"elsi-hash/{data}"][key][0]) for key in CANDIDATES)]
+        for data in DATA_SETS
+    )
+    return table(["Data", *CANDIDATES.values()], rows)
 
 
 def specifications(values: Values) -> str:

@@ -69,8 +69,19 @@ def verdicts(values: Values) -> str:
     )
 
 
+def behind(values: Values) -> str:
+    """Where the default's one model has a higher mean loss than the rival's, significant or not."""
+    family = contests(values, "default-single")
+    return titles(each.data for each in family if fmean(each.ours) > fmean(each.theirs))
+
+
 def published(_: Values) -> str:
-    return listed([f"{one:.2f} and {other:.2f} on {title(data)}" for data, (one, other) in TABLE_1.items()])
+    return listed([f"{one:.2f}/{other:.2f} on {title(data)}" for data, (one, other) in TABLE_1.items()])
 
 
-BLOCKS = {"market-paper": losses, "market-paper-tests": verdicts, "market-paper-table-1": published}
+BLOCKS = {
+    "market-paper": losses,
+    "market-paper-tests": verdicts,
+    "market-paper-table-1": published,
+    "market-paper-losses": behind,
+}

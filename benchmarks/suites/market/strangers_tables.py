@@ -128,11 +128,11 @@ def headline(values: Values) -> str:
 
 
 def behind(values: Values, other: str) -> str:
-    """As in "on 2 of 7 data sets, by up to 30% (HAPT)"."""
+    """As in "on 2 of 7, by up to 30% (HAPT)"."""
     data = every(values)
     worst, count = max(data, key=lambda each: each.over(other)), sum(each.over(other) > 1 for each in data)
     by = f", by up to {worst.over(other) - 1:.0%} ({title(worst.name)})"
-    return f"on {count} of {len(data)} data sets" + by * bool(count)
+    return f"on {count} of {len(data)}" + by * bool(count)
 
 
 def losses(values: Values) -> str:
