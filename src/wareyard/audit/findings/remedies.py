@@ -23,6 +23,11 @@ def remedy(finding: Finding, private: bool, plugins: bool) -> str:
     """For a run that is `private` under `privacy.epsilon`, or not, and in which `plugins` send, or not."""
     if private and plugins and finding.attack not in ("population", "linking"):
         return "No ε covers what a plug-in sends of its own, so look there first. If it is not that, lower ε."
+    if plugins and finding.attack == "copies" and finding.payload in ("specification", "model"):
+        return (
+            f"If a plug-in builds this {finding.payload} itself, it must stop putting rows in it, since no "
+            f"setting reaches it. If not: {_COPIES[finding.payload]}"
+        )
     if finding.attack == "copies":
         return _COPIES.get(finding.payload, "The protocol must stop putting rows in this field.")
     if finding.payload == "sizes":
