@@ -34,4 +34,4 @@ def _origins() -> str:
                     "; ".join(machines),
                 ]
             )
-    return table(["Suite", "Cases", "Minutes, one at a time", "Commits", "Machine"], rows)
+    return table(["Suite", "Cases", "Minutes", "Commits", "Machine"], rows)
