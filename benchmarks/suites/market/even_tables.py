@@ -116,8 +116,9 @@ def losses_headline(values: Values) -> str:
     _, lost = decided(family := contests(values, BEST_UNLABELLED))
     return (
         f"Of the data sets with unseen users, pooled training is ahead {behind(values, 'pooled')}, and "
-        f"FedAvg {behind(values, 'fedavg')}. For users with a twin among the developers, if specifications carry no labels, a published "
-        f"method is significantly ahead on {len(lost) or 'none'} of {len(family)} data sets"
+        f"FedAvg {behind(values, 'fedavg')}. For users with a twin among the developers, "
+        "if specifications carry no labels, a published method "
+        f"is significantly ahead on {len(lost) or 'none'} of {len(family)} data sets"
     )
 
 
