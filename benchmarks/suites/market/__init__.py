@@ -8,6 +8,7 @@ from benchmarks.suites.market import (
     elsi_hash,
     even,
     even_tables,
+    growth,
     ideas,
     ideas_tables,
     paper,
@@ -23,5 +24,6 @@ SUITE = joined(
     Suite(even.CASES, even_tables.BLOCKS),
     Suite(budget.CASES, budget_tables.BLOCKS, budget_tables.PICTURES),
     Suite(paper.CASES, paper_tables.BLOCKS),
+    growth.SUITE,
     Suite([*ideas.CASES, *elsi_hash.CASES, *specification.CASES], ideas_tables.BLOCKS),
 )
