@@ -28,7 +28,9 @@ def _means(repeats: Sequence[Values], key: str) -> list[float]:
 
 def _drawn(across: str, places: Sequence[float], repeats: Sequence[Values], methods: Sequence[str]) -> str:
     series = [Series(method, list(map(Point, places, _means(repeats, method)))) for method in methods]
-    return plot("growth", f"Mean RMSE on Beijing, by {across}", series, Axis(across), Axis("RMSE")).svg
+    return plot(
+        "growth", f"Mean RMSE on Beijing, by {across}", series, Axis(across, "count"), Axis("RMSE")
+    ).svg
 
 
 def by_size(values: Values) -> str:
