@@ -57,7 +57,7 @@ def numbers(value, place=()):
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from numbers(inner, (*place, key))
-    else:
+    elif isinstance(value, int | float):
         yield place, value
 
 

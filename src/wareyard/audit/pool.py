@@ -71,7 +71,8 @@ class Pool:
             for process in filter(_alive, self._processes):
                 with suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGKILL)
-            self._executor.shutdown(kill_workers=True)
+            # Not `kill_workers`: with it, loky forgets the queued work and then raises when it looks for it.
+            self._executor.shutdown()
 
 
 def cores() -> int:
