@@ -28,10 +28,6 @@ def pages(root: Path) -> list[Path]:
     return [root / "README.md", *sorted((root / "docs").rglob("*.md"))]
 
 
-def marks(page: Path) -> list[str]:
-    return [found[1] for found in _BLOCK.finditer(page.read_text(encoding="utf-8"))]
-
-
 def outdated(root: Path, suite: Suite, values: Mapping[str, Any]) -> dict[Path, str]:
     """What each page and picture should hold, where it holds something else."""
     values = Values(values)

@@ -18,9 +18,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.figures.markdown import table
+from benchmarks.figures.markdown import percent, table
 from benchmarks.suites.beyond.text import read_posts
-from benchmarks.suites.cells import percent
 from benchmarks.suites.direct import play_directly
 from benchmarks.suites.lanes import study_of
 from wareyard.base import Ints, stream

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.figures.markdown import listed, table
-from benchmarks.suites.cells import between, tight
+from benchmarks.figures.markdown import between, listed, spread, table
 from benchmarks.suites.direct import play_directly
 from wareyard.api.run import make_study
 from wareyard.base import stream
@@ -121,8 +120,8 @@ def beijing_table(values: Mapping[str, Any]) -> str:
     rows = []
     for split in SPLITS:
         runs = [values[f"columns/{split}/{seed}"] for seed in SEEDS]
-        losses = (tight([run[key] for run in runs]) for key in ("filled", "rkme-task", "default", "pooled"))
-        ratios = (tight([run["default"] / run[key] for run in runs], 2) for key in ("filled", "pooled"))
+        losses = (spread([run[key] for run in runs]) for key in ("filled", "rkme-task", "default", "pooled"))
+        ratios = (spread([run["default"] / run[key] for run in runs], 2) for key in ("filled", "pooled"))
         rows.append([split.title(), *losses, *ratios])
     return table(
         ["RMSE", "Filled", "RKME-task", "Default", "Pooled", "Default/filled", "Default/pooled"], rows

@@ -14,8 +14,7 @@ import pandas as pd
 
 import wareyard
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.figures.markdown import table
-from benchmarks.suites.cells import percent
+from benchmarks.figures.markdown import percent, table
 
 SEEDS = range(5)
 Task = tuple[pd.DataFrame, np.ndarray, Any]  # the rows, their labels, and the step before each learner

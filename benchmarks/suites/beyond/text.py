@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.figures.markdown import table
-from benchmarks.suites.cells import between, percent
+from benchmarks.figures.markdown import between, percent, table
 from benchmarks.suites.direct import play_directly
 from benchmarks.suites.lanes import study_of
 from wareyard.base import stream

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from benchmarks.figures.markdown import listed, table
-from benchmarks.suites.cells import between, percent
+from benchmarks.figures.markdown import between, listed, percent, table
 from benchmarks.suites.hmr.scenarios import SCENARIOS, SPLITS, UNSEEN
 from benchmarks.suites.hmr.ways import name_of
 from wareyard.report.toolkit.text import size

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.suites.cells import percent
+from benchmarks.figures.markdown import percent
 from benchmarks.suites.hmr.playing import played
 from benchmarks.suites.lanes import study_of
 from wareyard.report.toolkit.text import size

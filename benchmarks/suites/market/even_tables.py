@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from benchmarks.figures.markdown import table
+from benchmarks.figures.markdown import between, table
 from benchmarks.suites.market.contests import PUBLISHED, Contest, against_best, decided
 from benchmarks.suites.market.even import MARKETS, MOST, SEEDS, TWINS, UNLABELLED, UPLOADING, WHOLE
 from benchmarks.suites.market.strangers_tables import behind
-from benchmarks.suites.market.words import number, span, title, titles
+from benchmarks.suites.market.words import number, title, titles
 
 Values = Mapping[str, Any]
 
@@ -104,8 +104,8 @@ def headline(values: Values) -> str:
 
 
 def bytes_headline(values: Values) -> str:
-    one, most = (span(_over_ours(values, count, "elsi-traverse"), ".1f") for count in (1, MOST))
-    uploading = span(_over_ours(values, 1, UPLOADING, "rkme-task"), ".0%")
+    one, most = (between(_over_ours(values, count, "elsi-traverse"), ".1f") for count in (1, MOST))
+    uploading = between(_over_ours(values, 1, UPLOADING, "rkme-task"), ".0%")
     return (
         f"At equal precision, ELSI-traverse takes {one} times our bytes to find and fetch one model, and "
         f"{most} times for four. Uploading the user's specification takes {uploading} of ours for one"

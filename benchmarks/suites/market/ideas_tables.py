@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from benchmarks.figures.markdown import listed, table
+from benchmarks.figures.markdown import between, listed, table
 from benchmarks.suites.market.elsi_hash import DATA_SETS
 from benchmarks.suites.market.even import SEEDS, TWINS
 from benchmarks.suites.market.ideas import BAD, ELSI, WITH_BAD
-from benchmarks.suites.market.words import number, span, title
+from benchmarks.suites.market.words import number, title
 
 Values = Mapping[str, Any]
 ABLATIONS = {
@@ -54,7 +54,7 @@ def mixtures(values: Values) -> str:
 
 def spending(values: Values) -> str:
     found = [values[f"ideas/{data}"]["spending"] for data in TWINS]
-    times = span((each[ELSI]["query"] / each["default"]["query"] for each in found), ".0f")
+    times = between((each[ELSI]["query"] / each["default"]["query"] for each in found), ".0f")
     higher = sum(each[ELSI]["loss"] > each["default"]["loss"] for each in found)
     return f"{times} times the default's bytes, for a higher loss on {higher} of {len(found)}"
 

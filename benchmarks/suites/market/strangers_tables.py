@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from benchmarks.figures.markdown import listed, table
+from benchmarks.figures.markdown import between, listed, table
 from benchmarks.suites.market import baselines, even, sites
 from benchmarks.suites.market.contests import LEVEL, NAMES, PUBLISHED
 from benchmarks.suites.market.estimates import Foretold, foretold
 from benchmarks.suites.market.strangers import SEEDS, STRANGERS
-from benchmarks.suites.market.words import number, span, title, titles
+from benchmarks.suites.market.words import number, title, titles
 from wareyard.audit.findings.statistics import holm
 from wareyard.methods.paired import Paired, paired_test
 
@@ -94,8 +94,8 @@ def on_sites(values: Values) -> str:
 
     told = _sites_told(values)
     return (
-        f"the blend has {span(map(over_first, told), '.2f')} times its first model's loss, and the estimate "
-        f"is {span((each.ratio for each in told.values()), '.2f')} times the real loss"
+        f"the blend has {between(map(over_first, told), '.2f')} times its first model's loss, and the "
+        f"estimate is {between((each.ratio for each in told.values()), '.2f')} times the real loss"
     )
 
 

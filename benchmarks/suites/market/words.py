@@ -20,9 +20,3 @@ def number(loss: float, scale: float | None = None) -> str:
     """With the decimals that suit `scale`, or else the loss itself."""
     size = abs(loss if scale is None else scale)
     return f"{loss:z,.{0 if size >= 1000 else 2}f}"
-
-
-def span(values: Iterable[float], form: str) -> str:
-    """From the least to the greatest, as in "4 to 7"."""
-    ordered = sorted(values)
-    return " to ".join(dict.fromkeys(format(each, form) for each in (ordered[0], ordered[-1])))

@@ -19,11 +19,6 @@ def ranged_ratio(above: Sequence[float], below: Sequence[float]) -> str:
     return _with_range(times_as_long(above, below), turns, 1)
 
 
-def between(values: Sequence[float]) -> str:
-    """As in "6 to 21"."""
-    return " to ".join(dict.fromkeys(f"{each:.0f}" for each in (min(values), max(values))))
-
-
 def _with_range(middle: float, values: Sequence[float], digits: int) -> str:
     shown, low, high = (f"{each:,.{digits}f}" for each in (middle, min(values), max(values)))
     return shown if low == high else f"{shown} ({low}–{high})"

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.figures.cases import Case, Setup, Suite
-from benchmarks.figures.markdown import table
+from benchmarks.figures.markdown import between, table
 from benchmarks.suites.speed import specifications
 from benchmarks.suites.speed.peers import SIDES, measure
-from benchmarks.suites.speed.ranges import between, ranged_ratio, times_as_long
+from benchmarks.suites.speed.ranges import ranged_ratio, times_as_long
 from wareyard.base import stream
 
 LEARNWARES, DEVELOPER_ROWS, USER_ROWS, USERS = 1000, 2000, (200, 2000), 20
@@ -112,8 +112,8 @@ def readme(values: Mapping[str, Any]) -> str:
     fitting = [times_as_long(ms["learnware"], ms["wareyard"]) for ms in fits]
     searching = [times_as_long(theirs["ms"], ours["ms"]) for _, ours, theirs in _pairs(values)]
     return (
-        f"{between(fitting)} times as fast as the learnware package at fitting a specification, and "
-        f"{between(searching)} times at a search among {LEARNWARES:,}"
+        f"{between(fitting, '.0f')} times as fast as the learnware package at fitting a specification, and "
+        f"{between(searching, '.0f')} times at a search among {LEARNWARES:,}"
     )
 
 
