@@ -117,13 +117,14 @@ def losses(values: Values) -> str:
     far = _ahead(values, "pooled", "default", list(SCENARIOS), FAR)
     fedavg, statistics = (_where(_ahead(values, rival, "no-rows", CONTESTED)) for rival in RIVALS)
     unlimited = values["hmr-unlimited/digits"]
+    broadcast, default = (_with_rows(values, "handwriting", way) for way in ("broadcast-rows", "default"))
     lines = [
         f"Pooled training leads the default by over {FAR} points on {_where(far)}.",
         f"The paper's method leads it on {_where(_ahead(values, 'paper', 'default', WITH_PAPER))}.",
         f"At equal bytes, FedAvgM leads on {fedavg}, and the statistics on {statistics}.",
         f"Given {size(fmean(run['bytes'] for run in unlimited))}, the statistics reach "
         f"{percent([run['accuracy'] for run in unlimited])} on `digits`.",
-        f"On `handwriting`, Broadcast with rows has {_with_rows(values, 'handwriting', 'broadcast-rows')}.",
+        f"On `handwriting`, Broadcast with rows has {broadcast}, against the default's {default}.",
     ]
     return "\n".join(f"- {line}" for line in lines)
 
