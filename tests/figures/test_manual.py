@@ -1,5 +1,6 @@
 """The manual's figures are those of the results file, and the results file's are those of the product."""
 
+import re
 import subprocess
 import sys
 
@@ -27,10 +28,18 @@ def test_the_manual_shows_what_the_results_file_holds():
     assert list(published.changes()) == [], "Run: python -m benchmarks --docs"
 
 
-def test_the_results_file_holds_only_todays_cases_from_committed_code():
+def test_the_results_file_holds_all_of_todays_cases_and_no_other_from_committed_code():
     records = ResultsFile(PUBLISHED).records()
-    assert records and set(records) <= {case.name for case in published.everything().cases}
+    assert set(records) == {case.name for case in published.everything().cases}
     assert [name for name, record in records.items() if record["commit"].endswith("+")] == []
+
+
+def test_every_figure_is_shown_and_no_table_of_results_is_written_by_hand():
+    texts = {page: page.read_text(encoding="utf-8") for page in manual.pages(ROOT)}
+    shown = re.findall(r"<!--figure:([\w-]+)-->", "".join(texts.values()))
+    assert set(shown) == set(published.everything().blocks)
+    for page in PUBLISHED.parent.glob("*.md"):
+        assert "|---" not in re.sub(r"<!--figure:.*?<!--/figure-->", "", texts[page], flags=re.S), page
 
 
 def test_a_page_or_a_picture_that_differs_from_the_results_is_noticed(tmp_path):
@@ -70,9 +79,7 @@ def test_the_quick_form_measures_what_is_published_and_does_not_repeat_it(tmp_pa
     assert set(measured) == {case.name for case in published.everything().cases if case.quick}
     assert all(f"{name} took" in first.stderr for name in measured)
     assert {record["commit"] for record in results.records().values()} == {commit()}
-    compared = [name for name in measured if name in stored]
-    assert compared
-    for name in compared:
+    for name in measured:
         # Another processor rounds differently, which moves a figure a little.
         assert dict(numbers(measured[name])) == pytest.approx(dict(numbers(stored[name])), rel=0.1, abs=0.02)
     again = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)

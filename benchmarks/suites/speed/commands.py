@@ -57,12 +57,8 @@ def audits(values: Mapping[str, Any]) -> str:
 
 
 def others(values: Mapping[str, Any]) -> str:
-    ratio = values["commands/sweep"] / _flights(values)
+    ratio = values["commands/sweep"] / median(values["commands/flights"]["run"])
     return f"takes {ratio:.1f} times as long as one run, and `--help` {median(values['commands/help']):.2f} s"
-
-
-def _flights(values: Mapping[str, Any]) -> float:
-    return median(values["commands/flights"]["run"])
 
 
 _PRIVATE = ("beijing", "--set=privacy.epsilon=8")
@@ -74,9 +70,5 @@ SUITE = Suite(
         Case("commands/sweep", sweep, (TWENTY_CELLS,), 40, timed=True),
         Case("commands/help", asking_for_help, seconds=1, timed=True),
     ],
-    {
-        "commands": audits,
-        "commands-sweep": others,
-        "flights-seconds": lambda values: f"{_flights(values):.0f}",
-    },
+    {"commands": audits, "commands-sweep": others},
 )
