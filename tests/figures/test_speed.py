@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks.suites.speed import kills, peers, specifications
+from benchmarks.suites.speed import kills, peers, resume, specifications
 from benchmarks.suites.speed.ranges import ranged, ranged_ratio
 from wareyard.errors import InputError, RunError
 
@@ -45,3 +45,9 @@ def test_a_run_that_a_kill_changed_shows_in_the_count():
     values = {case.name: {"kills": {"host": 2}, "runs": 2, "same": 2} for case in kills.CASES}
     values["kills/flights"]["same"] = 1
     assert "Of 10 runs, 9 end" in kills.sentence(values)
+
+
+def test_a_kill_is_timed_from_the_beginning_of_its_stage():
+    stages = {"start": 10, "training": 50, "queries": 30, "scoring": 10}
+    assert resume.moment(stages, 0.8) == ("queries", 20)
+    assert resume.moment(stages, 0.25) == ("training", 15)

@@ -70,8 +70,14 @@ def seconds(*arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def watched_run(*arguments: object, cores: int = CORES, kill_after: float | None = None) -> dict[str, Any]:
-    """`stages` has seconds by the clock, and `busiest` the processor time of each role's busiest process."""
+def watched_run(
+    *arguments: object, cores: int = CORES, kill_at: tuple[str, float] | None = None
+) -> dict[str, Any]:
+    """`stages` has seconds by the clock, and `busiest` the processor time of each role's busiest process.
+
+    `kill_at` is a stage that the run announces, and the seconds after its beginning.
+    """
+    last_stage, delay = kill_at or (None, 0)
     with tempfile.NamedTemporaryFile() as roles:
         start, said = time.perf_counter(), []
         begun = {"start": start}
@@ -79,13 +85,13 @@ def watched_run(*arguments: object, cores: int = CORES, kill_after: float | None
             [Path(__file__).with_name("roles.py"), roles.name, "run", *arguments], cores
         ) as running:
             (watch := _Watch(running.pid)).start()
-            killer = threading.Timer(kill_after or 0, running.kill)
+            killer = threading.Timer(delay, running.kill)
             try:
-                if kill_after:
-                    killer.start()
                 for line in running.stderr:
                     said.append(line)
                     for stage in (name for words, name in _STAGES.items() if line.startswith(words)):
+                        if stage == last_stage and stage not in begun:
+                            killer.start()
                         begun.setdefault(stage, time.perf_counter())
             finally:
                 killer.cancel()
@@ -94,7 +100,7 @@ def watched_run(*arguments: object, cores: int = CORES, kill_after: float | None
             running.returncode, end = os.waitstatus_to_exitcode(status), time.perf_counter()
         watch.join()
         known = [*map(json.loads, roles), (running.pid, "driver")]
-    if running.returncode != (-signal.SIGKILL if kill_after else 0):
+    if running.returncode != (-signal.SIGKILL if kill_at else 0):
         raise RunError(
             f"The run ended with status {running.returncode} after {end - start:.0f} s, "
             f"at {watch.peak / 2**30:.1f} GiB:\n{''.join(said[-9:])}"

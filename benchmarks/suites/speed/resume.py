@@ -10,10 +10,23 @@ from benchmarks.suites.speed.scale import PLAIN, Shape, market, name_of
 KILLED_AT = 0.8  # of the whole run's time
 
 
+def moment(stages: Mapping[str, float], share: float) -> tuple[str, float]:
+    """The stage in which that share of a run has passed, and the seconds into it.
+
+    Counted from the run's start, a kill would come in a later stage whenever the machine is quicker.
+    """
+    left = share * sum(stages.values())
+    for stage, length in stages.items():
+        if left < length:
+            return stage, left
+        left -= length
+    raise ValueError("The share must be below 1.")
+
+
 def resumed(setup: Setup, shape: Shape, whole: Mapping[str, Any]) -> dict[str, Any]:
     (learnwares, workers, shards), out = shape, setup.scratch / "run"
     arguments = *market(learnwares, shards), "--workers", workers, "--out", out, "--resume"
-    watched_run(*arguments, cores=workers, kill_after=KILLED_AT * whole["seconds"])
+    watched_run(*arguments, cores=workers, kill_at=moment(whole["stages"], KILLED_AT))
     run = watched_run(*arguments, cores=workers)
     return {
         "seconds": run["seconds"],
