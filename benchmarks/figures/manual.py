@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.figures.cases import Figure, Suite
 from wareyard.errors import InputError
 
-_BLOCK = re.compile(r"<!--figure:([\w-]+)-->(\n?).*?<!--/figure-->", re.S)
+BLOCK = re.compile(r"<!--figure:([\w-]+)-->(\n?).*?<!--/figure-->", re.S)
 
 
 class Unmeasured(InputError):
@@ -53,4 +53,4 @@ def _filled(page: Path, blocks: Mapping[str, Figure], values: Mapping[str, Any])
         # Without the empty line, a table would take the closing mark for one more row.
         return f"<!--figure:{name}-->{newline}{blocks[name](values)}{newline * 2}<!--/figure-->"
 
-    return _BLOCK.sub(block, page.read_text(encoding="utf-8"))
+    return BLOCK.sub(block, page.read_text(encoding="utf-8"))

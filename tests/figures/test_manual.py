@@ -1,6 +1,5 @@
 """The manual's figures are those of the results file, and the results file's are those of the product."""
 
-import re
 import subprocess
 import sys
 
@@ -36,10 +35,10 @@ def test_the_results_file_holds_all_of_todays_cases_and_no_other_from_committed_
 
 def test_every_figure_is_shown_and_no_table_of_results_is_written_by_hand():
     texts = {page: page.read_text(encoding="utf-8") for page in manual.pages(ROOT)}
-    shown = re.findall(r"<!--figure:([\w-]+)-->", "".join(texts.values()))
+    shown = [name for text in texts.values() for name, _ in manual.BLOCK.findall(text)]
     assert set(shown) == set(published.everything().blocks)
     for page in PUBLISHED.parent.glob("*.md"):
-        assert "|---" not in re.sub(r"<!--figure:.*?<!--/figure-->", "", texts[page], flags=re.S), page
+        assert "|---" not in manual.BLOCK.sub("", texts[page]), page
 
 
 def test_a_page_or_a_picture_that_differs_from_the_results_is_noticed(tmp_path):
